@@ -1,6 +1,5 @@
 """What a job would release, and the ways in which that can show a few rows when set beside an earlier release."""
 
-import hashlib
 from typing import Literal, Self
 
 from pydantic import NonNegativeInt
@@ -13,6 +12,7 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.study import Study
 from ppsvm_common.text import quoted
 from ppsvm_party.cell_sets import CellSet
+from ppsvm_party.digests import digest, digested_text
 from ppsvm_party.row_sets import RowSet
 
 # Each conflict as the coordinator hears it, and with the figures that only the owner sees.
@@ -30,7 +30,7 @@ class PublicModel(Schema):
         linear = task.options.kernel == "linear"
         each = summary.encoding.features + 1 if linear else min(task.max_weights(summary), MAX_MAP_WIDTH + 1)
         return cls(
-            terms=digest(task.model_dump_json() + ascii((study.label, study.label_groups))),
+            terms=digest(digested_text(task) + ascii((study.label, study.label_groups))),
             weights=each * task.options.outputs(len(summary.classes)),
         )
 
@@ -189,7 +189,3 @@ def _too_many_weights(rows: RowSet, model: PublicModel, entries: list[Entry], po
             "With about as many weights as rows, whoever holds the models can tell who was in the table."
         )
     }
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -18,7 +18,8 @@ from ppsvm_common.job import Query
 from ppsvm_common.locks import locked
 from ppsvm_common.masks import KEY_BYTES
 from ppsvm_common.schema import Schema
-from ppsvm_party.conflicts import Conflicts, Entry, Release, conflicts_of, digest
+from ppsvm_party.conflicts import Conflicts, Entry, Release, conflicts_of
+from ppsvm_party.digests import digest, digested_text
 
 _Record = TypeVar("_Record", bound=Schema)
 
@@ -138,7 +139,7 @@ class Ledger:
         return (_read(Entry, path) for path in sorted(self.folder.glob("release-*.json")))
 
     def _path(self, release: Release) -> Path:
-        return self.folder / f"release-{digest(release.model_dump_json())}.json"
+        return self.folder / f"release-{digest(digested_text(release))}.json"
 
     def _scored_path(self, query: Query) -> Path:
         return self.folder / f"scored-{query.model}.json"
