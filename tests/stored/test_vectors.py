@@ -1,0 +1,155 @@
+"""What members of different releases must derive alike. The fixed values are those of 2a576af.
+
+Where it is short, each is also worked out here from the primitives.
+"""
+
+import hashlib
+import hmac
+import json
+import struct
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from ppsvm_common.encoding import Encoding
+from ppsvm_common.masks import Masks
+from ppsvm_common.sealed.features.population import checked_rows, invented_rows
+from ppsvm_common.study import Study
+from ppsvm_common.transcript import public_masks, transcript_of
+from ppsvm_party.keys import Relay, _derive
+from ppsvm_party.row_sets import digest_rows
+from ppsvm_party.site import OwnTable, digest_ids
+from ppsvm_party.steps.align import pseudonymise
+from ppsvm_party.steps.summarize import _item
+from tests.stored.files import V1
+
+KEY = bytes(range(32))
+TRANSCRIPT = bytes.fromhex("0d485c692183fb5952495b22a420b76aba00d14a96915085299dabf88abe20af")
+OWN = [X25519PrivateKey.from_private_bytes(bytes([party]) * 32) for party in (1, 2)]
+PUBLIC = [key.public_key().public_bytes_raw() for key in OWN]
+
+
+def sha256(data):
+    return hashlib.sha256(data).digest()
+
+
+def expand(key, label):
+    """The first block of HKDF-Expand, RFC 5869."""
+    return hmac.digest(key, label.encode() + b"\1", "sha256")
+
+
+def hkdf(secret, salt, label):
+    return expand(hmac.digest(salt, secret, "sha256"), label)
+
+
+def aes(key, blocks):
+    return Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks)
+
+
+def stream(key, name, words):
+    counters = b"".join(block.to_bytes(16) for block in range(words))
+    return np.frombuffer(aes(expand(key, f"stream/{name}"), counters), "<u8")[:words]
+
+
+def test_a_stream_of_masks():
+    masks = Masks(KEY)
+    first = masks.draw("sum/0", (3,))
+    assert first.tobytes().hex() == "dbe53c87dbe42c5e55cae8b77f7bbe49ee4e7d52bb853093"
+    # From the middle of a block, and past one buffer.
+    np.testing.assert_array_equal([*first, *masks.draw("sum/0", (2, 10_000)).flat], stream(KEY, "sum/0", 20_003))
+
+
+@pytest.mark.parametrize(("holder", "following"), [(0, 1), (1, 2), (2, 0)])
+def test_shares_of_zero(holder, following):
+    expected = stream(KEY, f"sum/{holder}", 4) - stream(KEY, f"sum/{following}", 4)
+    np.testing.assert_array_equal(Masks(KEY).share_of_zero("sum", (4,), holder, 3), expected)
+
+
+@pytest.mark.parametrize(
+    ("purpose", "fixed"),
+    [
+        ("ids", "1259b1581fe9abb0fc7cd35a429abe92be70301cf80872031082109d81857ab8"),
+        ("levels", "f49ae9e7c7a1d8dab768b373d1dd79562f6cddda3bf2f35bd3d68acf685949e8"),
+        ("gram/zero", "3ca1cd14d1141dcbd64f90093bfe185d2e8abf739f86343e2bd188b30604c413"),
+    ],
+)
+def test_subkeys(purpose, fixed):
+    assert Masks(KEY).subkey(purpose) == expand(KEY, f"key/{purpose}") == bytes.fromhex(fixed)
+
+
+def test_the_transcript_and_the_public_key_from_it():
+    assert transcript_of(b"job", PUBLIC) == sha256(sha256(b"job") + b"".join(PUBLIC)) == TRANSCRIPT
+    fixed = bytes.fromhex("06d7d8db5bd71bbc3565c45e5deb37fb904e6cc72a3e2c840e6f80645b672909")
+    assert public_masks(TRANSCRIPT).key == sha256(b"ppsvm public\0" + TRANSCRIPT) == fixed
+
+
+def test_the_relay_between_two_parties():
+    sealed = Relay(0, OWN[0], PUBLIC, TRANSCRIPT).seal(1, b"part")
+    cipher = AESGCM(hkdf(OWN[1].exchange(OWN[0].public_key()), TRANSCRIPT, "relay/0/1"))
+    fixed = bytes.fromhex("49a7b506d9a585ada7da4cc4a6d42cb0e0839e3c")
+    assert sealed.ciphertext == cipher.encrypt((1).to_bytes(12), b"part", None) == fixed
+    assert Relay(1, OWN[1], PUBLIC, TRANSCRIPT).unseal(0, sealed) == b"part"
+
+
+def test_the_group_key():
+    fixed = bytes.fromhex("192594e288ad2994a128bc009441753248c89d104bf4ae56146150e4ca0309e8")
+    assert _derive(KEY, TRANSCRIPT, "group") == hkdf(KEY, TRANSCRIPT, "group") == fixed
+
+
+def test_pseudonyms_of_ids():
+    ids = ["p1", "süd"]
+    hashed = b"".join(hashlib.blake2s(text.encode(), digest_size=16).digest() for text in ids)
+    assert digest_ids(ids).tobytes() == hashed
+    fixed = bytes.fromhex("47f70b8e28538dfcca9780912ad2be0b21e19bc77444a1517a93ce4580234c77")
+    assert pseudonymise(digest_ids(ids), KEY).tobytes() == aes(KEY, hashed) == fixed
+
+
+def test_the_keyed_hash_of_a_level():
+    words = struct.unpack("<2I", hashlib.blake2b("2/süd".encode(), key=KEY, digest_size=8).digest())
+    assert _item(KEY, 2, "süd") == (2, *words) == (2, 1245431569, 3579297002)
+
+
+def test_the_ledgers_digest_of_a_row(tmp_path):
+    (tmp_path / "table.csv").write_text("id,ward,age\np1,east,1.5\n")
+    table = OwnTable.read(tmp_path / "table.csv", Study.read_toml(V1 / "horizontal/north/study.toml"))
+    cells = struct.pack("<d", 1.5) + hashlib.blake2s(b"east", digest_size=8).digest()
+    assert digest_rows(table, KEY).tobytes() == aes(KEY, cells) == bytes.fromhex("47aa212f2e8fa2a7c92230271fb71401")
+
+
+def test_the_ledgers_names_of_classes():
+    """The stored names against their definition. The repeat of a stored job shows that the product still agrees."""
+    party = V1 / "horizontal/north"
+    with zipfile.ZipFile(party / "ledger.zip") as ledger:
+        key = ledger.read("key")
+        entries = [json.loads(ledger.read(name)) for name in ledger.namelist() if name.startswith("release-")]
+    sizes = pd.read_csv(party / "data.csv").label.value_counts()
+    expected = {hmac.digest(key, name.encode(), "sha256").hex()[:16]: rows for name, rows in sizes.items()}
+    assert expected in [counts["by_name"] for entry in entries for counts in entry["release"]["counts"]]
+
+
+def test_landmarks():
+    columns = [
+        {"kind": "number", "name": "a", "present": 100, "mean": 1, "deviation": 2},
+        {"kind": "number", "name": "like a", "present": 90, "mean": 1.5, "deviation": 2},
+        {"kind": "number", "name": "0 or 1", "present": 100, "mean": 0.5, "deviation": 0.5},
+        {"kind": "text", "name": "text", "counts": {"x": 60, "y": 40}},
+    ]
+    encoding = Encoding.parse({"rows": 100, "scale": "standard", "columns": columns}, "the encoding")
+    fixed = [
+        [-1.352773618, -1.871091463, 1, 0, 1],
+        [-0.236539371, 0.09236519, -1, 0, 1],
+        [0.18656013, 0.710671573, -1, 1, 0],
+        [1.06694129, -0.280085363, 1, 1, 0],
+    ]
+    np.testing.assert_allclose(invented_rows(encoding, 4, "landmarks"), fixed, rtol=0, atol=1e-9)
+
+
+def test_the_rows_on_which_a_map_is_checked():
+    assert checked_rows(100_000)[:5].tolist() == [16, 129, 215, 298, 409]
+    draws = stream(sha256(b"ppsvm landmarks 1"), "checked rows", 1024).tolist()
+    assert checked_rows(10_240).tolist() == [10 * run + (draw >> 1) % 10 for run, draw in enumerate(draws)]
