@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
 from benchmarks.processes import ppsvm
-from ppsvm_common.model import Model
+from ppsvm_common.study.model_file import Model
 from ppsvm_common.tables import read_table
 
 TABLES = [
@@ -75,8 +75,8 @@ def trial(work: Path, *flags: object) -> Trial | None:
         if "would give a poor model" in str(failure):
             return None
         raise
-    header, machine = (model := Model.load(path)).header, model.machine
-    assert machine.centres is not None
+    header, predictor = (model := Model.load(path)).header, model.predictor
+    assert predictor.centres is not None
     known, unseen = (
         (header.summary.encoding.encode(read_table(file)), pd.read_csv(file, dtype=str)["label"])
         for file in (train, test)
@@ -84,7 +84,7 @@ def trial(work: Path, *flags: object) -> Trial | None:
     kernel = header.kernel
     peer = SVC(kernel=kernel.name, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0, cache_size=1000)
     exact, noted = peer.fit(*known).score(*unseen), any("more accurate" in notice for notice in result["notices"])
-    return Trial(result["test_accuracy"], exact, len(machine.centres), result["seconds"], noted)
+    return Trial(result["test_accuracy"], exact, len(predictor.centres), result["seconds"], noted)
 
 
 def trials(table: pd.DataFrame, times: float, arguments: argparse.Namespace) -> Iterator[Trial | None]:

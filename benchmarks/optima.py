@@ -36,7 +36,7 @@ def objective_at(weights: Floats, rows: Floats, signs: Floats, cost: float) -> f
 def weights_of(model: ppsvm.TrainedModel | LinearSVC) -> Floats:
     if isinstance(model, LinearSVC):
         return np.append(model.coef_, model.intercept_)
-    return np.append(model.model.machine.coefficients, model.model.machine.intercepts)
+    return np.append(model.model.predictor.coefficients, model.model.predictor.intercepts)
 
 
 def compare(path: Path) -> bool:

@@ -19,14 +19,15 @@ from sklearn import svm
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from benchmarks import tables
-from ppsvm import theses
-from ppsvm.estimators import SVC, SurrogateSVC
-from ppsvm.fitting import Roles, pose
-from ppsvm.splitting import Split
+from ppsvm.api.estimators import SVC, SurrogateSVC
+from ppsvm.api.fit import pose
+from ppsvm.audit import baselines
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.frames import table_from
+from ppsvm.simulation.split import Split
 from ppsvm_common.arrays import Floats
-from ppsvm_common.columns import ColumnOptions
+from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.tables import table_from
 from ppsvm_coordinator.solvers.surrogate import multiplicative_updates
 
 HU_C, LIU_C = 100.0, 1.0
@@ -94,14 +95,14 @@ LIU_COLUMNS = [
 def measure_hu(folder: Path, line: HuLine) -> list[str]:
     frame = pd.read_csv(folder / f"{line.table}.csv.gz", na_values="?").drop(columns="id", errors="ignore")
     frame = frame.fillna(0) if line.table == "arrhythmia" else frame.dropna()  # As Hu does.
-    problem, _ = pose(table_from(frame), Roles(label="label"), SvmOptions(), ColumnOptions(), min_rows=1)
-    labels, blocks = problem.targets, theses.deal(problem.rows, problem.summary.encoding, line.how)
-    factor = theses.factor(theses.PROTOCOLS[line.how.partition](blocks, theses.Views()))
+    problem, _ = pose(table_from(frame), ColumnRoles(label="label"), SvmOptions(), ColumnOptions(), min_rows=1)
+    labels, blocks = problem.targets, baselines.deal(problem.rows, problem.summary.encoding, line.how)
+    factor = baselines.factor(baselines.PROTOCOLS[line.how.partition](blocks, baselines.Views()))
 
     def accuracies(rows: Floats, **settings: Any) -> str:
-        machine, folds = SVC(C=HU_C, **settings), StratifiedKFold(5, shuffle=True, random_state=0)
-        test = cross_val_score(machine, rows, labels, cv=folds, error_score="raise").mean()
-        return f"{100 * machine.fit(rows, labels).score(rows, labels):.1f} / {100 * test:.1f}"
+        predictor, folds = SVC(C=HU_C, **settings), StratifiedKFold(5, shuffle=True, random_state=0)
+        test = cross_val_score(predictor, rows, labels, cv=folds, error_score="raise").mean()
+        return f"{100 * predictor.fit(rows, labels).score(rows, labels):.1f} / {100 * test:.1f}"
 
     ours = SVC(C=HU_C, kernel="linear").fit(factor, labels).predict(factor)
     pooled = svm.SVC(C=HU_C, kernel="linear").fit(problem.rows, labels).predict(problem.rows)
@@ -110,7 +111,7 @@ def measure_hu(folder: Path, line: HuLine) -> list[str]:
         f"{line.how.partition}, {line.how.parties}",
         f"{line.baseline:g}",
         f"{line.thesis:g}",
-        accuracies(theses.random_kernel(blocks, theses.Views(), seed=0), kernel="linear"),
+        accuracies(baselines.random_kernel(blocks, baselines.Views(), seed=0), kernel="linear"),
         accuracies(factor, kernel="linear"),
         f"{100 * np.mean(pooled == labels):.1f}",
         f"{100 * np.mean(pooled == ours):.1f}",
@@ -148,14 +149,14 @@ def _liu_table(folder: Path, line: LiuLine) -> tuple[Floats, NDArray[Any]]:
     return rows, labels == labels[0]
 
 
-def _timed(machine: Any, rows: Floats, labels: NDArray[Any]) -> str:
+def _timed(predictor: Any, rows: Floats, labels: NDArray[Any]) -> str:
     """The fit on four fifths gives the test accuracy, and loads the compiled code before the timed fit on all rows."""
     cut = len(rows) * 4 // 5
-    test = machine.fit(rows[:cut], labels[:cut]).score(rows[cut:], labels[cut:])
+    test = predictor.fit(rows[:cut], labels[:cut]).score(rows[cut:], labels[cut:])
     started = time.perf_counter()
-    machine.fit(rows, labels)
+    predictor.fit(rows, labels)
     seconds = time.perf_counter() - started
-    return f"{seconds:.2g}, {100 * machine.score(rows, labels):.2f} / {100 * test:.2f}"
+    return f"{seconds:.2g}, {100 * predictor.score(rows, labels):.2f} / {100 * test:.2f}"
 
 
 def _printed_update(rows: Floats, labels: NDArray[Any]) -> str:
@@ -181,9 +182,9 @@ def _libsvm_within(seconds: float, rows: Floats, labels: NDArray[Any]) -> str:
 
 def _libsvm(rows: Floats, labels: NDArray[Any]) -> str:
     started = time.perf_counter()
-    machine = svm.SVC(kernel="linear", C=LIU_C).fit(rows, labels)
+    predictor = svm.SVC(kernel="linear", C=LIU_C).fit(rows, labels)
     seconds = time.perf_counter() - started
-    predictions = machine.classes_[(rows @ machine.coef_[0] + machine.intercept_[0] > 0).astype(int)]
+    predictions = predictor.classes_[(rows @ predictor.coef_[0] + predictor.intercept_[0] > 0).astype(int)]
     return f"{seconds:.3g}, {100 * np.mean(predictions == labels):.2f}"
 
 

@@ -16,11 +16,12 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.delay import delayed
-from ppsvm.fitting import Roles
-from ppsvm.splitting import COORDINATOR, Split, free_ports, split
-from ppsvm_common.tables import table_from
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.frames import table_from
+from ppsvm.simulation.split import Split, free_ports, split
+from ppsvm_common.study.config import COORDINATOR
 from ppsvm_party.config import CONFIG_FILE, PartyConfig
-from tests.daemons import running
+from tests.support.daemons import running
 
 PPSVM = [sys.executable, "-m", "ppsvm"]
 
@@ -77,7 +78,7 @@ def served(table: pd.DataFrame, partition: str, parties: int = 3, round_trip: fl
     ):
         addresses = [f"127.0.0.1:{port}" for port in dialled]
         how = Split.parse({"partition": partition, "parties": parties, "policy": policy, "addresses": addresses}, "")
-        study, _ = split(table_from(table), Roles(label="label"), how, Path(temporary))
+        study, _ = split(table_from(table), ColumnRoles(label="label"), how, Path(temporary))
         folders = [Path(temporary, name) for name in study.party_names]
         for folder, port in zip(folders, ports, strict=True):
             config = PartyConfig.read_toml(folder / CONFIG_FILE)

@@ -22,16 +22,16 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from ppsvm.blocking import wait_for
+from ppsvm.event_loop import wait_for
 from ppsvm_common.errors import Unreachable
+from ppsvm_common.net.transport import silence_seconds
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.study import Membership
-from ppsvm_common.transport import silence_seconds
+from ppsvm_common.study.config import Membership
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.session import Watch
-from ppsvm_coordinator.training import train
-from tests import daemons
+from ppsvm_coordinator.protocol.session import Watch
+from ppsvm_coordinator.protocol.train import train
+from tests.support import daemons
 
 JOBS = {
     "weights": Request(disclose="kernel", options=SvmOptions(kernel="linear")),
@@ -77,7 +77,10 @@ class Rig:
     """A study of real daemons, whose every model is compared with scikit-learn's."""
 
     def __init__(self, folder: Path, parties: int, rows: int) -> None:
-        from tests.studies import LocalStudy, patients  # Here, so that a coordinator's own process starts quickly.
+        from tests.support.studies import (
+            LocalStudy,  # Here, so that a coordinator's own process starts quickly.
+            patients,  # Here, so that a coordinator's own process starts quickly.
+        )
 
         self.folder, self.frame = folder, patients(rows)
         self.study = LocalStudy(folder, self.frame, "arbitrary", parties)
@@ -90,7 +93,7 @@ class Rig:
         import pandas as pd
         from sklearn.svm import SVC, LinearSVC
 
-        from tests.studies import assert_scores_agree, encode_with_pandas, run
+        from tests.support.studies import assert_scores_agree, encode_with_pandas, run
 
         peer = {"weights": SVC(kernel="linear"), "support vectors": SVC(), "shares": LinearSVC(tol=1e-8)}[job]
         rows, scores = encode_with_pandas(self.frame), self.folder / "scores.csv"
@@ -163,7 +166,7 @@ class Rig:
         return "ended"
 
     def _wait_until_no_job_is_open(self) -> None:
-        from ppsvm_party.audit_log import AuditLog
+        from ppsvm_party.policy.audit_log import AuditLog
 
         def open_jobs(folder: Path) -> set[str]:
             reading, jobs = AuditLog(folder).read(), set[str]()
@@ -236,7 +239,7 @@ def time_faults() -> dict[str, str]:
 
 def outlast_silence(seconds: int) -> str:
     """One party sends nothing in the middle of a step, while the others wait on open streams."""
-    from ppsvm_party.steps import summarize
+    from ppsvm_party.protocol import summarize
 
     agree_bound, pauses = summarize.agree_bound, [seconds]
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ppsvm_common.errors import BadInput, NotConverged, Notice, PpsvmError, Refused, Unreachable
 
 if TYPE_CHECKING:
-    from ppsvm.api import Study, fit, simulate
-    from ppsvm.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM, SurrogateSVC
-    from ppsvm.trained import TrainedModel, load_model
+    from ppsvm.api.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM, SurrogateSVC
+    from ppsvm.api.model import TrainedModel, load_model
+    from ppsvm.api.study import Study, fit, simulate
 
 __all__ = [
     "SVC",
@@ -30,7 +30,7 @@ __all__ = [
     "simulate",
 ]
 
-_MODULE_OF = {"Study": "api", "fit": "api", "simulate": "api", "TrainedModel": "trained", "load_model": "trained"}
+_MODULE_OF = {"Study": "study", "fit": "study", "simulate": "study", "TrainedModel": "model", "load_model": "model"}
 
 
 def __getattr__(name: str) -> Any:
@@ -38,7 +38,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ppsvm' has no attribute {name!r}")
     try:
-        return getattr(importlib.import_module(f"ppsvm.{_MODULE_OF.get(name, 'estimators')}"), name)
+        return getattr(importlib.import_module(f"ppsvm.api.{_MODULE_OF.get(name, 'estimators')}"), name)
     except ModuleNotFoundError as error:
         if error.name != "sklearn":
             raise

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ppsvm.api import Progress, fit, simulate
-from ppsvm.trained import TrainedModel
+from ppsvm.api.model import TrainedModel
+from ppsvm.api.study import Progress, fit, simulate
+from ppsvm.frames import table_from
 from ppsvm_common.arrays import Indices
-from ppsvm_common.tables import Table, read_table, table_from
+from ppsvm_common.tables import Table, read_table
 
 TABLE = Path(__file__).parent / "data" / "breast_cancer.csv"
 CREDIT = "Breast Cancer Wisconsin (Diagnostic); Wolberg, Mangasarian and Street; UCI, CC BY 4.0"

@@ -7,31 +7,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ppsvm.blocking import wait_for
-from ppsvm.enrolment import NEXT_KEY_FILE, is_party_folder, short_fingerprint
-from ppsvm_common.channel import Channel
-from ppsvm_common.columns import Column, ColumnOptions, describe_columns, survey_columns
-from ppsvm_common.description import Description, Policy
+from ppsvm.event_loop import wait_for
+from ppsvm_common.data.columns import Column, ColumnOptions, describe_columns, survey_columns
 from ppsvm_common.errors import BadInput, PpsvmError, Refused
-from ppsvm_common.findings import Finding, Topic
-from ppsvm_common.identity import KEY_FILE, Identity
-from ppsvm_common.job import Disclosure
-from ppsvm_common.study import STUDY_FILE, Membership, Party, Study
-from ppsvm_common.tables import Table, column_key, read_table
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.net.transport import is_loopback, silence_seconds
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.config import STUDY_FILE, Membership, Party, StudyConfig
+from ppsvm_common.study.description import Description, Finding, Policy, Topic
+from ppsvm_common.study.enrolment import NEXT_KEY_FILE, short_fingerprint
+from ppsvm_common.study.identity import KEY_FILE, Identity
+from ppsvm_common.study.job import Mode
+from ppsvm_common.tables import Table, read_table
 from ppsvm_common.text import quoted
-from ppsvm_common.transport import is_loopback, silence_seconds
-from ppsvm_coordinator.network import Connection
+from ppsvm_coordinator.connection import Connection
 from ppsvm_party.config import CONFIG_FILE, PartyConfig
-from ppsvm_party.health import check_health
-from ppsvm_party.ledger import Ledger
-from ppsvm_party.self_check import check_row_count, check_table
+from ppsvm_party.enrolment import is_party_folder
+from ppsvm_party.policy.ledger import Ledger
+from ppsvm_party.server.health import check_health
+from ppsvm_party.table_checks import check_row_count, check_table
 
 WHOLE_STUDY = ""
 _EXPIRY_WARNING = datetime.timedelta(days=30)
 
 
 @dataclass
-class Report:
+class Preflight:
     fingerprint: str | None = None
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # By member, or WHOLE_STUDY.
     summaries: dict[str, str] = field(default_factory=dict)
@@ -46,18 +47,18 @@ class Report:
         return max((finding.exit_code for listed in self.findings.values() for finding in listed), default=0)
 
 
-def check(folder: Path, disclose: Disclosure, columns: ColumnOptions) -> Report:
+def check(folder: Path, disclose: Mode, columns: ColumnOptions) -> Preflight:
     """In the coordinator's folder, the whole study. In a party's, its own files."""
     if is_party_folder(folder):
         return _check_own_files(folder, disclose, columns)
     return wait_for(_check_study(Membership.load(folder), disclose, columns))
 
 
-async def _check_study(membership: Membership, disclose: Disclosure, columns: ColumnOptions) -> Report:
+async def _check_study(membership: Membership, disclose: Mode, columns: ColumnOptions) -> Preflight:
     study = membership.study
     if membership.me != study.coordinator:
         raise BadInput(f"{membership.folder} is {membership.me.name}'s folder, but its {CONFIG_FILE} is missing.")
-    report = Report(short_fingerprint(study), {member.name: [] for member in study.members})
+    report = Preflight(short_fingerprint(study), {member.name: [] for member in study.members})
     out_of_date = _check_certificates(study, report)
     # TLS would report a certificate that is out of date as a party that is down.
     asked = [party for party in study.parties if not {party.name, study.coordinator.name} & out_of_date]
@@ -72,7 +73,7 @@ async def _check_study(membership: Membership, disclose: Disclosure, columns: Co
         report.summaries[party.name] += f", {_policy_text(description.policy)}"
         report.add(party.name, *_check_consent(description.policy, disclose), *description.findings)
         report.add(party.name, *(finding for table in description.tables for finding in table.findings))
-        differing = study.differences(description.terms)
+        differing = study.differences(description.digests)
         if differing:
             text = f"its study.toml differs from yours in the {' and the '.join(differing)}. Have it join yours."
             report.add(party.name, Finding.of("study", Refused(text)))
@@ -84,7 +85,7 @@ async def _check_study(membership: Membership, disclose: Disclosure, columns: Co
     return report
 
 
-async def _describe(membership: Membership, party: Party, report: Report) -> Description | None:
+async def _describe(membership: Membership, party: Party, report: Preflight) -> Description | None:
     connection = Connection(membership, party)
     try:
         call = await connection.call("Describe", timeout=silence_seconds())
@@ -98,7 +99,9 @@ async def _describe(membership: Membership, party: Party, report: Report) -> Des
         await connection.close()
 
 
-def _compare_tables(study: Study, described: dict[str, Description], options: ColumnOptions, report: Report) -> None:
+def _compare_tables(
+    study: StudyConfig, described: dict[str, Description], options: ColumnOptions, report: Preflight
+) -> None:
     complete = len(described) == len(study.parties)
     infos = {name: [info for table in answer.tables for info in table.columns] for name, answer in described.items()}
     survey = survey_columns(infos, options, distinct=study.partition == "vertical")
@@ -129,16 +132,16 @@ def _check_whole(description: Description, columns: Sequence[Column]) -> list[Fi
     return findings
 
 
-def _check_own_files(folder: Path, disclose: Disclosure, columns: ColumnOptions) -> Report:
+def _check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Preflight:
     """Each file is judged even where another is at fault. The wording is local: it may quote cells."""
-    report, name, config, study, me = Report(), str(folder), None, None, None
+    report, name, config, study, me = Preflight(), str(folder), None, None, None
     found: list[Finding] = []
     with _noting("files", found):
         config = PartyConfig.read_toml(folder / CONFIG_FILE)
     with _noting("study", found):
         if not (folder / STUDY_FILE).exists():
             raise BadInput('it has joined no study yet. Run "ppsvm study join".')
-        study = Study.read_toml(folder / STUDY_FILE)
+        study = StudyConfig.read_toml(folder / STUDY_FILE)
         report.fingerprint = short_fingerprint(study)
     with _noting("certificate", found):
         if study is None:
@@ -160,7 +163,9 @@ def _check_own_files(folder: Path, disclose: Disclosure, columns: ColumnOptions)
     return report
 
 
-def _check_own_tables(folder: Path, config: PartyConfig, study: Study | None, options: ColumnOptions) -> list[Finding]:
+def _check_own_tables(
+    folder: Path, config: PartyConfig, study: StudyConfig | None, options: ColumnOptions
+) -> list[Finding]:
     found: list[Finding] = []
     tables: list[Table] = []
     reserved = [study.id_column, study.label] if study else []
@@ -198,7 +203,7 @@ def _check_daemon(folder: Path, config: PartyConfig, me: Party) -> list[Finding]
     return findings
 
 
-def _check_certificates(study: Study, report: Report) -> set[str]:
+def _check_certificates(study: StudyConfig, report: Preflight) -> set[str]:
     """Returns the members whose certificates are out of date."""
     now, out_of_date = datetime.datetime.now(datetime.UTC), set()
     for member in study.members:
@@ -213,7 +218,7 @@ def _check_certificates(study: Study, report: Report) -> set[str]:
     return out_of_date
 
 
-def _check_consent(policy: Policy, disclose: Disclosure) -> list[Finding]:
+def _check_consent(policy: Policy, disclose: Mode) -> list[Finding]:
     if disclose == "kernel" and policy.allow != "kernel":
         text = 'it would refuse --disclose kernel; its config allows only "model".'
         return [Finding.of("policy", Refused(text))]

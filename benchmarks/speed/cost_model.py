@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import ppsvm
-from ppsvm_common.probe import SPARE_COLUMNS
+from ppsvm_common.mpc.gram_plan import SPARE_COLUMNS
 
 WORD = 8
 INVERSE_ROUNDS = 10  # It grows with the logarithm of the rows.
@@ -32,7 +32,7 @@ class Shape:
 
     @classmethod
     def of(cls, model: ppsvm.TrainedModel) -> Self:
-        header, centres = model.header, model.model.machine.centres
+        header, centres = model.header, model.model.predictor.centres
         origin, summary = header.origin, header.summary
         assert origin and header.run
         table = summary.rows, summary.encoding.features, len(origin.parties)

@@ -14,7 +14,7 @@ import ppsvm
 from benchmarks.processes import PPSVM, output_of, served
 from benchmarks.speed.bench import Bench, Cases, Result, same_predictions, timed
 from benchmarks.speed.jobs import PEERS
-from ppsvm_common import ring
+from ppsvm_common.compute import ring
 from ppsvm_common.tables import read_table, write_table
 
 SCRIPT = """
@@ -127,12 +127,12 @@ def _ring_vector() -> Result:
 
 
 def _kernel_tiles() -> Result:
-    from ppsvm_common.machine import Machine
     from ppsvm_common.options import Kernel
+    from ppsvm_common.svm.predictor import Predictor
 
     rows, centres = (np.random.default_rng(count).normal(size=(count, 128)) for count in (5000, 10_000))
-    machine = Machine(Kernel(name="rbf", gamma=1 / 128), centres[:, :1].copy(), np.zeros(1), centres)
-    seconds, scores = timed(lambda: machine.scores(rows), 5)
+    predictor = Predictor(Kernel(name="rbf", gamma=1 / 128), centres[:, :1].copy(), np.zeros(1), centres)
+    seconds, scores = timed(lambda: predictor.scores(rows), 5)
     peer, _ = timed(partial(np.matmul, rows, centres.T, out=np.empty((5000, 10_000))), 5)
     expected = np.exp(-((rows[0] - centres) ** 2).sum(axis=1) / 128) @ centres[:, 0]
     figures = {"G multiply-adds/s": rows.size * len(centres) / seconds / 1e9}

@@ -10,9 +10,9 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 import ppsvm
 from benchmarks import tables
 from benchmarks.speed.bench import Bench, Cases, Result, timed
-from ppsvm_common.folds import assign_folds
 from ppsvm_common.options import KernelName
-from ppsvm_common.selection import Selection
+from ppsvm_common.svm.folds import assign_folds
+from ppsvm_common.svm.selection import Selection
 
 FOLDS = 5
 GRID = {"C": [0.25, 1, 4, 16, 64], "gamma": [0.01, 0.03, 0.1, 0.3, 1]}

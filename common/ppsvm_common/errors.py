@@ -25,7 +25,7 @@ class BadInput(PpsvmError, ValueError):
     exit_code = 2
 
 
-class OutOfReach(BadInput):
+class Unsupported(BadInput):
     """Training on shares cannot serve this C or gamma. Every member finds so at once, so a search can go on."""
 
 

@@ -1,5 +1,7 @@
 """Reading and writing files. A crash leaves either the old file or the whole new one."""
 
+import contextlib
+import fcntl
 import os
 import secrets
 import shutil
@@ -56,3 +58,20 @@ def read_file(path: Path) -> bytes:
         raise BadInput(
             f"cannot read {path}: {error.strerror}.", public=f"cannot read one of its files: {error.strerror}."
         ) from None
+
+
+@contextlib.contextmanager
+def locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    """Make the folder if need be, and hold it. Without `wait`, a folder that is held raises BlockingIOError."""
+    try:
+        folder.mkdir(exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise BadInput(
+            f"cannot use {folder}: {error.strerror}.", public=f"cannot use its folder: {error.strerror}."
+        ) from None
+    try:
+        fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(handle)

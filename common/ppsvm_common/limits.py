@@ -13,6 +13,3 @@ MAX_MAP_WIDTH = 1024  # Features of a non-linear kernel on shares.
 MAX_PARTIES = 64
 MAX_FOLDS = 100
 MAX_GRID_VALUES = 100  # Of C, and of gamma.
-MAX_AUDIT_ROWS = 4_000  # An audit samples a larger table.
-MAX_AUDIT_FEATURES = 4_000
-MAX_AUDIT_PARTIES = 16

@@ -86,7 +86,7 @@ class SvmOptions(Schema):
             return [sum(counts) / (len(classes) * count) if count else 1.0 for count in counts]
         if not self.class_weight:
             return [1.0] * len(classes)
-        from ppsvm_common.tables import label_key  # The estimators do without the table readers.
+        from ppsvm_common.spelling import label_key  # The estimators do without the table readers.
 
         named, keys = self.class_weight, [label_key(name) for name in classes]
         if unknown := [name for name in named if label_key(name) not in keys]:

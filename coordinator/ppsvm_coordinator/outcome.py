@@ -4,9 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
-from ppsvm_common.model import Model
-from ppsvm_common.ranking import FoldScores
-from ppsvm_common.run import Run
+from ppsvm_common.study.model_file import Model, Run
+from ppsvm_common.svm.ranking import FoldScores
 
 
 @dataclass(frozen=True)

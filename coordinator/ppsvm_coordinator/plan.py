@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from ppsvm_common.columns import Column, ColumnOptions, plan_columns
-from ppsvm_common.description import Description
+from ppsvm_common.data.columns import Column, ColumnOptions, plan_columns
 from ppsvm_common.errors import BadInput
-from ppsvm_common.job import Disclosure, Training
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.schema import Schema
-from ppsvm_common.sealed import check_sealed
-from ppsvm_common.selection import Selection
-from ppsvm_common.study import Study
-from ppsvm_common.tables import column_key
+from ppsvm_common.secure_svm.train import check_supported
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.description import Description
+from ppsvm_common.study.job import Mode, Training
+from ppsvm_common.svm.selection import Selection
 from ppsvm_common.text import quoted
 
 
 class Request(Schema):
     """What the analyst asks for."""
 
-    disclose: Disclosure = "model"
+    disclose: Mode = "model"
     options: SvmOptions
     columns: ColumnOptions = Field(default_factory=ColumnOptions)
     selection: Selection | None = None
@@ -30,7 +30,7 @@ class Request(Schema):
         if self.selection:
             self.selection.check(self.options)
         if self.disclose == "model":
-            check_sealed(self.options)
+            check_supported(self.options)
             if self.columns.weight:
                 raise BadInput("--weight needs --disclose kernel. On shares, --class-weight is offered.")
 
@@ -49,7 +49,7 @@ class Plan:
     notices: list[str]
 
 
-def plan_training(study: Study, descriptions: Sequence[Description], request: Request) -> Plan:
+def plan_training(study: StudyConfig, descriptions: Sequence[Description], request: Request) -> Plan:
     request.check()
     names = study.party_names
     infos = {

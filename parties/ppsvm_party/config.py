@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from ppsvm_common.description import Policy
-from ppsvm_common.study import Address
+from ppsvm_common.study.config import Address
+from ppsvm_common.study.description import Policy
 
 CONFIG_FILE = "party.toml"
 

@@ -8,15 +8,16 @@ from typing import Self
 import numpy as np
 
 from ppsvm_common.arrays import Ring
-from ppsvm_common.columns import describe_columns
-from ppsvm_common.description import Description, TableInfo
+from ppsvm_common.data.columns import describe_columns
 from ppsvm_common.errors import BadInput
-from ppsvm_common.study import Membership, Study
-from ppsvm_common.tables import Table, column_key, read_table
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.config import Membership, StudyConfig
+from ppsvm_common.study.description import Description, TableInfo
+from ppsvm_common.tables import Table, read_table
 from ppsvm_party.config import CONFIG_FILE, PartyConfig
-from ppsvm_party.queries import Queries
-from ppsvm_party.reporting import for_log
-from ppsvm_party.self_check import check_row_count, check_table
+from ppsvm_party.safe_errors import for_log
+from ppsvm_party.store.queries import Queries
+from ppsvm_party.table_checks import check_row_count, check_table
 
 
 def digest_ids(ids: list[str]) -> Ring:
@@ -33,7 +34,7 @@ class OwnTable:
     _id_digests: Ring | None = field(default=None, repr=False)
 
     @classmethod
-    def read(cls, path: Path, study: Study) -> Self:
+    def read(cls, path: Path, study: StudyConfig) -> Self:
         table = read_table(path, text=[name for name in (study.id_column, study.label) if name])
         info = TableInfo(
             columns=describe_columns(table, [study.id_column, study.label], public=True),
@@ -47,7 +48,7 @@ class OwnTable:
     def headers(self) -> set[str]:
         return {column_key(column.name) for column in self.info.columns}
 
-    def faults(self, study: Study) -> list[BadInput]:
+    def faults(self, study: StudyConfig) -> list[BadInput]:
         """Those that its description names, in their local wording."""
         told = self.info.findings
         local = check_table(self.table, study, public=False) if told else ()
@@ -100,7 +101,7 @@ class Site:
         return self.membership.folder
 
     @property
-    def study(self) -> Study:
+    def study(self) -> StudyConfig:
         return self.membership.study
 
     @property
@@ -114,7 +115,7 @@ class Site:
     def describe(self) -> Description:
         return Description(
             name=self.name,
-            terms=self.study.terms(),
+            digests=self.study.digests(),
             policy=self.config.policy(),
             tables=tuple(own.info for own in self.tables),
             findings=check_row_count(sum(own.table.rows for own in self.tables), self.config.min_rows),

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.encoding import Encoding
+from ppsvm_common.data.encoding import Encoding
 
 Flags = NDArray[np.bool_]
 # Singular values under this share of the largest are rounding.

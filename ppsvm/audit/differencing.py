@@ -7,13 +7,12 @@ from ppsvm.audit import attacks, scoring
 from ppsvm.audit.findings import REFUSED, Score, Scores
 from ppsvm.audit.recording import Recording
 from ppsvm.audit.sample import Sample
-from ppsvm.daemons import running
-from ppsvm.splitting import COORDINATOR
-from ppsvm_common.encoding import Encoding, Summary
+from ppsvm.simulation.launcher import running
+from ppsvm_common.data.encoding import Encoding, Summary
 from ppsvm_common.errors import Refused
-from ppsvm_common.study import Membership
+from ppsvm_common.study.config import COORDINATOR, Membership
 from ppsvm_coordinator.plan import Request
-from ppsvm_party.ledger import Ledger
+from ppsvm_party.policy.ledger import Ledger
 
 _POOLED = "summary/pooled"
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.kernels import kernel_matrix
-from ppsvm_common.model import Model
-from ppsvm_common.sealed.features.basis import lengths
+from ppsvm_common.compute.kernels import kernel_matrix
+from ppsvm_common.secure_svm.features.basis import lengths
+from ppsvm_common.study.model_file import Model
 
 _STEPS = 300
 
@@ -37,13 +37,13 @@ def from_weights(model: Model, whitening: Floats | None, candidates: Floats, cla
 
     That is one equation per weight, for one unknown in [0, 1] per candidate. `whitening` is the feature map's.
     """
-    machine, signs = model.machine, _signs(model, classes)
-    features, weights = candidates, machine.coefficients
-    if whitening is not None and machine.centres is not None:
-        projection = whitening / lengths(machine.kernel, machine.centres)[:, None]
-        features = kernel_matrix(machine.kernel, candidates, machine.centres) @ projection
+    predictor, signs = model.predictor, _signs(model, classes)
+    features, weights = candidates, predictor.coefficients
+    if whitening is not None and predictor.centres is not None:
+        projection = whitening / lengths(predictor.kernel, predictor.centres)[:, None]
+        features = kernel_matrix(predictor.kernel, candidates, predictor.centres) @ projection
         weights = np.asarray(np.linalg.lstsq(projection, weights)[0], np.float64)
-    features, weights = np.column_stack([features, np.ones(len(features))]), np.vstack([weights, machine.intercepts])
+    features, weights = np.column_stack([features, np.ones(len(features))]), np.vstack([weights, predictor.intercepts])
     pulls = 2 * model.header.options.C * signs * np.maximum(1 - signs * (features @ weights), 0)
 
     normal, target = np.zeros((len(features),) * 2), np.zeros(len(features))

@@ -8,22 +8,22 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ppsvm.blocking import wait_for
+from ppsvm.event_loop import wait_for
 from ppsvm_common.arrays import Floats
-from ppsvm_common.blocks import Footprint, Region
-from ppsvm_common.channel import Channel
-from ppsvm_common.description import Description
+from ppsvm_common.data.blocks import DataLayout, Region
 from ppsvm_common.errors import BadInput, NotConverged, PpsvmError, Refused
-from ppsvm_common.masks import Masks
-from ppsvm_common.model import Model
-from ppsvm_common.probe import GramPlan
-from ppsvm_common.roles import Star
-from ppsvm_common.study import Membership
-from ppsvm_common.transcript import public_masks, transcript_of
+from ppsvm_common.mpc.gram_plan import GramPlan
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.net.contexts import CoordinatorContext
+from ppsvm_common.net.key_round import public_prg, transcript_of
+from ppsvm_common.net.prg import Prg
+from ppsvm_common.study.config import Membership
+from ppsvm_common.study.description import Description
+from ppsvm_common.study.model_file import Model
 from ppsvm_coordinator.plan import Request, plan_training
-from ppsvm_coordinator.session import Session, Watch
-from ppsvm_coordinator.steps.gram import Assembly
-from ppsvm_coordinator.training import train
+from ppsvm_coordinator.protocol.gram import Assembly
+from ppsvm_coordinator.protocol.session import Session, Watch
+from ppsvm_coordinator.protocol.train import train
 from ppsvm_protos import party_pb2 as wire
 
 # The solver's steps on shares can run to gigabytes. The cells travel first, and only this much of each stream is kept.
@@ -83,14 +83,14 @@ class Recording:
             Description.parse(self.streams[name, "received", "description"][0].tobytes(), name) for name in names
         ]
         plan = plan_training(self.study, described, self.request)
-        footprints = [Footprint([], np.zeros(0, np.int64)) for _ in names]
+        layouts = [DataLayout([], np.zeros(0, np.int64)) for _ in names]
         placed = (positions for name in names for positions in self.sent("align/positions", name))
         for table, positions in zip(plan.tables, placed, strict=True):
             region = Region(np.sort(positions[positions >= 0]), summary.encoding.features_of(table.columns))
-            footprints[table.party].regions.append(region)
+            layouts[table.party].regions.append(region)
         keys = wire.KeyRound.FromString(self.sent("keys/all")[0].tobytes()).keys
-        public = public_masks(transcript_of(self.sent("job")[0].tobytes(), [key.public_key for key in keys]))
-        assembly = Assembly(GramPlan.make(summary, plan.task.columns, self.model.header.kernel, public), footprints)
+        public = public_prg(transcript_of(self.sent("job")[0].tobytes(), [key.public_key for key in keys]))
+        assembly = Assembly(GramPlan.make(summary, plan.task.columns, self.model.header.kernel, public), layouts)
         return wait_for(assembly.assemble(cast(Session, _Replay(self))))
 
     def _joined(self, direction: str, parties: tuple[str, ...]) -> dict[str, list[NDArray[Any]]]:
@@ -111,12 +111,12 @@ class _Replay:
 
     def __init__(self, recording: Recording) -> None:
         names = recording.study.party_names
-        dealt = [Masks(recording.sent("keys/dealt", name)[0].tobytes()) for name in names]
-        self._star = Star([cast(Channel, _Playback(recording, name)) for name in names], dealt)
+        dealt = [Prg(recording.sent("keys/dealt", name)[0].tobytes()) for name in names]
+        self._context = CoordinatorContext([cast(Channel, _Playback(recording, name)) for name in names], dealt)
 
     @contextlib.asynccontextmanager
-    async def step(self, _step: str) -> AsyncIterator[Star]:
-        yield self._star
+    async def step(self, _step: str) -> AsyncIterator[CoordinatorContext]:
+        yield self._context
 
     async def compute(self, _stage: str, work: Callable[[Callable[[float], None]], _Result]) -> _Result:
         return work(lambda _fraction: None)

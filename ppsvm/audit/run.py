@@ -7,31 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
-from ppsvm import theses
-from ppsvm.audit import membership, printed, scoring
+from ppsvm.api.predictions import predict
+from ppsvm.audit import baseline_attacks, baselines, membership, scoring
 from ppsvm.audit.differencing import attack_by_differencing
 from ppsvm.audit.findings import REFUSED, Audit, Score, Scores, Setting
 from ppsvm.audit.recording import Recording
-from ppsvm.audit.sample import Sample, draw
+from ppsvm.audit.sample import MAX_AUDIT_PARTIES, MAX_AUDIT_ROWS, Sample, draw
 from ppsvm.audit.traffic import attack_view
-from ppsvm.fitting import Roles
-from ppsvm.predicting import predict
-from ppsvm.simulator import simulation
-from ppsvm.splitting import Split
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.simulation.simulator import simulation
+from ppsvm.simulation.split import Split
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.columns import ColumnOptions
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.labels import targets_of
 from ppsvm_common.errors import BadInput
-from ppsvm_common.labels import targets_of
-from ppsvm_common.limits import MAX_AUDIT_PARTIES, MAX_AUDIT_ROWS
-from ppsvm_common.model import Model
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.study.model_file import Model
 from ppsvm_common.tables import Table
 from ppsvm_coordinator.plan import Request
 
 
 def audit(
     table: Table,
-    roles: Roles,
+    roles: ColumnRoles,
     how: Split,
     options: SvmOptions,
     columns: ColumnOptions,
@@ -46,8 +44,8 @@ def audit(
 
     def attack_printed() -> None:
         progress("Theses", 0)
-        scores["theses/party"] = printed.attack_theses(sample, how)
-        scores["random-kernel/party"] = printed.attack_random_kernel(sample, how)
+        scores["theses/party"] = baseline_attacks.attack_theses(sample, how)
+        scores["random-kernel/party"] = baseline_attacks.attack_random_kernel(sample, how)
 
     with tempfile.TemporaryDirectory(prefix="ppsvm-") as temporary:
         stopped = Path(temporary) / "study"
@@ -81,7 +79,7 @@ def audit(
         table_rows=table.rows,
         rows=len(sample.rows),
         outsiders=len(sample.outsider_rows),
-        theses_rows=printed.affordable_rows(sample, how),
+        theses_rows=baseline_attacks.affordable_rows(sample, how),
         features=sample.encoding.features,
     )
     stops = [
@@ -113,7 +111,7 @@ def attack_model_mode(jobs: Sequence[Recording], sample: Sample, how: Split) -> 
         whitening = next(reversed(jobs[0].sent("public/whitening")), None)
         evidence = membership.from_weights(model, whitening, candidates, classes)
         from_model = _members(
-            evidence + membership.from_scores(model, model.machine.scores(candidates), classes), sample
+            evidence + membership.from_scores(model, model.predictor.scores(candidates), classes), sample
         )
     views = {
         "coordinator": [stream for job in jobs for stream in job.coordinator_view()],
@@ -123,7 +121,7 @@ def attack_model_mode(jobs: Sequence[Recording], sample: Sample, how: Split) -> 
 
 
 def _attack(view: list[Floats], sample: Sample, how: Split) -> Scores:
-    blocks = [block.values for block in theses.deal(sample.rows, sample.encoding, how)]
+    blocks = [block.values for block in baselines.deal(sample.rows, sample.encoding, how)]
     return attack_view(view, sample.rows, blocks, how.parties)
 
 

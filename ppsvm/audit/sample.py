@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsvm.fitting import Roles, pose
-from ppsvm.splitting import Split
+from ppsvm.api.fit import pose
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.frames import table_from
+from ppsvm.simulation.split import Split
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.columns import ColumnOptions
-from ppsvm_common.encoding import Encoding
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.encoding import Encoding
+from ppsvm_common.data.labels import class_cells
 from ppsvm_common.errors import BadInput
-from ppsvm_common.labels import class_cells
-from ppsvm_common.limits import MAX_AUDIT_FEATURES
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.tables import Table, table_from
+from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
 
 _OUTSIDERS_PER_MEMBER = 1 / 4
@@ -31,7 +32,9 @@ class Sample:
     notices: list[str]
 
 
-def draw(table: Table, roles: Roles, how: Split, options: SvmOptions, columns: ColumnOptions, most: int) -> Sample:
+def draw(
+    table: Table, roles: ColumnRoles, how: Split, options: SvmOptions, columns: ColumnOptions, most: int
+) -> Sample:
     """At most `most` members, but for those that keep a rare class above min_rows."""
     if roles.label is None:
         raise BadInput("an audit needs --label.")
@@ -81,3 +84,8 @@ def _pick(classes: Indices, most: int, min_rows: int, seed: int) -> tuple[Indice
     if is_member.all():
         raise BadInput("the classes are too small to keep any row back as an outsider. Check --label, or use --group.")
     return order[is_member], order[~is_member][: round(count * _OUTSIDERS_PER_MEMBER)]
+
+
+MAX_AUDIT_ROWS = 4_000  # An audit samples a larger table.
+MAX_AUDIT_FEATURES = 4_000
+MAX_AUDIT_PARTIES = 16

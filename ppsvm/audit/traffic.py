@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ppsvm import theses
-from ppsvm.audit import attacks, scoring
+from ppsvm.audit import attacks, baselines, scoring
+from ppsvm.audit.baselines.product import LIST_LENGTH, SUMMANDS
 from ppsvm.audit.findings import Score, Scores, best
 from ppsvm.audit.matching import in_true_order
-from ppsvm.theses.product import LIST_LENGTH, SUMMANDS
 from ppsvm_common.arrays import Floats
 
 _LONGEST_STREAMS = 2
@@ -52,7 +51,7 @@ def _readings(stream: Floats, truth: Floats) -> Iterator[Floats]:
     if len(stream) >= rows * rows:
         square = stream[: rows * rows].reshape(rows, rows)
         if square[0].any() and np.allclose(square[0], square[:, 0]) and square.trace() > 0:
-            yield theses.factor(square)
+            yield baselines.factor(square)
 
 
 def _as_decoy_lists(stream: Floats, truth: Floats, table: Floats) -> Score | None:

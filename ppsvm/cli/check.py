@@ -8,7 +8,7 @@ from ppsvm.cli.flags import Args
 from ppsvm.cli.output import Reported, show_result
 
 if TYPE_CHECKING:
-    from ppsvm.preflight import Report
+    from ppsvm.preflight import Preflight
 
 
 def add_commands(commands: "flags.Commands") -> None:
@@ -32,7 +32,7 @@ def _check(args: Args) -> None:
         raise Reported(report.exit_code)
 
 
-def _describe(report: "Report") -> tuple[dict[str, Any], list[str]]:
+def _describe(report: "Preflight") -> tuple[dict[str, Any], list[str]]:
     lines = [f"Study fingerprint {report.fingerprint}"] * bool(report.fingerprint)
     listed = []
     for member, findings in report.findings.items():

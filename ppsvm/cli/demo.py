@@ -13,8 +13,8 @@ def add_commands(commands: "flags.Commands") -> None:
 
 def _demo(args: Args) -> None:
     from ppsvm.demo import CREDIT, run_demo
-    from ppsvm.simulator import OWNERS_POLICY, consent_text
-    from ppsvm_common.description import Policy
+    from ppsvm.simulation.simulator import OWNERS_POLICY, consent_text
+    from ppsvm_common.study.description import Policy
 
     say(f"Three daemons on this machine each get a third of the training rows of: {CREDIT}.")
     say(consent_text(Policy.parse({"allow": "kernel"} | OWNERS_POLICY, "the demo")))

@@ -24,10 +24,10 @@ def add_commands(commands: "flags.Commands") -> None:
 
 
 def _export(args: Args) -> None:
+    from ppsvm.api.predictions import predict
     from ppsvm.export import export, export_notices, export_paths
     from ppsvm.export.libsvm import write_rows
-    from ppsvm.predicting import predict
-    from ppsvm_common.model import Model
+    from ppsvm_common.study.model_file import Model
     from ppsvm_common.tables import read_table
 
     if args.rows and args.format != "libsvm":

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 from ppsvm_common.errors import BadInput
 
 if TYPE_CHECKING:
-    from ppsvm.fitting import Roles
-    from ppsvm.settings import Settings
-    from ppsvm.splitting import Split
-    from ppsvm_common.labels import LabelGroups
+    from ppsvm.api.options import Settings
+    from ppsvm.column_roles import ColumnRoles
+    from ppsvm.simulation.split import Split
+    from ppsvm_common.data.labels import LabelGroups
 
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
-DISCLOSURES = ["model", "kernel"]
+MODES = ["model", "kernel"]
 DEFAULT_PARTIES = 3
 PARTITIONS = ["horizontal", "vertical", "arbitrary"]
 
@@ -68,7 +68,7 @@ def add_split(parser: Parser, required: bool = True) -> None:
 def add_disclose(parser: Parser) -> None:
     parser.add_argument(
         "--disclose",
-        choices=DISCLOSURES,
+        choices=MODES,
         default="model",
         help="model (default): the kernel stays in secret shares. kernel: the coordinator sees the Gram matrix and "
         "the labels, from which it can largely rebuild the table; every party must allow it",
@@ -135,10 +135,10 @@ def add_outputs(parser: Parser) -> None:
     group.add_argument("--model", type=Path, metavar="OUT", help="write the model to this file")
 
 
-def roles_of(args: Args) -> "Roles":
-    from ppsvm.fitting import Roles
+def roles_of(args: Args) -> "ColumnRoles":
+    from ppsvm.column_roles import ColumnRoles
 
-    return Roles(label=args.label, id_column=args.id, label_groups=groups_of(args))
+    return ColumnRoles(label=args.label, id_column=args.id, label_groups=groups_of(args))
 
 
 def groups_of(args: Args) -> "LabelGroups":
@@ -153,10 +153,10 @@ def groups_of(args: Args) -> "LabelGroups":
 
 
 def settings_of(args: Args, *, tune: bool = False) -> "Settings":
-    from ppsvm.settings import Options, Settings
+    from ppsvm.api.options import Options, Settings
 
-    sealed = getattr(args, "disclose", None) == "model"
-    return Settings.of(_given(args, Options.__annotations__), sealed=sealed, tune=tune)
+    secure = getattr(args, "disclose", None) == "model"
+    return Settings.of(_given(args, Options.__annotations__), secure=secure, tune=tune)
 
 
 def policy_of(args: Args) -> dict[str, Any]:
@@ -164,7 +164,7 @@ def policy_of(args: Args) -> dict[str, Any]:
 
 
 def split_of(args: Args, **policy: Any) -> "Split":
-    from ppsvm.splitting import Split
+    from ppsvm.simulation.split import Split
 
     policy |= policy_of(args)
     fields = {"partition": args.split, "policy": policy} | _given(args, ["parties", "seed", "addresses"])

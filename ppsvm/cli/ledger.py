@@ -22,7 +22,7 @@ def add_commands(commands: "flags.Commands") -> None:
 
 
 def _log(args: Args) -> None:
-    from ppsvm_party.audit_log import AuditLog
+    from ppsvm_party.policy.audit_log import AuditLog
 
     log = AuditLog(_party_folder(args))
     reading = log.read()
@@ -52,9 +52,9 @@ def _line(event: dict[str, Any]) -> str:
 def _approve(args: Args) -> None:
     import os
 
-    from ppsvm_party.audit_log import AuditLog
-    from ppsvm_party.ledger import Ledger
-    from ppsvm_party.releases import approve
+    from ppsvm_party.policy.audit_log import AuditLog
+    from ppsvm_party.policy.gate import approve
+    from ppsvm_party.policy.ledger import Ledger
 
     ledger = Ledger(_party_folder(args))
     waiting = ledger.waiting()

@@ -29,15 +29,15 @@ def _add_init(commands: "flags.Commands") -> None:
     init.add_argument("--listen", metavar="HOST:PORT", help="such as 0.0.0.0:7443 (default: loopback, on that port)")
     init.add_argument(
         "--allow",
-        choices=flags.DISCLOSURES,
+        choices=flags.MODES,
         default="model",
         help="model (default), or also kernel, which lets the coordinator largely rebuild the table",
     )
 
 
 def _init(args: Args) -> None:
-    from ppsvm.enrolment import init_party
-    from ppsvm_common.transport import is_loopback
+    from ppsvm_common.net.transport import is_loopback
+    from ppsvm_party.enrolment import init_party
 
     name = args.name or args.folder.resolve().name
     settings = {"allow": args.allow} | ({"listen": args.listen} if args.listen else {})
@@ -55,7 +55,7 @@ def _init(args: Args) -> None:
 def _serve(args: Args) -> None:
     import asyncio
 
-    from ppsvm_party.daemon import serve
+    from ppsvm_party.server.daemon import serve
     from ppsvm_party.site import Site
 
     def ready(site: Site) -> None:
@@ -67,6 +67,6 @@ def _serve(args: Args) -> None:
 def _health(args: Args) -> None:
     import asyncio
 
-    from ppsvm_party.health import check_health
+    from ppsvm_party.server.health import check_health
 
     asyncio.run(check_health(args.folder))

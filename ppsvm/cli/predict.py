@@ -19,8 +19,8 @@ def add_commands(commands: "flags.Commands") -> None:
 
 
 def _predict(args: Args) -> None:
-    from ppsvm.predicting import home_of, predict
-    from ppsvm_common.model import Model
+    from ppsvm.api.predictions import home_of, predict
+    from ppsvm_common.study.model_file import Model
     from ppsvm_common.tables import read_table
 
     flags.check_outputs([args.scores], [args.model, args.table])

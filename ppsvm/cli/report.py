@@ -15,7 +15,7 @@ def add_commands(commands: "flags.Commands") -> None:
 
 def _report(args: Args) -> None:
     from ppsvm.report import write_report
-    from ppsvm_common.model import Model
+    from ppsvm_common.study.model_file import Model
 
     flags.check_outputs([args.out], [args.model])
     write_report(Model.load(args.model), args.out)

@@ -12,7 +12,7 @@ def add_commands(commands: "flags.Commands") -> None:
     flags.add_table(split)
     flags.add_split(split)
     split.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each member")
-    split.add_argument("--allow", choices=flags.DISCLOSURES, default="model", help="every party's consent")
+    split.add_argument("--allow", choices=flags.MODES, default="model", help="every party's consent")
     split.add_argument("--weight", metavar="COL", help="a column of sample weights, to go with the label")
     split.add_argument("--replace", action="store_true", help="discard a study that split made in DIR before")
     split.add_argument(
@@ -24,8 +24,8 @@ def add_commands(commands: "flags.Commands") -> None:
 
 
 def _split(args: Args) -> None:
-    from ppsvm.simulator import consent_text
-    from ppsvm.splitting import split
+    from ppsvm.simulation.simulator import consent_text
+    from ppsvm.simulation.split import split
     from ppsvm_common.limits import MAX_ROWS
     from ppsvm_common.tables import read_table
 

@@ -10,7 +10,7 @@ from ppsvm.cli.output import Reported, notify, say, show_result
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 
 if TYPE_CHECKING:
-    from ppsvm_common.study import Study
+    from ppsvm_common.study.config import StudyConfig
 
 _MEMBERS_CHANGED = (
     "Stored models still score offline. Scoring through the study, for private support vectors or for columns at "
@@ -48,7 +48,7 @@ def add_commands(commands: "flags.Commands") -> None:
 
 
 def _create(args: Args) -> None:
-    from ppsvm.enrolment import create_study
+    from ppsvm_coordinator.enrolment import create_study
 
     terms = {"name": args.name or args.folder.resolve().name, "partition": args.split}
     study = create_study(args.folder, args.cards, terms | flags.roles_of(args).model_dump())
@@ -58,21 +58,22 @@ def _create(args: Args) -> None:
 
 
 def _add(args: Args) -> None:
-    from ppsvm.enrolment import add_parties
+    from ppsvm_coordinator.enrolment import add_parties
 
     _announce(args, add_parties(args.folder, args.cards, replace=args.replace))
     notify([] if args.replace else [_MEMBERS_CHANGED])
 
 
 def _drop(args: Args) -> None:
-    from ppsvm.enrolment import drop_parties
+    from ppsvm_coordinator.enrolment import drop_parties
 
     _announce(args, drop_parties(args.folder, args.names))
     notify([_MEMBERS_CHANGED])
 
 
 def _renew(args: Args) -> None:
-    from ppsvm.enrolment import is_party_folder, renew_coordinator, renew_party
+    from ppsvm_coordinator.enrolment import renew_coordinator
+    from ppsvm_party.enrolment import is_party_folder, renew_party
 
     if is_party_folder(args.folder):
         card = renew_party(args.folder, args.address)
@@ -88,12 +89,13 @@ def _renew(args: Args) -> None:
 
 
 def _join(args: Args) -> None:
-    from ppsvm.enrolment import join, place_in
-    from ppsvm.enrolment_text import changes_text, consent_text, terms_text
-    from ppsvm_common.study import STUDY_FILE, Study
+    from ppsvm_common.study.config import STUDY_FILE, StudyConfig
+    from ppsvm_common.study.enrolment import terms_text
     from ppsvm_party.config import CONFIG_FILE, PartyConfig
+    from ppsvm_party.enrolment import changes_text, join, place_in
+    from ppsvm_party.policy.consent_text import consent_text
 
-    study = Study.read_toml(args.study)
+    study = StudyConfig.read_toml(args.study)
     me = place_in(study, args.folder)
     policy = PartyConfig.read_toml(args.folder / CONFIG_FILE)
     for line in (
@@ -119,22 +121,22 @@ def _ask_fingerprint() -> str:
 
 
 def _show(args: Args) -> None:
-    from ppsvm.enrolment import is_party_folder, short_fingerprint
-    from ppsvm.enrolment_text import consent_text, terms_text
-    from ppsvm_common.study import STUDY_FILE, Study
+    from ppsvm_common.study.config import STUDY_FILE, StudyConfig
+    from ppsvm_common.study.enrolment import short_fingerprint, terms_text
     from ppsvm_party.config import CONFIG_FILE, PartyConfig
+    from ppsvm_party.enrolment import is_party_folder
+    from ppsvm_party.policy.consent_text import consent_text
 
-    study = Study.read_toml(args.study / STUDY_FILE if args.study.is_dir() else args.study)
+    study = StudyConfig.read_toml(args.study / STUDY_FILE if args.study.is_dir() else args.study)
     lines = [*terms_text(study), f"Fingerprint: {short_fingerprint(study)}"]
     if is_party_folder(args.study):
         lines += ["", *consent_text(study, PartyConfig.read_toml(args.study / CONFIG_FILE))]
     _show_study(args, study, lines)
 
 
-def _announce(args: Args, study: "Study") -> None:
-    from ppsvm.enrolment import short_fingerprint
-    from ppsvm.enrolment_text import terms_text
-    from ppsvm_common.study import STUDY_FILE
+def _announce(args: Args, study: "StudyConfig") -> None:
+    from ppsvm_common.study.config import STUDY_FILE
+    from ppsvm_common.study.enrolment import short_fingerprint, terms_text
 
     lines = [
         *terms_text(study),
@@ -145,8 +147,8 @@ def _announce(args: Args, study: "Study") -> None:
     _show_study(args, study, lines)
 
 
-def _show_study(args: Args, study: "Study", lines: list[str]) -> None:
-    from ppsvm.enrolment import short_fingerprint
+def _show_study(args: Args, study: "StudyConfig", lines: list[str]) -> None:
+    from ppsvm_common.study.enrolment import short_fingerprint
 
     show_result(args, {"fingerprint": short_fingerprint(study), "study": study.model_dump(mode="json")}, lines)
 
@@ -169,19 +171,19 @@ def _answer(args: Args) -> None:
 
 def _answer_waiting(folder: Path) -> list[PpsvmError]:
     """One query's failure does not hold up the others."""
-    from ppsvm.blocking import wait_for
-    from ppsvm_common.study import Membership
-    from ppsvm_coordinator.scoring import answer, waiting_queries
+    from ppsvm.event_loop import wait_for
+    from ppsvm_common.study.config import Membership
+    from ppsvm_coordinator.protocol.score import answer, waiting_queries
 
     membership, failures = Membership.load(folder), []
     try:
         waiting = wait_for(waiting_queries(membership))
     except (Refused, Unreachable) as error:
         return [error]
-    for asker, query in waiting:
+    for client, query in waiting:
         try:
-            wait_for(answer(membership, asker, query))
-            print(f"Scored {query.rows:,} rows for {membership.study.party_names[asker]}.", flush=True)
+            wait_for(answer(membership, client, query))
+            print(f"Scored {query.rows:,} rows for {membership.study.party_names[client]}.", flush=True)
         except PpsvmError as error:
             failures.append(error)
     return failures

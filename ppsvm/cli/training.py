@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from ppsvm.cli import flags
 from ppsvm.cli.flags import Args
 from ppsvm.cli.output import describe_quality, notify, say, show_progress, show_result
-from ppsvm.cli.verdict import describe_selection
+from ppsvm.cli.validation_text import describe_selection
 from ppsvm_common.errors import BadInput
 
 if TYPE_CHECKING:
-    from ppsvm.trained import TrainedModel
+    from ppsvm.api.model import TrainedModel
     from ppsvm_common.tables import Table
 
 
@@ -34,7 +34,7 @@ def add_commands(commands: "flags.Commands") -> None:
 
 
 def run_fit(args: Args, tune: bool = False) -> None:
-    from ppsvm.fitting import fit
+    from ppsvm.api.fit import fit
 
     roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
     table, scored = _read_tables(args)
@@ -43,9 +43,9 @@ def run_fit(args: Args, tune: bool = False) -> None:
 
 
 def run_simulate(args: Args, tune: bool = False) -> None:
-    from ppsvm.api import simulate
-    from ppsvm.simulator import OWNERS_POLICY, consent_text, implied_rows_per_weight
-    from ppsvm_common.description import Policy
+    from ppsvm.api.study import simulate
+    from ppsvm.simulation.simulator import OWNERS_POLICY, consent_text, implied_rows_per_weight
+    from ppsvm_common.study.description import Policy
 
     roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
     request = settings.request(args.disclose)
@@ -71,9 +71,9 @@ def run_simulate(args: Args, tune: bool = False) -> None:
 
 
 def run_train(args: Args, tune: bool = False) -> None:
-    from ppsvm.api import Study
-    from ppsvm.asking import FROM_A_PARTY
-    from ppsvm.splitting import local_members
+    from ppsvm.api.remote_scoring import FROM_A_PARTY
+    from ppsvm.api.study import Study
+    from ppsvm.simulation.split import local_members
 
     settings = flags.settings_of(args, tune=tune)
     if args.scores and not args.test:
@@ -107,8 +107,8 @@ def _check_outputs(args: Args) -> None:
 
 def _finish(args: Args, trained: "TrainedModel", scored: "Table | None", *, lasting: bool = False) -> None:
     """Write what was asked for, and print the result. `lasting` says that the model's study outlives the command."""
-    from ppsvm.trained import TrainedModel
-    from ppsvm_common.model import model_path
+    from ppsvm.api.model import TrainedModel
+    from ppsvm_common.study.model_file import model_path
 
     path = args.model
     result, lines = _describe(trained)

@@ -6,7 +6,7 @@ from typing import Literal
 from ppsvm.export import libsvm
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
-from ppsvm_common.model import Model
+from ppsvm_common.study.model_file import Model
 from ppsvm_common.text import quoted
 
 Format = Literal["onnx", "libsvm"]

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.blocks import row_tiles
+from ppsvm_common.data.blocks import row_tiles
+from ppsvm_common.data.labels import targets_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
-from ppsvm_common.labels import targets_of
-from ppsvm_common.model import Header, Model
+from ppsvm_common.study.model_file import Header, Model
 from ppsvm_common.tables import Table
 
 FORMAT = 1
@@ -65,18 +65,18 @@ def write_rows(model: Model, table: Table, out: Path) -> None:
 
 
 def _model_lines(model: Model) -> Iterator[str]:
-    header, machine, kernel = model.header, model.machine, model.machine.kernel
+    header, predictor, kernel = model.header, model.predictor, model.predictor.kernel
     numbers = _class_numbers(header.summary.classes)
     # A linear model's weights serve as its support vectors.
-    vectors = machine.coefficients.T if machine.centres is None else machine.centres
+    vectors = predictor.coefficients.T if predictor.centres is None else predictor.centres
     if len(numbers) > 2 and header.voting == "one-against-one":
-        groups, intercepts = list(_pair_groups(model)), machine.intercepts
+        groups, intercepts = list(_pair_groups(model)), predictor.intercepts
     else:
         # LIBSVM gives a value of zero to the later class, and ppsvm to the earlier.
         numbers.reverse()
         groups, intercepts = _score_groups(model)
     total = sum(len(group.chosen) for group in groups)
-    if total * (machine.features + len(numbers)) > MAX_NUMBERS:
+    if total * (predictor.features + len(numbers)) > MAX_NUMBERS:
         raise BadInput(
             f"in LIBSVM's format this model is over the limit of {MAX_NUMBERS:,} numbers. Use --format onnx."
         )
@@ -104,33 +104,33 @@ def _model_lines(model: Model) -> Iterator[str]:
 
 def _pair_groups(model: Model) -> Iterator[_Group]:
     """One against one, which is LIBSVM's own scheme."""
-    machine, classes = model.machine, len(model.header.summary.classes)
+    predictor, classes = model.predictor, len(model.header.summary.classes)
     if model.header.platt:
         raise BadInput(
             "LIBSVM's format cannot hold this model: it predicts its most probable class, and LIBSVM would combine "
             "the pairs of classes in another way and so give other labels. Use --format onnx, or train without "
             "--probability."
         )
-    if machine.class_sizes is not None:
-        for chosen in np.split(np.arange(len(machine.coefficients)), np.cumsum(machine.class_sizes)[:-1]):
-            yield _Group(chosen, machine.coefficients[chosen])
+    if predictor.class_sizes is not None:
+        for chosen in np.split(np.arange(len(predictor.coefficients)), np.cumsum(predictor.class_sizes)[:-1]):
+            yield _Group(chosen, predictor.coefficients[chosen])
         return
     # Each class carries the whole of its pairs with the later classes.
     first, _ = np.triu_indices(classes, 1)
     for index in range(classes):
         pairs = np.flatnonzero(first == index)
-        if machine.centres is None:
+        if predictor.centres is None:
             yield _Group(pairs, np.eye(classes - 1)[index:])
         else:
-            chosen = np.flatnonzero(machine.coefficients[:, pairs].any(axis=1))
-            yield _Group(chosen, np.pad(machine.coefficients[np.ix_(chosen, pairs)], [(0, 0), (index, 0)]))
+            chosen = np.flatnonzero(predictor.coefficients[:, pairs].any(axis=1))
+            yield _Group(chosen, np.pad(predictor.coefficients[np.ix_(chosen, pairs)], [(0, 0), (index, 0)]))
 
 
 def _score_groups(model: Model) -> tuple[list[_Group], Floats]:
     """One score, or one per class, with the last class first. Also each pair's intercept."""
-    machine, platt = model.machine, model.header.platt
-    coefficients = np.eye(len(machine.intercepts)) if machine.centres is None else machine.coefficients
-    intercepts = machine.intercepts
+    predictor, platt = model.predictor, model.header.platt
+    coefficients = np.eye(len(predictor.intercepts)) if predictor.centres is None else predictor.coefficients
+    intercepts = predictor.intercepts
     if platt:  # The most probable class is the one with the highest log-odds.
         coefficients, intercepts = coefficients * platt.slopes, intercepts * platt.slopes + platt.offsets
     if len(intercepts) == 1:

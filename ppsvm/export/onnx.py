@@ -11,11 +11,11 @@ from onnx import ModelProto, TensorProto
 
 from ppsvm.export.graph import Graph
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.calibration import Platt
-from ppsvm_common.encoding import Encoding, TextColumn
-from ppsvm_common.machine import Machine
-from ppsvm_common.model import Header, Model
-from ppsvm_common.tables.spelling import level_key
+from ppsvm_common.data.encoding import Encoding, TextColumn
+from ppsvm_common.spelling import level_key
+from ppsvm_common.study.model_file import Header, Model
+from ppsvm_common.svm.calibration import Platt
+from ppsvm_common.svm.predictor import Predictor
 
 FORMAT = 1
 _DOUBLE, _STRING = TensorProto.DOUBLE, TensorProto.STRING
@@ -28,7 +28,7 @@ def to_onnx(model: Model) -> ModelProto:
     graph = Graph(outputs=["prediction", "scores", "probabilities"])
     inputs = [graph.input(column.name, _DOUBLE if column.kind == "number" else _STRING) for column in encoding.columns]
     centred, divisors = _encode(graph, encoding, inputs)
-    scores = graph.apply("Add", _sums(graph, model.machine, centred, divisors), model.machine.intercepts)
+    scores = graph.apply("Add", _sums(graph, model.predictor, centred, divisors), model.predictor.intercepts)
     probabilities = _probabilities(graph, header, header.platt, scores) if header.platt else None
 
     if classes:
@@ -77,18 +77,18 @@ def _indicators(graph: Graph, column: TextColumn, cells: str) -> str:
     return graph.apply("Cast", found, to=_DOUBLE)
 
 
-def _sums(graph: Graph, machine: Machine, centred: str, divisors: Floats) -> str:
+def _sums(graph: Graph, predictor: Predictor, centred: str, divisors: Floats) -> str:
     """The scores before their intercepts."""
-    centres, coefficients = machine.centres, machine.coefficients
+    centres, coefficients = predictor.centres, predictor.coefficients
     if centres is None:
         return graph.apply("MatMul", centred, coefficients / divisors[:, None])
     if not len(centres):
-        return graph.apply("MatMul", centred, np.zeros((len(divisors), len(machine.intercepts))))
-    values = _kernel(graph, machine, centres, centred, divisors)
-    if machine.class_sizes is None:
+        return graph.apply("MatMul", centred, np.zeros((len(divisors), len(predictor.intercepts))))
+    values = _kernel(graph, predictor, centres, centred, divisors)
+    if predictor.class_sizes is None:
         return graph.apply("MatMul", values, coefficients)
     # As in LIBSVM, each class's centres count only in that class's pairs.
-    classes, ends = len(machine.class_sizes), np.cumsum(machine.class_sizes, dtype=np.int64)
+    classes, ends = len(predictor.class_sizes), np.cumsum(predictor.class_sizes, dtype=np.int64)
     by_class = []
     for start, end in zip([0, *ends[:-1]], ends, strict=True):
         own = graph.apply("Slice", values, np.array([start]), np.array([end]), np.array([1]))
@@ -99,9 +99,9 @@ def _sums(graph: Graph, machine: Machine, centred: str, divisors: Floats) -> str
     return graph.apply("Add", *(graph.apply("Gather", sums, half, axis=1) for half in halves))
 
 
-def _kernel(graph: Graph, machine: Machine, centres: Floats, centred: str, divisors: Floats) -> str:
+def _kernel(graph: Graph, predictor: Predictor, centres: Floats, centred: str, divisors: Floats) -> str:
     """(rows, centres)."""
-    kernel = machine.kernel
+    kernel = predictor.kernel
     if kernel.name == "linear":
         return graph.apply("MatMul", centred, (centres / divisors).T)
     if kernel.name == "rbf":

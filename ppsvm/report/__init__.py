@@ -10,7 +10,7 @@ from ppsvm.report.charts import calibration_chart, convergence_chart, roc_chart
 from ppsvm.report.tables import class_results, heat_map
 from ppsvm.report.weights import weight_lists
 from ppsvm_common.files import atomic_write
-from ppsvm_common.model import Model
+from ppsvm_common.study.model_file import Model
 from ppsvm_common.text import printable
 
 
@@ -27,7 +27,7 @@ def write_report(model: Model, out: Path) -> None:
     templates.filters |= formats.FILTERS
     page = templates.get_template("page.html").render(
         **dict(header),
-        machine=model.machine,
+        predictor=model.predictor,
         classes=class_results(header),
         roc=roc_chart(header),
         calibration=calibration_chart(header),

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ppsvm.report.formats import number
 from ppsvm.report.outputs import output_names
 from ppsvm_common.arrays import Floats
-from ppsvm_common.model import Header
+from ppsvm_common.study.model_file import Header
 
 Points = list[tuple[float, float]]
 Ticks = list[tuple[float, str]]

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from ppsvm_common.model import Header
+from ppsvm_common.study.model_file import Header
 
 
 def output_names(header: Header) -> list[str]:

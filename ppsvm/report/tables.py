@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsvm_common.model import Header
-from ppsvm_common.validation import Candidate
+from ppsvm_common.study.model_file import Header
+from ppsvm_common.svm.metrics import Candidate
 
 
 @dataclass(frozen=True)

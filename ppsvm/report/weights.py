@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppsvm.report.outputs import output_names
-from ppsvm_common.model import Model
+from ppsvm_common.study.model_file import Model
 
 _MOST_PAIRS = 10  # Past this, a class's pairs are averaged into one list.
 _MOST_WEIGHTS = 5_000  # Over all lists. An export has the rest.
@@ -27,10 +27,10 @@ class WeightList:
 
 
 def weight_lists(model: Model) -> list[WeightList]:
-    header, machine, encoding = model.header, model.machine, model.header.summary.encoding
-    if machine.centres is not None:
+    header, predictor, encoding = model.header, model.predictor, model.header.summary.encoding
+    if predictor.centres is not None:
         return []
-    names, weights, intercepts = output_names(header), machine.coefficients, machine.intercepts
+    names, weights, intercepts = output_names(header), predictor.coefficients, predictor.intercepts
     if header.voting == "one-against-one" and len(names) > _MOST_PAIRS:
         classes = header.summary.classes
         names = [f"{name} against each other class, on average" for name in classes]

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppsvm_common.job import PROTOCOL_VERSION
-from ppsvm_common.model import Model
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.study.job import PROTOCOL_VERSION
+from ppsvm_common.study.model_file import Model
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.session import Watch
-from ppsvm_coordinator.training import train
-from tests.enrolment.members import Enrolled
-from tests.faults.jobs import dial_at, models
-from tests.studies import LocalStudy, patients, run, run_process
+from ppsvm_coordinator.protocol.session import Watch
+from ppsvm_coordinator.protocol.train import train
+from tests.support.enrolled import Enrolled
+from tests.support.studies import LocalStudy, patients, run, run_process
+from tests.support.watched import dial_at, models
 
 GRPC_LIMIT = 4 << 20
 
@@ -46,7 +46,7 @@ def test_a_model_of_landmarks_by_1100_columns(tmp_path):
     assert sizes["model/file"] > GRPC_LIMIT
     for party in study.parties:
         stored = Model.load(party / "models" / models(party)[0])
-        np.testing.assert_array_equal(stored.machine.centres, outcome.model.machine.centres)
+        np.testing.assert_array_equal(stored.predictor.centres, outcome.model.predictor.centres)
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_loopback_is_dialled_directly_and_a_failing_proxy_is_named(study, proxy_
 
 
 def test_a_party_one_version_behind_is_named_before_data_moves(study, monkeypatch):
-    monkeypatch.setattr("ppsvm_party.service.PROTOCOL_VERSION", PROTOCOL_VERSION - 1)
+    monkeypatch.setattr("ppsvm_party.server.service.PROTOCOL_VERSION", PROTOCOL_VERSION - 1)
     with study.serving():
         failed = study.train()
     assert failed.code == 2 and "party-" in failed.err

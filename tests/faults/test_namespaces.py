@@ -11,10 +11,9 @@ import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
-from tests import daemons
-from tests.faults import hosts
-from tests.faults.jobs import configure, dial_at, eventually, models
-from tests.studies import PPSVM, LocalStudy, assert_scores_agree, encode_with_pandas, patients, run
+from tests.support import daemons, hosts
+from tests.support.studies import PPSVM, LocalStudy, assert_scores_agree, encode_with_pandas, patients, run
+from tests.support.watched import configure, dial_at, eventually, models
 
 FRAME = patients(3000)
 SILENCE = {"PPSVM_SILENCE_SECONDS": "2"}

@@ -9,15 +9,15 @@ import pytest
 
 from benchmarks.soak import JOBS
 from ppsvm_common.errors import Refused, Unreachable
-from ppsvm_common.model import Model, model_path
-from ppsvm_coordinator.scoring import answer
-from ppsvm_coordinator.session import Watch
-from ppsvm_party.queries import Queries
-from ppsvm_party.steps import summarize
-from ppsvm_party.steps.new_rows import pack_rows
-from tests.faults.jobs import configure, dial_at, eventually, models, once_in, train_watched
-from tests.faults.wires import Wire
-from tests.studies import LocalStudy, patients, run
+from ppsvm_common.study.model_file import Model, model_path
+from ppsvm_coordinator.protocol.score import answer
+from ppsvm_coordinator.protocol.session import Watch
+from ppsvm_party.protocol import summarize
+from ppsvm_party.protocol.new_rows import pack_rows
+from ppsvm_party.store.queries import Queries
+from tests.support.studies import LocalStudy, patients, run
+from tests.support.watched import configure, dial_at, eventually, models, once_in, train_watched
+from tests.support.wires import Wire
 
 STEPS = [
     *(("weights", step) for step in ["OpenJob", "Align", "Summarize", "LocalGram", "MaskedProduct"]),
@@ -34,7 +34,7 @@ def wired(tmp_path_factory):
         patch.setenv("PPSVM_SILENCE_SECONDS", "0.7")
         with study.serving() as study.services:
             patch.undo()
-            study.weights = {job: train_watched(study, job).model.machine.coefficients for job in JOBS}
+            study.weights = {job: train_watched(study, job).model.predictor.coefficients for job in JOBS}
             yield study
 
 
@@ -63,7 +63,7 @@ def test_a_brief_outage_is_retried_and_leaves_one_right_model(study, job, step, 
     before = models(study.coordinator)
     outcome = train_watched(study, job, **on_first_message_of(step, getattr(study.wire, fault)))
     assert any("Lost party-2" in notice for notice in outcome.run.notices)
-    np.testing.assert_allclose(outcome.model.machine.coefficients, study.weights[job], atol=0.02)
+    np.testing.assert_allclose(outcome.model.predictor.coefficients, study.weights[job], atol=0.02)
     assert len(models(study.coordinator)) == len(before) + 1
     assert all(models(party) == models(study.coordinator) for party in study.parties)
     stored = Model.load(model_path(study.coordinator, outcome.model.header.id)).header.run
@@ -102,7 +102,7 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
 def test_an_outage_while_scoring_names_the_party_and_the_rows_wait(study, step):
     model = train_watched(study, "support vectors").model
     queries = Queries(study.parties[0])
-    with queries.asking(model.header.id, pack_rows(np.ones((3, model.machine.features)), None)) as query:
+    with queries.asking(model.header.id, pack_rows(np.ones((3, model.predictor.features)), None)) as query:
         with pytest.raises(Unreachable, match="lost party-2"):
             asyncio.run(answer(study.membership, 0, query, Watch(once_in(step, study.wire.cut))))
         assert run("study", "answer", study.coordinator).code == 0 and queries.scores(query).shape == (3, 1)
@@ -115,7 +115,7 @@ def test_a_refusal_is_heard_though_the_coordinator_is_writing(study, monkeypatch
     def write_too_late(_party, _direction, tag, _array):
         time.sleep(0.2 * (tag == "model/file"))  # The refusal arrives while the coordinator's loop is held up.
 
-    monkeypatch.setattr("ppsvm_party.training.receive_model", refuse)
+    monkeypatch.setattr("ppsvm_party.protocol.train.receive_model", refuse)
     with pytest.raises(Refused, match="refused the model"):
         train_watched(study, observer=write_too_late)
 
@@ -145,10 +145,10 @@ def test_a_party_that_missed_the_broadcast_gets_the_model_later(study, fault, tm
 
 def test_a_party_that_computes_in_silence_is_not_lost(study, monkeypatch):
     """Its event loop is blocked for many pings, and for several times the silence that counts as a loss."""
-    tally, pauses = summarize._encode, [3]
+    stats, pauses = summarize._encode, [3]
 
     async def blocking(function, *args):
-        time.sleep(pauses.pop() if pauses and function is tally else 0)
+        time.sleep(pauses.pop() if pauses and function is stats else 0)
         return function(*args)
 
     monkeypatch.setattr(summarize, "asyncio", type("asyncio", (), {"to_thread": staticmethod(blocking)}))

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from benchmarks import soak
-from ppsvm.daemons import running as forked
+from ppsvm.simulation.launcher import running as forked
 from ppsvm_common.errors import Unreachable
-from tests.daemons import running
-from tests.faults.jobs import configure, eventually, models, once_in, train_watched
-from tests.studies import PPSVM, LocalStudy, patients, run
+from tests.support.daemons import running
+from tests.support.studies import PPSVM, LocalStudy, patients, run
+from tests.support.watched import configure, eventually, models, once_in, train_watched
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -14,16 +14,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from ppsvm.enrolment import Card
-from ppsvm_common import channel as channels
-from ppsvm_common.channel import Channel, decode_envelope
 from ppsvm_common.errors import BadInput
-from ppsvm_common.identity import Identity
-from ppsvm_common.model import Model
-from ppsvm_common.study import Study
+from ppsvm_common.net import channel as channels
+from ppsvm_common.net.channel import Channel, decode_envelope
+from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.enrolment import Card
+from ppsvm_common.study.identity import Identity
+from ppsvm_common.study.model_file import Model
 from ppsvm_party.config import PartyConfig
 from ppsvm_protos import party_pb2 as wire
-from tests.studies import patients, run
+from tests.support.studies import patients, run
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 
@@ -146,7 +146,7 @@ def repacked(model, **changes):
 def scores_or_refuses(raw):
     with contextlib.suppress(BadInput), np.errstate(all="ignore"):
         read = Model.from_bytes(raw, "the file")
-        assert len(read.predictions(read.machine.scores(np.ones((2, read.machine.features))))) == 2
+        assert len(read.predictions(read.predictor.scores(np.ones((2, read.predictor.features))))) == 2
 
 
 @seeded
@@ -156,7 +156,7 @@ def test_a_damaged_model_file_is_refused_or_unchanged(model, data):
         read = Model.from_bytes(data.draw(damaged(model.to_bytes())), "the file")
         assert read.header == model.header
         for part in "coefficients", "intercepts", "centres", "class_sizes":
-            np.testing.assert_array_equal(getattr(read.machine, part), getattr(model.machine, part))
+            np.testing.assert_array_equal(getattr(read.predictor, part), getattr(model.predictor, part))
 
 
 @seeded
@@ -170,7 +170,7 @@ def test_a_model_with_any_header(model, data):
 @given(st.data())
 def test_a_model_with_any_array(model, data):
     part = data.draw(st.sampled_from(["coefficients", "intercepts", "centres", "class_sizes"]))
-    shapes = st.just(getattr(model.machine, part).shape) | arrays.array_shapes(min_dims=0, min_side=0, max_side=3)
+    shapes = st.just(getattr(model.predictor, part).shape) | arrays.array_shapes(min_dims=0, min_side=0, max_side=3)
     dtype = data.draw(st.sampled_from(["<f8", ">f8", "<f4", "<f2", "<i8", "<i1", "<u8", "<c16", "?", "<U2", "O"]))
     scores_or_refuses(repacked(model, **{part: np.ones(data.draw(shapes), dtype)}))
 
@@ -191,7 +191,7 @@ NORTH, SOUTH = member("north", address="north.example.org:7443"), member("south"
 RECORDS = {
     PartyConfig: PartyConfig(scoring_tables=("new.csv",)).model_dump(mode="json"),
     Card: {"version": 1, "party": NORTH},
-    Study: {
+    StudyConfig: {
         "name": "heart",
         "partition": "horizontal",
         "label": "label",

@@ -9,19 +9,19 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from benchmarks.soak import JOBS
-from ppsvm_common.channel import Channel
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
-from ppsvm_common.job import Job, new_id
-from ppsvm_common.model import Model
+from ppsvm_common.net.channel import Channel
 from ppsvm_common.options import SvmOptions
-from ppsvm_coordinator.network import Call, Connection
+from ppsvm_common.study.job import Job, new_id
+from ppsvm_common.study.model_file import Model
+from ppsvm_coordinator.connection import Call, Connection
 from ppsvm_coordinator.plan import Request, plan_training
-from ppsvm_coordinator.session import Session
-from ppsvm_coordinator.training import train
-from ppsvm_party.audit_log import AuditLog
+from ppsvm_coordinator.protocol.session import Session
+from ppsvm_coordinator.protocol.train import train
+from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_protos import party_pb2 as wire
-from tests.faults.jobs import eventually, models, train_watched
-from tests.studies import LocalStudy, patients
+from tests.support.studies import LocalStudy, patients
+from tests.support.watched import eventually, models, train_watched
 
 VICTIM = "party-1"
 
@@ -30,7 +30,7 @@ VICTIM = "party-1"
 def served(tmp_path_factory):
     study = LocalStudy(tmp_path_factory.mktemp("study"), patients(200), "arbitrary", parties=3)
     with study.serving() as study.services:
-        study.weights = train_watched(study).model.machine.coefficients
+        study.weights = train_watched(study).model.predictor.coefficients
         yield study
 
 
@@ -43,7 +43,7 @@ def study(served):
     eventually(lambda: not any(service.admitted for service in served.services))
     assert all(models(folder) == before for folder in (served.coordinator, *served.parties))
     assert not [event for event in AuditLog(served.parties[0]).read().events if "exception" in event]
-    np.testing.assert_allclose(train_watched(served).model.machine.coefficients, served.weights, atol=0.02)
+    np.testing.assert_allclose(train_watched(served).model.predictor.coefficients, served.weights, atol=0.02)
 
 
 def spoil(study, tag, change):
@@ -200,8 +200,8 @@ def test_a_message_of_the_right_form_and_the_wrong_content(study, tag, change, k
 def test_a_model_with_other_landmarks_or_weights_than_were_trained(study, part, kernel):
     def shift(raw):
         model = Model.from_bytes(raw, "sent")
-        machine = dataclasses.replace(model.machine, **{part: getattr(model.machine, part) + 0.01})
-        return dataclasses.replace(model, machine=machine).to_bytes()
+        predictor = dataclasses.replace(model.predictor, **{part: getattr(model.predictor, part) + 0.01})
+        return dataclasses.replace(model, predictor=predictor).to_bytes()
 
     spoil(study, "model/file", in_bytes(shift))
     with pytest.raises(BadInput, match=f"{VICTIM}.*landmarks or weights"):
@@ -226,8 +226,8 @@ def test_a_step_out_of_order_or_outside_the_job_sends_nothing(study, step):
         async with Session(study.membership) as session:
 
             async def work():
-                async with session.step(step) as star:
-                    await star.channels[0].receive_bytes("anything")
+                async with session.step(step) as dealer_end:
+                    await dealer_end.channels[0].receive_bytes("anything")
 
             await session.run(await planned(session), work)
 

@@ -6,17 +6,16 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from ppsvm_common.masks import Masks
+from ppsvm_common.mpc.secure_sum import read_name
+from ppsvm_common.net.prg import Prg
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.pooling import read_name
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.session import Watch
-from ppsvm_coordinator.training import train
-from ppsvm_party import keys
+from ppsvm_coordinator.protocol.session import Watch
+from ppsvm_coordinator.protocol.train import train
+from ppsvm_party.protocol import align, gram, keys
 from ppsvm_party.site import Site
-from ppsvm_party.steps import align, gram
 from ppsvm_protos import party_pb2 as wire
-from tests.studies import PARTITIONS, LocalStudy, patients
+from tests.support.studies import PARTITIONS, LocalStudy, patients
 
 ROWS = 600
 # Every tag that may carry something other than uniform noise, and why it is public.
@@ -53,9 +52,9 @@ class Recording:
         self.secrets = {}
         masked_product = gram.GramShares.masked_product
 
-        def spy(shares, seat):
-            self.secrets[study.study.party_names[seat.index]] = (shares, seat)
-            return masked_product(shares, seat)
+        def spy(shares, party_end):
+            self.secrets[study.study.party_names[party_end.index]] = (shares, party_end)
+            return masked_product(shares, party_end)
 
         with monkeypatch.context() as patch:
             patch.setattr(gram.GramShares, "masked_product", spy)
@@ -80,7 +79,7 @@ class Recording:
         return table
 
     def probe(self):
-        return next(iter(self.secrets.values()))[0]._plan.probe.at(slice(None))
+        return next(iter(self.secrets.values()))[0]._plan.sketch.at(slice(None))
 
 
 def uneven(words):
@@ -117,13 +116,15 @@ def leaks_to_coordinator(recording):
 def leaks_to_parties(recording):
     """The same for what parties receive, once they have removed every mask that they know."""
     leaks = {tag for (_, tag), words in recording.masked("sent", TO_A_PARTY).items() if uneven(words)}
-    for party, (shares, seat) in recording.secrets.items():
+    for party, (shares, party_end) in recording.secrets.items():
         (received,) = recording.arrays[party, "sent", "gram/difference"]
         if received.size:
-            bare = received - type(seat.group)(seat.group.key).draw("gram/cover", received.shape)
-            own = shares._plan.shared[seat.index]
+            bare = received - type(party_end.group_prg)(party_end.group_prg.key).draw("gram/cover", received.shape)
+            own = shares._plan.shared[party_end.index]
             at = np.searchsorted(shares._plan.shared_features, own)
-            bare[at] += type(seat.dealt)(seat.dealt.key).draw("gram/mask", (len(own), bare.shape[1]))
+            bare[at] += type(party_end.dealer_prg)(party_end.dealer_prg.key).draw(
+                "gram/mask", (len(own), bare.shape[1])
+            )
             others = sum(recording.cells(other) for other in recording.secrets if other != party)
             if uneven(bare.ravel()) or correlated(bare, (others.T @ recording.probe())[shares._plan.shared_features]):
                 leaks.add("the others' columns")
@@ -149,12 +150,12 @@ def common_words(first, second):
 
 def switch_off(monkeypatch, *streams):
     """Make those streams of masks all zeros, at every member, so that the job still completes."""
-    draw = Masks.draw
+    draw = Prg.draw
 
     def weakened(masks, stream, shape):
         return np.zeros(shape, np.uint64) if stream.startswith(streams) else draw(masks, stream, shape)
 
-    monkeypatch.setattr(Masks, "draw", weakened)
+    monkeypatch.setattr(Prg, "draw", weakened)
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +202,7 @@ def test_the_coordinator_cannot_remove_its_own_masks(studies, monkeypatch, prote
     opened = recording.arrays["party-1", "sent", "gram/difference"][0]
     for party in recording.secrets:
         key = recording.arrays[party, "sent", "keys/dealt"][0].tobytes()
-        opened = opened + Masks(key).draw("gram/mask", opened.shape)
+        opened = opened + Prg(key).draw("gram/mask", opened.shape)
     probed = sum(map(recording.cells, recording.secrets)).T @ recording.probe()
     assert correlated(opened, probed) != protected
 

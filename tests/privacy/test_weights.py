@@ -6,9 +6,9 @@ import pytest
 
 from ppsvm_common.options import SvmOptions
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.session import Watch
-from ppsvm_coordinator.training import train
-from tests.studies import LocalStudy, patients, rows_in_file_order
+from ppsvm_coordinator.protocol.session import Watch
+from ppsvm_coordinator.protocol.train import train
+from tests.support.studies import LocalStudy, patients, rows_in_file_order
 
 
 @pytest.fixture(scope="module")

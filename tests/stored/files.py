@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import ppsvm
-from ppsvm.splitting import free_ports
-from tests.enrolment.members import edit, ok
-from tests.studies import LocalStudy
+from ppsvm.simulation.split import free_ports
+from tests.support.enrolled import edit, ok
+from tests.support.studies import LocalStudy
 
 V1 = Path(__file__).parent / "v1"
 ROWS = V1 / "rows.csv"

@@ -7,15 +7,15 @@ import zipfile
 import pytest
 from pydantic import BaseModel, create_model
 
-from ppsvm_common.job import Training
-from ppsvm_common.study import Study
-from ppsvm_party.conflicts import Release
-from ppsvm_party.digests import DIGESTED, digest, digested_text
+from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.job import Training
+from ppsvm_party.policy.differencing import Release
+from ppsvm_party.policy.digests import DIGESTED, digest, digested_text
 from tests.stored.files import STUDIES, V1
 
-# What `Study.terms` covers.
+# What `StudyConfig.terms` covers.
 IN_TERMS = {
-    "Study": "name partition id_column label label_groups coordinator parties",
+    "StudyConfig": "name partition id_column label label_groups coordinator parties",
     "Member": "name certificate",
     "Party": "name certificate",
 }
@@ -56,7 +56,9 @@ def grown(value):
 
 def test_every_field_is_digested_or_excluded():
     listed = {f"{schema}.{name}" for schema, names in (DIGESTED | IN_TERMS).items() for name in names.split()}
-    assert {field for root in (Training, Release, Study) for field in fields_within(root)} == listed | set(EXCLUDED)
+    assert {field for root in (Training, Release, StudyConfig) for field in fields_within(root)} == listed | set(
+        EXCLUDED
+    )
 
 
 def test_a_task_keeps_its_text():
@@ -77,5 +79,5 @@ def test_a_release_keeps_its_name(split):
 
 @pytest.mark.parametrize("split", STUDIES)
 def test_a_study_that_gains_fields_keeps_its_fingerprint(split):
-    study = Study.read_toml(V1 / split / "coordinator/study.toml")
+    study = StudyConfig.read_toml(V1 / split / "coordinator/study.toml")
     assert grown(study).fingerprint() == STUDIES[split]["fingerprint"]

@@ -5,11 +5,11 @@ import tomllib
 import pytest
 
 import ppsvm
-from ppsvm_common.study import Study
+from ppsvm_common.study.config import StudyConfig
 from ppsvm_party.config import PartyConfig
-from tests.enrolment.members import edit, ok
 from tests.stored.files import MODELS, PARTIES, STUDIES, V1, answered, renewed, unpacked
-from tests.studies import run
+from tests.support.enrolled import edit, ok
+from tests.support.studies import run
 
 pytestmark = pytest.mark.parametrize("split", STUDIES)
 LINEAR = ["--disclose", "kernel", "--kernel", "linear"]
@@ -29,8 +29,8 @@ def test_the_study_has_the_same_fingerprint_and_digests(split, tmp_path):
     root, stored = unpacked(split, tmp_path), STUDIES[split]
     for member in "coordinator", *PARTIES:
         assert ok("study", "show", root / member, "--json").json["fingerprint"] == stored["short_fingerprint"]
-        study = Study.read_toml(root / member / "study.toml")
-        assert (study.fingerprint(), study.terms()) == (stored["fingerprint"], stored["terms"])
+        study = StudyConfig.read_toml(root / member / "study.toml")
+        assert (study.fingerprint(), study.digests()) == (stored["fingerprint"], stored["terms"])
 
 
 def test_the_config_keeps_every_setting(split):
@@ -84,7 +84,7 @@ def test_a_repeat_of_a_stored_job_is_not_charged_again(split, tmp_path):
         for name, stored in MODELS.items():
             # Whether a feature map fits so few rows turns on their secret order.
             if name.startswith(split) and name not in ("vertical-shares-rbf", "vertical-shares-poly"):
-                ppsvm.Study(study.coordinator).train(**stored["options"])
+                ppsvm.StudyConfig(study.coordinator).train(**stored["options"])
         other = study.train(*LINEAR, "--C", 2)
     assert other.code == 3 and "min_rows_per_total_weight" in other.err
     assert before and releases(study) == before

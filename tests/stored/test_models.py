@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import ppsvm
-from tests.enrolment.members import ok
 from tests.stored.files import MODELS, ROWS, STUDIES, V1, answered, renewed
+from tests.support.enrolled import ok
 
 PUBLIC = [name for name, stored in MODELS.items() if not stored["private"]]
 

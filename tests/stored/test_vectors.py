@@ -16,16 +16,16 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ppsvm_common.encoding import Encoding
-from ppsvm_common.masks import Masks
-from ppsvm_common.sealed.features.population import checked_rows, invented_rows
-from ppsvm_common.study import Study
-from ppsvm_common.transcript import public_masks, transcript_of
-from ppsvm_party.keys import Relay, _derive
-from ppsvm_party.row_sets import digest_rows
+from ppsvm_common.data.encoding import Encoding
+from ppsvm_common.net.key_round import public_prg, transcript_of
+from ppsvm_common.net.prg import Prg
+from ppsvm_common.secure_svm.features.landmarks import checked_rows, invented_rows
+from ppsvm_common.study.config import StudyConfig
+from ppsvm_party.policy.row_sets import digest_rows
+from ppsvm_party.protocol.align import pseudonymise
+from ppsvm_party.protocol.keys import Relay, _derive
+from ppsvm_party.protocol.summarize import _item
 from ppsvm_party.site import OwnTable, digest_ids
-from ppsvm_party.steps.align import pseudonymise
-from ppsvm_party.steps.summarize import _item
 from tests.stored.files import V1
 
 KEY = bytes(range(32))
@@ -57,7 +57,7 @@ def stream(key, name, words):
 
 
 def test_a_stream_of_masks():
-    masks = Masks(KEY)
+    masks = Prg(KEY)
     first = masks.draw("sum/0", (3,))
     assert first.tobytes().hex() == "dbe53c87dbe42c5e55cae8b77f7bbe49ee4e7d52bb853093"
     # From the middle of a block, and past one buffer.
@@ -67,7 +67,7 @@ def test_a_stream_of_masks():
 @pytest.mark.parametrize(("holder", "following"), [(0, 1), (1, 2), (2, 0)])
 def test_shares_of_zero(holder, following):
     expected = stream(KEY, f"sum/{holder}", 4) - stream(KEY, f"sum/{following}", 4)
-    np.testing.assert_array_equal(Masks(KEY).share_of_zero("sum", (4,), holder, 3), expected)
+    np.testing.assert_array_equal(Prg(KEY).share_of_zero("sum", (4,), holder, 3), expected)
 
 
 @pytest.mark.parametrize(
@@ -79,13 +79,13 @@ def test_shares_of_zero(holder, following):
     ],
 )
 def test_subkeys(purpose, fixed):
-    assert Masks(KEY).subkey(purpose) == expand(KEY, f"key/{purpose}") == bytes.fromhex(fixed)
+    assert Prg(KEY).subkey(purpose) == expand(KEY, f"key/{purpose}") == bytes.fromhex(fixed)
 
 
 def test_the_transcript_and_the_public_key_from_it():
     assert transcript_of(b"job", PUBLIC) == sha256(sha256(b"job") + b"".join(PUBLIC)) == TRANSCRIPT
     fixed = bytes.fromhex("06d7d8db5bd71bbc3565c45e5deb37fb904e6cc72a3e2c840e6f80645b672909")
-    assert public_masks(TRANSCRIPT).key == sha256(b"ppsvm public\0" + TRANSCRIPT) == fixed
+    assert public_prg(TRANSCRIPT).key == sha256(b"ppsvm public\0" + TRANSCRIPT) == fixed
 
 
 def test_the_relay_between_two_parties():
@@ -116,7 +116,7 @@ def test_the_keyed_hash_of_a_level():
 
 def test_the_ledgers_digest_of_a_row(tmp_path):
     (tmp_path / "table.csv").write_text("id,ward,age\np1,east,1.5\n")
-    table = OwnTable.read(tmp_path / "table.csv", Study.read_toml(V1 / "horizontal/north/study.toml"))
+    table = OwnTable.read(tmp_path / "table.csv", StudyConfig.read_toml(V1 / "horizontal/north/study.toml"))
     cells = struct.pack("<d", 1.5) + hashlib.blake2s(b"east", digest_size=8).digest()
     assert digest_rows(table, KEY).tobytes() == aes(KEY, cells) == bytes.fromhex("47aa212f2e8fa2a7c92230271fb71401")
 

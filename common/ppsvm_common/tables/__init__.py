@@ -1,19 +1,7 @@
 """One site's table: reading it as people save it, and writing tables back."""
 
 from ppsvm_common.tables.formats import read_table
-from ppsvm_common.tables.frames import table_from
-from ppsvm_common.tables.spelling import column_key, label_key, sort_labels
 from ppsvm_common.tables.table import MISSING_CODE, Categories, Table
 from ppsvm_common.tables.writing import write_table
 
-__all__ = [
-    "MISSING_CODE",
-    "Categories",
-    "Table",
-    "column_key",
-    "label_key",
-    "read_table",
-    "sort_labels",
-    "table_from",
-    "write_table",
-]
+__all__ = ["MISSING_CODE", "Categories", "Table", "read_table", "write_table"]

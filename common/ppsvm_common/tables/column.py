@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.spelling import COMMA_NUMBER, MISSING_AMONG_NUMBERS, POINT_NUMBER, cell_text
 from ppsvm_common.tables.arrow import Mask, Strings, from_numpy, strings, to_numpy, whole
-from ppsvm_common.tables.spelling import COMMA_NUMBER, MISSING_AMONG_NUMBERS, POINT_NUMBER, cell_text
 
 _MARKERS = strings(sorted(MISSING_AMONG_NUMBERS))
 EITHER_MARK = "?"
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedNumbers:
     """A column read as numbers."""
 
     values: Floats  # NaN for a missing cell and for a word.
@@ -28,7 +28,7 @@ class Reading:
     respelled: bool = False  # Some numbers had a decimal comma or grouped digits.
 
 
-class Column:
+class RawColumn:
     """Cells are kept as the source had them, since only their use tells whether 007 is a number.
 
     `cells` is Arrow text or a numpy array of numbers. `decimal` is the mark that the rest of the table shows.
@@ -39,7 +39,7 @@ class Column:
         self._cells = cells
         self._decimal = decimal
         self._text: Strings | None = None
-        self._reading: Reading | None = None
+        self._reading: ParsedNumbers | None = None
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -67,25 +67,25 @@ class Column:
             # Spelling a number is slow, so each is spelled once. Several NaNs may still share a spelling.
             by_bits = from_numpy(self._cells.view(f"u{self._cells.itemsize}")).dictionary_encode()
             numbers = to_numpy(by_bits.dictionary, np.uint64).astype(f"u{self._cells.itemsize}").view(self._cells.dtype)
-            encoded = Column(numbers).text.dictionary_encode().take(by_bits.indices)
+            encoded = RawColumn(numbers).text.dictionary_encode().take(by_bits.indices)
         else:
             encoded = whole(self.text.cast(pa.large_string())).dictionary_encode()
         return to_numpy(encoded.indices, np.int32), encoded.dictionary
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> ParsedNumbers:
         if self._reading is None:  # Before Python 3.12, `cached_property` would let one thread read at a time.
             self._reading = self._read_plain_cells() or self._read_distinct_cells()
         return self._reading
 
-    def _read_plain_cells(self) -> Reading | None:
+    def _read_plain_cells(self) -> ParsedNumbers | None:
         """The quick way, for numbers without grouped digits and the usual missing markers."""
         if isinstance(self._cells, np.ndarray):
-            return Reading(self._cells.astype(np.float64, copy=False))
+            return ParsedNumbers(self._cells.astype(np.float64, copy=False))
         if self._decimal == EITHER_MARK and _contains(self._cells, ".").any():
             return None
         if self._decimal != "," and (values := _plain_numbers(self._cells)) is not None:
-            return Reading(values)
+            return ParsedNumbers(values)
         present = ~to_numpy(pc.is_in(self.text, value_set=_MARKERS), np.bool_)
         written = plain = self.text if present.all() else self.text.filter(from_numpy(present))
         if self._decimal == ",":
@@ -93,9 +93,9 @@ class Column:
                 return None
             plain = pc.replace_substring(written, ",", ".")
         values = _plain_numbers(plain)
-        return None if values is None else Reading(_spread(values, present), respelled=not plain.equals(written))
+        return None if values is None else ParsedNumbers(_spread(values, present), respelled=not plain.equals(written))
 
-    def _read_distinct_cells(self) -> Reading:
+    def _read_distinct_cells(self) -> ParsedNumbers:
         codes, cells = self.distinct
         point, comma = matches(cells, POINT_NUMBER), matches(cells, COMMA_NUMBER)
         points, commas = (point & ~comma)[codes].sum(), (comma & ~point)[codes].sum()
@@ -109,10 +109,10 @@ class Column:
         plain = pc.replace_substring(plain, ",", ".")
         values = _spread(to_numpy(plain, np.float64), numeric)
         words = ~numeric & ~to_numpy(pc.is_in(cells, value_set=_MARKERS), np.bool_)
-        return Reading(values[codes], words[codes] if words.any() else None, not plain.equals(written))
+        return ParsedNumbers(values[codes], words[codes] if words.any() else None, not plain.equals(written))
 
 
-def read_ahead(columns: Iterable[Column]) -> None:
+def read_ahead(columns: Iterable[RawColumn]) -> None:
     """Read the numbers of these columns now, on every core."""
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         list(pool.map(lambda column: column.reading, columns))

@@ -15,10 +15,10 @@ import pyarrow.csv
 
 from ppsvm_common import limits
 from ppsvm_common.arrays import Indices
+from ppsvm_common.spelling import decimal_mark, is_number
 from ppsvm_common.tables.arrow import Strings, from_numpy, to_numpy
-from ppsvm_common.tables.column import EITHER_MARK, Column, read_ahead
-from ppsvm_common.tables.layout import Layout, Record, filled, find_layout, usual_width
-from ppsvm_common.tables.spelling import decimal_mark, is_number
+from ppsvm_common.tables.column import EITHER_MARK, RawColumn, read_ahead
+from ppsvm_common.tables.header_detection import Record, TableLayout, filled, find_layout, usual_width
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.tables.textfile import TextFile
 
@@ -47,7 +47,7 @@ def read_delimited(file: TextFile, text: Collection[str]) -> Table:
         decimal = None  # One cell of "1,2" must not turn another column's 1.234 into thousands.
     if separator == ";" and decimal is None:
         decimal = EITHER_MARK  # Where semicolons are usual, 1.234 is usually a whole number.
-    columns = [Column(each, decimal) for each in cells]
+    columns = [RawColumn(each, decimal) for each in cells]
     if gathered and data:
         read_ahead(column for column, cell in zip(columns, data[0], strict=False) if is_number(cell))
     return layout.table(columns, lines, text)
@@ -85,8 +85,8 @@ def _fit(sample: list[Record]) -> float:
     return round(share * len(sample)) if width > 1 else 0
 
 
-def _gather_quickly(file: TextFile, layout: Layout, separator: str) -> tuple[list[Strings], Indices] | None:
-    """What `Layout.gather` gives, or None unless each line is one whole row."""
+def _gather_quickly(file: TextFile, layout: TableLayout, separator: str) -> tuple[list[Strings], Indices] | None:
+    """What `TableLayout.gather` gives, or None unless each line is one whole row."""
     names = [str(position) for position in range(layout.width)]
     try:
         with file.open() as stream:

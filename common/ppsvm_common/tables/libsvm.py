@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from sklearn.datasets import load_svmlight_file
 
+from ppsvm_common.spelling import column_key
 from ppsvm_common.tables.arrow import strings
-from ppsvm_common.tables.column import Column
-from ppsvm_common.tables.spelling import column_key
+from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.tables.textfile import TextFile
 
@@ -19,8 +19,8 @@ class _SparseTable(Table):
     def has(self, name: str) -> bool:
         return super().has(name) or re.fullmatch("x[0-9]+", column_key(name)) is not None
 
-    def _column(self, name: str) -> Column:
-        return Column(np.zeros(self.rows)) if self.has(name) and not super().has(name) else super()._column(name)
+    def _column(self, name: str) -> RawColumn:
+        return RawColumn(np.zeros(self.rows)) if self.has(name) and not super().has(name) else super()._column(name)
 
 
 class _Rows:
@@ -57,5 +57,5 @@ def read_libsvm(file: TextFile, text: Collection[str]) -> Table:
     indices = range(0 if (sparse.indices == 0).any() else 1, sparse.shape[1])
     dense = sparse.toarray(order="F")
     header = [*(f"x{index}" for index in indices), "label"]
-    columns = [*(Column(dense[:, index]) for index in indices), Column(strings(rows.labels))]
+    columns = [*(RawColumn(dense[:, index]) for index in indices), RawColumn(strings(rows.labels))]
     return _SparseTable(file.name, header, columns, lines=np.array(rows.lines), unit="line", text=text)

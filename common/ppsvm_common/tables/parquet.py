@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.tables.arrow import from_numpy, strings, to_numpy
-from ppsvm_common.tables.column import Column
+from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.text import quoted
 
@@ -28,12 +28,12 @@ def read_parquet(source: str, stream: BinaryIO, text: Collection[str]) -> Table:
     return Table(source, data.column_names, columns, text=text)
 
 
-def _column(name: str, cells: Any) -> Column:
+def _column(name: str, cells: Any) -> RawColumn:
     if pa.types.is_floating(cells.type):
-        return Column(to_numpy(pc.coalesce(cells.cast(pa.float64()), from_numpy(np.array([np.nan]))[0]), np.float64))
+        return RawColumn(to_numpy(pc.coalesce(cells.cast(pa.float64()), from_numpy(np.array([np.nan]))[0]), np.float64))
     if pa.types.is_signed_integer(cells.type) and not cells.null_count:
-        return Column(to_numpy(cells, np.int64))
+        return RawColumn(to_numpy(cells, np.int64))
     try:
-        return Column(pc.coalesce(cells.cast(pa.large_string()), strings([""])[0]))
+        return RawColumn(pc.coalesce(cells.cast(pa.large_string()), strings([""])[0]))
     except pa.ArrowException:
         raise BadInput(f"column {quoted(name)} holds neither numbers nor text. Save the table without it.") from None

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ppsvm_common import limits
 from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.errors import BadInput
-from ppsvm_common.tables import judging
-from ppsvm_common.tables.column import Column
-from ppsvm_common.tables.spelling import MISSING, cell_text, column_key, is_number, level_key, sort_labels, tidy
+from ppsvm_common.spelling import MISSING, cell_text, column_key, is_number, level_key, sort_labels, tidy
+from ppsvm_common.tables import type_inference
+from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.text import listed, quoted
 
 LARGEST_NUMBER = 1e30
@@ -54,7 +54,7 @@ class Table:
         self,
         source: str,
         header: Sequence[str] | None,
-        columns: Sequence[Column],
+        columns: Sequence[RawColumn],
         *,
         lines: Indices | None = None,
         unit: str = "row",
@@ -73,7 +73,7 @@ class Table:
             self.notices += (f'{source} has no header, so its columns are named x1, x2, ... and the last "label".',)
         self._lines, self._unit = lines, unit
         self._known_text = {column_key(name) for name in text}
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, RawColumn] = {}
         names = []
         for position, (written, column) in enumerate(zip(header, columns, strict=True)):
             if not tidy(written) and column.blank:
@@ -102,12 +102,12 @@ class Table:
             return "empty" if MISSING.issuperset(column.distinct[1].to_pylist()) else "text"
         if words is not None and column_key(name) in self._known_text:
             return "text"
-        if words is not None and judging.holds_dates(column):
+        if words is not None and type_inference.holds_dates(column):
             raise BadInput(
                 f"column {quoted(name)} holds dates or times. Turn them into numbers, such as an age in days, "
                 "or leave the column out with --drop."
             )
-        if words is not None and judging.holds_categories(column, words):
+        if words is not None and type_inference.holds_categories(column, words):
             return "text"
         self.numbers(name)
         return "number"
@@ -177,7 +177,7 @@ class Table:
         """The cells as a clean CSV file holds them, None where blank."""
         column = self._column(name)
         cells = column.text.to_pylist()
-        if _needs_respelling(column) and not judging.has_id_name(name):
+        if _needs_respelling(column) and not type_inference.has_id_name(name):
             cells = _respell(cells, column.reading.values)
         return [cell or None for cell in cells]
 
@@ -203,9 +203,9 @@ class Table:
 
     def looks_like_id(self, name: str) -> bool:
         column = self._column(name)
-        return judging.holds_ids(name, column, leads_unnamed=self._headless and column_key(name) == "x1")
+        return type_inference.holds_ids(name, column, leads_unnamed=self._headless and column_key(name) == "x1")
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str) -> RawColumn:
         if column := self._columns.get(column_key(name)):
             return column
         names = dict(zip(self._columns, self.names, strict=True))
@@ -251,7 +251,7 @@ def _advice_for_many(cells: int) -> str:
     return f"Make all {cells:,} such cells plain numbers or empty, or leave the column out with --drop."
 
 
-def _needs_respelling(column: Column) -> bool:
+def _needs_respelling(column: RawColumn) -> bool:
     return column.reading.respelled and column.reading.words is None
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 import arff
 
-from ppsvm_common.tables.column import Column
-from ppsvm_common.tables.layout import Layout
-from ppsvm_common.tables.spelling import cell_text
+from ppsvm_common.spelling import cell_text
+from ppsvm_common.tables.column import RawColumn
+from ppsvm_common.tables.header_detection import TableLayout
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.tables.textfile import TextFile
 
@@ -21,9 +21,9 @@ def read_arff(file: TextFile, text: Collection[str]) -> Table:
         content = arff.load(lines, return_type=arff.DENSE_GEN)
         header = [name for name, _ in content["attributes"]]
         check_size(file.name, file.line_count - file.line, len(header))
-        layout = Layout(file.name, "line", header, len(header), first_line=1)
+        layout = TableLayout(file.name, "line", header, len(header), first_line=1)
         columns, rows = layout.gather((file.line, list(map(cell_text, row))) for row in content["data"])
     except arff.ArffException:
         fault = "is not valid ARFF, or does not fit the attributes declared above it."
         raise unusable(file.name, fault, at=f"line {file.line}") from None
-    return Table(file.name, header, [Column(cells) for cells in columns], lines=rows, unit="line", text=text)
+    return Table(file.name, header, [RawColumn(cells) for cells in columns], lines=rows, unit="line", text=text)

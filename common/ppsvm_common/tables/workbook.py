@@ -9,9 +9,9 @@ from typing import BinaryIO
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.tables.column import Column
-from ppsvm_common.tables.layout import Record, filled, find_layout
-from ppsvm_common.tables.spelling import cell_text, column_key, decimal_mark
+from ppsvm_common.spelling import cell_text, column_key, decimal_mark
+from ppsvm_common.tables.column import RawColumn
+from ppsvm_common.tables.header_detection import Record, filled, find_layout
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.tables.textfile import NOT_TEXT
 from ppsvm_common.text import quoted
@@ -35,7 +35,7 @@ def read_workbook(source: str, stream: BinaryIO, text: Collection[str]) -> Table
     layout = find_layout(source, "row", list(islice(_records(sheet), _SAMPLE_ROWS)), text)
     columns, lines = layout.gather(_records(sheet))
     decimal = _decimal_mark(sheet)
-    table = layout.table([Column(cells, decimal) for cells in columns], lines, text)
+    table = layout.table([RawColumn(cells, decimal) for cells in columns], lines, text)
     if len(sheets) > 1:
         table.notices += (f"{source} was read, and the other sheets were not.",)
     return table

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ppsvm_common.files import atomic_write
+from ppsvm_common.spelling import cell_text, is_number
 from ppsvm_common.tables.arrow import Strings, from_numpy, strings, whole
-from ppsvm_common.tables.spelling import cell_text, is_number
 
 _BATCH_CELLS = 500_000
 _FORMULA = re.compile(r"\s*[-+=@\uff0d\uff0b\uff1d\uff20]|[\t\r\n]")

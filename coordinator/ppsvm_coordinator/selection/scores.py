@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.calibration import Platt, fit_sigmoid
-from ppsvm_common.machine import Machine
-from ppsvm_common.selection import Metric
-from ppsvm_common.validation import ScoreBins, Validation
+from ppsvm_common.svm.calibration import Platt, fit_sigmoid
+from ppsvm_common.svm.metrics import ScoreBins, Validation
+from ppsvm_common.svm.predictor import Predictor
+from ppsvm_common.svm.selection import Metric
 
 _MOST_BINS = 100
 
@@ -23,14 +23,14 @@ class HeldOut:
     targets: Floats
     scores: Floats
     classes: int  # 0 for regression.
-    machine: Machine  # Any one that lays out its outputs as these scores are.
+    predictor: Predictor  # Any one that lays out its outputs as these scores are.
 
     def score(self, metric: Metric) -> float:
         if metric == "rmse":
             return float(np.sqrt(np.mean((self.scores[:, 0] - self.targets) ** 2)))
         if metric == "auc":
             return float(np.mean([_auc(scores, positive) for scores, positive in self._outputs()]))
-        counted = Validation.of(self._confusion(self.machine.winners(self.scores, self.classes)), folds=1)
+        counted = Validation.of(self._confusion(self.predictor.winners(self.scores, self.classes)), folds=1)
         return counted.figures()[metric.replace("-", "_")]
 
     def calibrate(self) -> Platt:
@@ -42,9 +42,9 @@ class HeldOut:
         if not self.classes:
             return Validation(rows=len(self.targets), folds=folds, rmse=self.score("rmse"))
         if platt:
-            predicted = platt.probabilities(self.scores, self.classes, self.machine.voting).argmax(axis=1)
+            predicted = platt.probabilities(self.scores, self.classes, self.predictor.voting).argmax(axis=1)
         else:
-            predicted = self.machine.winners(self.scores, self.classes)
+            predicted = self.predictor.winners(self.scores, self.classes)
         bins = tuple(_bins(scores, positive, min_rows) for scores, positive in self._outputs())
         return Validation.of(self._confusion(predicted), folds, self.score("auc"), bins)
 
@@ -54,7 +54,7 @@ class HeldOut:
 
     def _outputs(self) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
         """For each output, the scores of the rows that it tells apart, and which of them a high score speaks for."""
-        if self.classes == 2 or self.machine.voting == "one-against-rest":
+        if self.classes == 2 or self.predictor.voting == "one-against-rest":
             for scores, own in zip(self.scores.T, [1] if self.classes == 2 else range(self.classes), strict=True):
                 yield scores, self.targets == own
             return

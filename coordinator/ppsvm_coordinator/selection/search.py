@@ -11,11 +11,11 @@ import numpy as np
 from ppsvm_common.arrays import Indices
 from ppsvm_common.errors import BadInput, NotConverged
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.ranking import Ranking, Verdict
-from ppsvm_common.selection import Metric, Selection
-from ppsvm_coordinator.problem import Problem, without_rows
+from ppsvm_common.svm.ranking import Ranking, SearchResult
+from ppsvm_common.svm.selection import Metric, Selection
 from ppsvm_coordinator.selection.scores import HeldOut
 from ppsvm_coordinator.selection.workers import run_each
+from ppsvm_coordinator.solvers.problem import Problem, without_rows
 
 Progress = Callable[[float], None]
 
@@ -37,7 +37,7 @@ def select(
     min_rows: int,
     progress: Progress,
     dask: str | None = None,
-) -> Verdict:
+) -> SearchResult:
     """`folds` has each row's fold. No bin of scores in the verdict has fewer than `min_rows` rows."""
     ranking, splits = Ranking(selection, options, problem.summary.encoding), selection.splits
     _check_classes(problem, folds, splits, ranking.metric)
@@ -71,10 +71,10 @@ def select(
         scores=np.concatenate([part.scores for part in best]),
     )
     platt = pooled.calibrate() if selection.probability else None
-    verdict = ranking.verdict(pooled.validation(splits, platt, min_rows), platt)
+    search_result = ranking.search_result(pooled.validation(splits, platt, min_rows), platt)
     if dask:
-        verdict.notices.append("The folds ran on a Dask cluster, whose workers saw all that the solver saw.")
-    return verdict
+        search_result.notices.append("The folds ran on a Dask cluster, whose workers saw all that the solver saw.")
+    return search_result
 
 
 def _walk(
@@ -92,11 +92,11 @@ def _walk(
     try:
         for options in path:
             solution = training.solve(options, progress, solution, cores)
-            machines.append(solution.machine)
+            machines.append(solution.predictor)
     except NotConverged as error:
         failure = error
     rows, targets, classes = problem.rows[held], problem.targets[held], len(problem.summary.classes)
-    held_out = [HeldOut(targets, machine.scores(rows), classes, without_rows(machine, 0)) for machine in machines]
+    held_out = [HeldOut(targets, predictor.scores(rows), classes, without_rows(predictor, 0)) for predictor in machines]
     return _Walk(held_out, [part.score(metric) for part in held_out], failure)
 
 

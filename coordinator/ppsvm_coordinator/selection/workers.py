@@ -9,9 +9,9 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
-from ppsvm_common.cores import CORES
+from ppsvm_common.compute.threads import CORES
 from ppsvm_common.errors import BadInput
-from ppsvm_common.selection import Selection
+from ppsvm_common.svm.selection import Selection
 
 if TYPE_CHECKING:
     from distributed import Client

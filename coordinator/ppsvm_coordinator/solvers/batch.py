@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import replace
 
-from ppsvm_coordinator.solvers.decomposition import Settings
-from ppsvm_coordinator.solvers.dual import Part
+from ppsvm_coordinator.solvers.decomposition import SolverSettings
+from ppsvm_coordinator.solvers.dual import BinarySolution
 
 
-def solve_each(solve: Callable[[int, Settings], Part], alone: Sequence[bool], settings: Settings) -> list[Part]:
+def solve_each(
+    solve: Callable[[int, SolverSettings], BinarySolution], alone: Sequence[bool], settings: SolverSettings
+) -> list[BinarySolution]:
     """A problem marked `alone` has every core to itself; the others run side by side.
 
     Progress is reported on the calling thread. If that raises, or a problem fails, the rest stop at their next round.

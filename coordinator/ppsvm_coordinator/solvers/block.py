@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ppsvm_common.arrays import Floats, compiled
-from ppsvm_common.cores import in_parts
-from ppsvm_common.kernels import CENTRES_AT_ONCE, Curve, Points, Reals, aligned, fill, to_panels
+from ppsvm_common.compute.kernels import CENTRES_AT_ONCE, KernelFunction, Points, Reals, aligned, fill, to_panels
+from ppsvm_common.compute.threads import in_parts
 from ppsvm_coordinator.solvers.dual import Dual
-from ppsvm_coordinator.solvers.kernel_rows import Space
+from ppsvm_coordinator.solvers.kernel_rows import KernelData
 
 _INDEX = 2**12 - 1  # The bits of a key that hold a position, so a block has at most 4,096 variables.
 _STEPS_PER_VARIABLE = 16
@@ -19,7 +19,7 @@ _LEAST_CURVATURE = 1e-12  # LIBSVM's stand-in where rows coincide or the kernel 
 
 
 def solve_block(
-    space: Space, points: Points, block: Dual, beta: Floats, residual: Floats, gap: float, cores: int
+    space: KernelData, points: Points, block: Dual, beta: Floats, residual: Floats, gap: float, cores: int
 ) -> int:
     """Move `beta`, and `residual` with it, until the block's gap is under `gap`. Return the number of steps."""
     panels = to_panels(points.cells, block.row)
@@ -46,7 +46,7 @@ def _key(value: Any, index: Any) -> Any:
 
 @compiled(fastmath={"contract"}, error_model="numpy")
 def _smo(
-    curve: Curve,
+    curve: KernelFunction,
     points: Points,
     panels: Reals,
     values: Reals,

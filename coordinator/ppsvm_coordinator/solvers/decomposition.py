@@ -11,7 +11,7 @@ from ppsvm_common.errors import NotConverged
 from ppsvm_common.options import WorkingSet
 from ppsvm_coordinator.solvers.block import solve_block
 from ppsvm_coordinator.solvers.dual import Dual, Iterate, Progress, gap_of, thinned
-from ppsvm_coordinator.solvers.kernel_rows import KernelRows, Space
+from ppsvm_coordinator.solvers.kernel_rows import KernelData, KernelRows
 from ppsvm_coordinator.solvers.working_sets import RULES, View
 
 SMALL = 2048  # This many variables are solved as one block, and in float64 if they are the whole problem.
@@ -25,14 +25,16 @@ _CACHED_WORK = 160  # Multiply-adds. Cheaper kernel values are computed faster t
 
 
 @dataclass(frozen=True)
-class Settings:
+class SolverSettings:
     tol: float
     working_set: WorkingSet
     cores: int
     progress: Progress
 
 
-def decompose(space: Space, dual: Dual, start: Iterate, settings: Settings, most_steps: int | None = None) -> Iterate:
+def decompose(
+    space: KernelData, dual: Dual, start: Iterate, settings: SolverSettings, most_steps: int | None = None
+) -> Iterate:
     """Solve `dual` from a feasible start. The residuals returned are exact wherever they bear on optimality."""
     if start.weights is not None:  # The linear path has already shown it to be optimal.
         return start
@@ -40,7 +42,9 @@ def decompose(space: Space, dual: Dual, start: Iterate, settings: Settings, most
 
 
 class _Decomposition:
-    def __init__(self, space: Space, dual: Dual, start: Iterate, settings: Settings, most_steps: int) -> None:
+    def __init__(
+        self, space: KernelData, dual: Dual, start: Iterate, settings: SolverSettings, most_steps: int
+    ) -> None:
         self.space, self.dual, self.settings, self.most_steps = space, dual, settings, most_steps
         self.beta, self.drift, self.steps, self.rounds = start.beta.copy(), start.drift, start.steps, 0
         self.every = np.arange(len(self.beta))

@@ -85,7 +85,7 @@ class Iterate:
         return cls(beta, np.empty(0), steps=steps, history=history)
 
 
-class Part(NamedTuple):
+class BinarySolution(NamedTuple):
     """One decision function: `sum(coefficients * K(rows, x)) + intercept`."""
 
     rows: Indices

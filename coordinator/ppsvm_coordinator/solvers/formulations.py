@@ -7,10 +7,10 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
-from ppsvm_coordinator.solvers.dual import Dual, Iterate, Part
+from ppsvm_coordinator.solvers.dual import BinarySolution, Dual, Iterate
 
 
-class Problem(NamedTuple):
+class BinaryProblem(NamedTuple):
     """One decision function to be found. A classifier's targets are +1 and -1."""
 
     options: SvmOptions
@@ -48,14 +48,14 @@ class Problem(NamedTuple):
         positive, negative = dual.levels(optimum.beta, optimum.residual)
         return (negative - positive) / 2
 
-    def read_off(self, dual: Dual, optimum: Iterate) -> Part:
+    def read_off(self, dual: Dual, optimum: Iterate) -> BinarySolution:
         """As in LIBSVM, the function is rescaled so that the margin lies at 1."""
         levels, margin = dual.levels(optimum.beta, optimum.residual), self.margin(dual, optimum)
         objective = -float(np.sum(optimum.beta * (optimum.residual + dual.target))) / 2
         rows, coefficients, _ = dual.by_row(optimum.beta / margin)
         intercept = sum(levels) / len(levels) / margin
         weights = None if optimum.weights is None else optimum.weights / margin
-        return Part(
+        return BinarySolution(
             rows, coefficients, intercept, objective / margin**2, optimum.steps, weights, optimum, optimum.history
         )
 

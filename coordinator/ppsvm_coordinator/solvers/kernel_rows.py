@@ -7,20 +7,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.cores import in_parts
+from ppsvm_common.compute.kernels import (
+    KernelFunction,
+    Points,
+    Reals,
+    add_rows,
+    aligned,
+    expand,
+    fill,
+    origin_of,
+    to_cells,
+    to_panels,
+)
+from ppsvm_common.compute.threads import in_parts
 from ppsvm_common.errors import NotConverged
-from ppsvm_common.kernels import Curve, Points, Reals, add_rows, aligned, expand, fill, origin_of, to_cells, to_panels
 from ppsvm_common.options import Kernel
 
 CACHE_BYTES = 256 << 20
 _WORK_BETWEEN_TICKS = 1e10  # Multiply-adds: a fraction of a second.
 
 
-class Space:
+class KernelData:
     """A table's rows as points of one kernel, shared by every problem that is solved on them."""
 
     def __init__(self, kernel: Kernel, rows: Floats) -> None:
-        self.kernel, self.rows, self.curve = kernel, rows, Curve.of(kernel)
+        self.kernel, self.rows, self.curve = kernel, rows, KernelFunction.of(kernel)
         with np.errstate(over="ignore", invalid="ignore"):
             self.double = Points.of(to_cells(kernel, rows, origin_of(rows)))
             columns, offset = self.double.cells[:, :-1], self.double.cells[:, -1]
@@ -51,7 +62,7 @@ class Space:
 class KernelRows:
     """The kernel between any row of the table and the given `rows`, in the precision of `points`."""
 
-    def __init__(self, space: Space, points: Points, rows: Indices, cores: int, tick: Callable[[], None]) -> None:
+    def __init__(self, space: KernelData, points: Points, rows: Indices, cores: int, tick: Callable[[], None]) -> None:
         self._space, self._points, self._cores, self._tick = space, points, cores, tick
         self._count, self._place = len(rows), None
         if not (rows[1:] > rows[:-1]).all():

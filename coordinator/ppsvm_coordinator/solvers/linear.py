@@ -7,7 +7,7 @@ The corner is sharpened at each step. A result that cannot be shown to be optima
 import numpy as np
 
 from ppsvm_common.arrays import Floats
-from ppsvm_coordinator.solvers.decomposition import Settings
+from ppsvm_coordinator.solvers.decomposition import SolverSettings
 from ppsvm_coordinator.solvers.dual import Dual, Iterate, gap_of
 from ppsvm_coordinator.solvers.newton import Loss, minimise
 
@@ -18,7 +18,7 @@ _MOST_ROUNDS, _MOST_STEPS = 40, 200
 _MISMATCH = 1e-6  # Of `tol`: the relative duality gap allowed for weights that are not quite `rows' beta`.
 
 
-def approach(rows: Floats, dual: Dual, beta: Floats, settings: Settings) -> Iterate:
+def approach(rows: Floats, dual: Dual, beta: Floats, settings: SolverSettings) -> Iterate:
     """The optimum with its weights or, failing that, a feasible point near it without them."""
     table = rows.take(dual.row, axis=0)
     if max(table.max(), -table.min()) < _UNSCALED:
@@ -35,7 +35,7 @@ def approach(rows: Floats, dual: Dual, beta: Floats, settings: Settings) -> Iter
     return found
 
 
-def _by_proximal_steps(table: Floats, dual: Dual, beta: Floats, settings: Settings) -> Iterate:
+def _by_proximal_steps(table: Floats, dual: Dual, beta: Floats, settings: SolverSettings) -> Iterate:
     """`table` has a row for each variable."""
     columns, sums = table.shape[1], np.array([beta[group].sum() for group in dual.groups])
     # Each group's multiplier is the weight of one more column, which marks the group's variables.

@@ -8,10 +8,10 @@ import numpy as np
 from ppsvm_common.arrays import Floats
 from ppsvm_common.errors import BadInput, NotConverged
 from ppsvm_coordinator.solvers import linear
-from ppsvm_coordinator.solvers.decomposition import SMALL, Settings, decompose
-from ppsvm_coordinator.solvers.dual import Dual, Iterate, Part
-from ppsvm_coordinator.solvers.formulations import Problem
-from ppsvm_coordinator.solvers.kernel_rows import KernelRows, Space
+from ppsvm_coordinator.solvers.decomposition import SMALL, SolverSettings, decompose
+from ppsvm_coordinator.solvers.dual import BinarySolution, Dual, Iterate
+from ppsvm_coordinator.solvers.formulations import BinaryProblem
+from ppsvm_coordinator.solvers.kernel_rows import KernelData, KernelRows
 
 _THINNING = 8
 _FINISHING_STEPS = 2_000_000
@@ -20,8 +20,8 @@ _REFINING_STEPS = 1000  # For each variable.
 
 
 def solve_problem(
-    space: Space, problem: Problem, settings: Settings, earlier: tuple[Iterate | None, float] | None
-) -> Part:
+    space: KernelData, problem: BinaryProblem, settings: SolverSettings, earlier: tuple[Iterate | None, float] | None
+) -> BinarySolution:
     """`earlier` is an optimum of the same problem, with the C at which it was found."""
     dual, sums = problem.pose()
     tuned = settings.working_set == "two-level"
@@ -50,7 +50,7 @@ def solve_problem(
     )
 
 
-def _on_columns(space: Space, dual: Dual, sums: list[float], settings: Settings) -> Iterate:
+def _on_columns(space: KernelData, dual: Dual, sums: list[float], settings: SolverSettings) -> Iterate:
     columns, start = space.rows.shape[1], _filled(dual, sums)
     if len(dual.row) <= 4 * columns:
         # A wide problem is usually easy, and is solved before Newton's method would have started.
@@ -73,7 +73,7 @@ def _filled(dual: Dual, sums: list[float], preference: Floats | None = None) -> 
     return Iterate.at(beta)
 
 
-def _from_sample(space: Space, dual: Dual, sums: list[float], settings: Settings) -> Iterate:
+def _from_sample(space: KernelData, dual: Dual, sums: list[float], settings: SolverSettings) -> Iterate:
     """The nu formulations start with many variables at a bound. A sample's solution says which."""
     thin = slice(None, None, _THINNING)
     variables = np.concatenate([np.arange(group.start, group.stop)[thin] for group in dual.groups])
@@ -87,7 +87,7 @@ def _from_sample(space: Space, dual: Dual, sums: list[float], settings: Settings
     return _filled(dual, sums, dual.target - kernel.times(centres, factors))
 
 
-def _rescaled(problem: Problem, dual: Dual, old: Iterate | None, old_cost: float) -> Iterate:
+def _rescaled(problem: BinaryProblem, dual: Dual, old: Iterate | None, old_cost: float) -> Iterate:
     """An optimum at another C, scaled so that the variables at a bound stay there."""
     ratio = 1.0 if problem.options.type in ("nu-svc", "one-class") else problem.options.C / old_cost
     bound = dual.low + dual.high

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ppsvm_common.arrays import Floats
+from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.errors import BadInput, NotConverged
-from ppsvm_common.kernels import kernel_matrix
 from ppsvm_common.options import Kernel, SurrogateRoute
-from ppsvm_coordinator.solvers.decomposition import Settings, decompose
-from ppsvm_coordinator.solvers.dual import Dual, Iterate, Part
-from ppsvm_coordinator.solvers.kernel_rows import Space
+from ppsvm_coordinator.solvers.decomposition import SolverSettings, decompose
+from ppsvm_coordinator.solvers.dual import BinarySolution, Dual, Iterate
+from ppsvm_coordinator.solvers.kernel_rows import KernelData
 from ppsvm_coordinator.solvers.newton import Loss, minimise
 
 MOST_LANDMARKS = 1024
@@ -25,18 +25,20 @@ _MOST_NEWTON_STEPS, _MOST_UPDATES, _MOST_BIAS_STEPS = 500, 200_000, 50
 _MOST_UPDATE_WORK = 5e10  # Multiply-adds.
 
 
-class Features(NamedTuple):
+class SurrogateFeatures(NamedTuple):
     """Explicit features of the rows, ending in a column of ones, and the way back from their weights."""
 
     values: Floats
     basis: Floats | None  # Maps the weights to the table's columns, or to the landmarks' coefficients.
 
 
-def prepare(rows: Floats, cost: Floats, route: SurrogateRoute, kernel: Kernel) -> Callable[[Floats, Settings], Part]:
+def prepare(
+    rows: Floats, cost: Floats, route: SurrogateRoute, kernel: Kernel
+) -> Callable[[Floats, SolverSettings], BinarySolution]:
     """Do the work that all classes share, and return a solver for one vector of signs."""
     convex = kernel.name == "rbf" or (kernel.name == "poly" and kernel.coef0 >= 0)
     if convex and route == "newton":
-        space = Space(kernel, rows)
+        space = KernelData(kernel, rows)
         return lambda signs, settings: _on_kernel(space, signs, cost, settings)
     if convex and len(rows) > MOST_LANDMARKS:
         raise BadInput(
@@ -46,19 +48,19 @@ def prepare(rows: Floats, cost: Floats, route: SurrogateRoute, kernel: Kernel) -
     features = _features(rows, kernel)
     method = _newton if route == "newton" else _multiplicative
 
-    def on_features(signs: Floats, settings: Settings) -> Part:
+    def on_features(signs: Floats, settings: SolverSettings) -> BinarySolution:
         solved, beta, steps = method(features.values, signs, cost, settings)
         objective = -_primal(solved, signs * (features.values @ solved), cost)
         linear = solved[:-1] if features.basis is None else features.basis @ solved[:-1]
         if kernel.name != "linear":
-            return Part(np.arange(len(linear)), linear, solved[-1], objective, steps)
+            return BinarySolution(np.arange(len(linear)), linear, solved[-1], objective, steps)
         support = np.flatnonzero(beta != 0)
-        return Part(support, beta[support], solved[-1], objective, steps, weights=linear)
+        return BinarySolution(support, beta[support], solved[-1], objective, steps, weights=linear)
 
     return on_features
 
 
-def _features(table: Floats, kernel: Kernel) -> Features:
+def _features(table: Floats, kernel: Kernel) -> SurrogateFeatures:
     basis = None
     if kernel.name != "linear":
         # An indefinite kernel leaves the dual unbounded, so only its positive part is kept.
@@ -72,7 +74,7 @@ def _features(table: Floats, kernel: Kernel) -> Features:
         # The weights lie in the span of the rows, which is the smaller side.
         basis, triangle = np.linalg.qr(table.T)
         table = triangle.T
-    return Features(np.ascontiguousarray(np.column_stack([table, np.ones(len(table))])), basis)
+    return SurrogateFeatures(np.ascontiguousarray(np.column_stack([table, np.ones(len(table))])), basis)
 
 
 def _bounds(signs: Floats) -> tuple[Floats, Floats]:
@@ -83,7 +85,7 @@ def _primal(weights: Floats, margins: Floats, cost: Floats) -> float:
     return float(weights @ weights / 2 + np.sum(cost * np.maximum(1 - margins, 0) ** 2))
 
 
-def _newton(features: Floats, signs: Floats, cost: Floats, settings: Settings) -> tuple[Floats, Floats, int]:
+def _newton(features: Floats, signs: Floats, cost: Floats, settings: SolverSettings) -> tuple[Floats, Floats, int]:
     zeros, loss = np.zeros(features.shape[1]), Loss(signs, 2 * cost, *_bounds(signs))
     found = minimise(features, loss, zeros + 1, zeros, zeros, _MOST_NEWTON_STEPS, lambda: settings.progress(0.5))
     if not found.reached:
@@ -107,7 +109,9 @@ def multiplicative_updates(signed: Floats, cost: Floats) -> Iterator[Floats]:
         u = np.maximum(u * (1 + alike + unlike) / (u / (2 * cost) + 2 * alike), 1e-200)
 
 
-def _multiplicative(features: Floats, signs: Floats, cost: Floats, settings: Settings) -> tuple[Floats, Floats, int]:
+def _multiplicative(
+    features: Floats, signs: Floats, cost: Floats, settings: SolverSettings
+) -> tuple[Floats, Floats, int]:
     signed = signs[:, None] * features
     most = min(_MOST_UPDATES, max(1000, int(_MOST_UPDATE_WORK / (6 * signed.size))))
     for step, u in enumerate(multiplicative_updates(signed, cost)):
@@ -126,7 +130,7 @@ def _multiplicative(features: Floats, signs: Floats, cost: Floats, settings: Set
     )
 
 
-def _on_kernel(space: Space, signs: Floats, cost: Floats, settings: Settings) -> Part:
+def _on_kernel(space: KernelData, signs: Floats, cost: Floats, settings: SolverSettings) -> BinarySolution:
     """With `sum(beta)` held fixed this is a `Dual`. A secant search finds the sum that equals its own multiplier."""
     dual = Dual(np.arange(len(signs)), signs, *_bounds(signs), 1 / (2 * cost), np.array([0, len(signs)]))
     point, total, slope = Iterate.at(np.zeros(len(signs))), 0.0, -1.0
@@ -137,7 +141,7 @@ def _on_kernel(space: Space, signs: Floats, cost: Floats, settings: Settings) ->
         excess = dual.levels(point.beta, point.residual)[0] - total
         if attempt and abs(excess) < settings.tol / 2:
             objective = (total * total - float(np.sum(point.beta * (point.residual + signs)))) / 2
-            return Part(*dual.by_row(point.beta)[:2], total, objective, point.steps, history=point.history)
+            return BinarySolution(*dual.by_row(point.beta)[:2], total, objective, point.steps, history=point.history)
         if last is not None and attempt > 1:
             slope = min(-1.0, (excess - last[1]) / (total - last[0]))
         last, move = (total, excess), -excess / slope

@@ -9,7 +9,7 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices, compiled
 from ppsvm_common.options import WorkingSet
 from ppsvm_coordinator.solvers.dual import Dual
-from ppsvm_coordinator.solvers.kernel_rows import KernelRows, Space
+from ppsvm_coordinator.solvers.kernel_rows import KernelData, KernelRows
 
 _SET_SIZE = 32  # q in Joachims' rule and the rules built on it.
 _SIGMA = 0.5  # The share of the gap by which a pair violates "enough".
@@ -24,7 +24,7 @@ class View:
     dual: Dual
     beta: Floats
     residual: Floats
-    space: Space
+    space: KernelData
     kernel: KernelRows
     tol: float
     block_size: int

@@ -1,0 +1,100 @@
+"""The counts and sums behind an encoding: one table's, or pooled over a study. Both give the same `Summary`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ppsvm_common.arrays import Indices
+from ppsvm_common.data.columns import Column
+from ppsvm_common.data.encoding import Encoding, NumberColumn, Scale, Summary, TextColumn
+from ppsvm_common.data.exact_sums import exact_sums, mean_and_deviation
+from ppsvm_common.errors import BadInput
+from ppsvm_common.limits import MAX_CLASSES, MAX_FEATURES
+from ppsvm_common.spelling import label_key, sort_labels
+from ppsvm_common.tables import Categories, Table
+
+DEFAULT_MIN_ROWS = 10
+
+
+@dataclass
+class Statistics:
+    """Keyed by a column's place in the job."""
+
+    present: Counter[int] = field(default_factory=Counter)
+    totals: Counter[int] = field(default_factory=Counter)
+    squares: Counter[int] = field(default_factory=Counter)
+    levels: Counter[tuple[int, str]] = field(default_factory=Counter)
+    classes: Counter[str] = field(default_factory=Counter)  # By `label_key`.
+    spellings: set[str] = field(default_factory=set)  # Of the classes.
+
+    def add_cells(self, table: Table, picked: Indices, columns: dict[int, Column]) -> None:
+        for index, column in columns.items():
+            if column.kind == "number":
+                cells = table.numbers(column.header)[picked]
+                total, squares = exact_sums(cells)
+                self.present[index] += len(cells) - int(np.isnan(cells).sum())
+                self.totals[index] += total
+                self.squares[index] += squares
+            else:
+                for level, count in _count(table.categories(column.header), picked):
+                    self.levels[index, level] += count
+
+    def add_classes(self, cells: Categories, picked: Indices) -> None:
+        for spelling, count in _count(cells, picked):
+            self.classes[label_key(spelling)] += count
+            self.spellings.add(spelling)
+
+    def summarize(self, columns: Sequence[Column], rows: int, scale: Scale, min_rows: int) -> Summary:
+        """Name the levels that have `min_rows` rows. The bound on the values is left for later."""
+        named: dict[int, dict[str, int]] = {index: {} for index in range(len(columns))}
+        for (index, level), count in sorted(self.levels.items()):
+            if count >= min_rows:
+                named[index][level] = count
+        encoded: list[NumberColumn | TextColumn] = []
+        for index, column in enumerate(columns):
+            if column.kind == "text":
+                encoded.append(TextColumn(name=column.name, counts=named[index]))
+            else:
+                present = self.present[index]
+                mean, deviation = mean_and_deviation(present, self.totals[index], self.squares[index])
+                encoded.append(NumberColumn(name=column.name, present=present, mean=mean, deviation=deviation))
+        encoding = Encoding(rows=rows, scale=scale, columns=tuple(encoded))
+        check_size(encoding.features, len(self.classes), min_rows)
+        # The shortest spelling names the class: "1" rather than "1.0".
+        spelled = {label_key(text): text for text in sorted(self.spellings, key=lambda text: (len(text), text))[::-1]}
+        classes = tuple(sort_labels([spelled[key] for key in self.classes]))
+        counts = tuple(self.classes[label_key(name)] for name in classes)
+        return Summary(encoding=encoding, classes=classes, class_counts=counts)
+
+    def notices(self, columns: Sequence[Column], min_rows: int) -> list[str]:
+        rare = Counter(index for (index, _), count in self.levels.items() if count < min_rows)
+        listed = ", ".join(f'{count:,} in "{columns[index].name}"' for index, count in sorted(rare.items()))
+        notices = [f"Levels with fewer than {min_rows} rows encode as zeros: {listed}."] if rare else []
+        folded = Counter(
+            (index, level.casefold()) for (index, level), count in self.levels.items() if count >= min_rows
+        )
+        return notices + [
+            f'Column "{columns[index].name}" has levels that differ only by case. They are kept apart.'
+            for index in sorted({index for (index, _), spellings in folded.items() if spellings > 1})
+        ]
+
+
+def check_size(features: int, classes: int, min_rows: int) -> None:
+    if features == 0:
+        raise BadInput(f"There is nothing to train on: no column is numeric, and no level has {min_rows} rows.")
+    if features > MAX_FEATURES:
+        raise BadInput(
+            f"The encoded table has {features:,} columns; the limit is {MAX_FEATURES:,}. "
+            "Use --drop on text columns with many levels."
+        )
+    if classes > MAX_CLASSES:
+        raise BadInput(
+            f"The label has {classes:,} classes; the limit is {MAX_CLASSES:,}. For a number, use --type epsilon-svr."
+        )
+
+
+def _count(cells: Categories, picked: Indices) -> list[tuple[str, int]]:
+    counts = np.bincount(cells.codes[picked] + 1, minlength=len(cells.levels) + 1)[1:]
+    return [(level, count) for level, count in zip(cells.levels, counts.tolist(), strict=True) if count]

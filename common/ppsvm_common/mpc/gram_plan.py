@@ -1,0 +1,105 @@
+"""The public plan for assembling the Gram matrix A A' from its product with a probe P."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.data.blocks import row_tiles
+from ppsvm_common.data.columns import Column
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.errors import BadInput
+from ppsvm_common.net.prg import Prg
+from ppsvm_common.options import Kernel
+
+# A A' has rank d at most, so d + 16 random probe columns determine it, and do so stably.
+SPARE_COLUMNS = 16
+# Eigenvalues of P' A A' P below this share of the largest are rounding noise.
+EIGENVALUE_FLOOR = 1e-13
+# Cells fit this many bits, so that float64 sums a tile of 2^16 of them exactly.
+CELL_BITS = 36
+# By Hoeffding's inequality, a sum with random signs passes 12 times its norm with probability under 2^-100.
+_TAIL = 12
+
+
+class SketchMatrix:
+    """Random signs that every member derives for itself, or the identity where that is narrower."""
+
+    def __init__(self, rows: int, features: int, public: Prg) -> None:
+        self.rows = rows
+        self.width = min(rows, features + SPARE_COLUMNS)
+        self._bits = public.draw("probe", (rows, -(-self.width // 64))).view(np.uint8)
+
+    def at(self, rows: Indices | slice) -> Floats:
+        if self.width == self.rows:
+            return np.equal.outer(np.arange(self.rows)[rows], np.arange(self.rows)).astype(np.float64)
+        signs = np.unpackbits(self._bits[rows], axis=1, count=self.width).view(np.int8)
+        return (2 * signs - 1).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class GramPlan:
+    sketch: SketchMatrix
+    features: int
+    fraction_bits: int
+    sole: dict[int, Indices]  # By party, the features that it alone holds: the work of LocalGram.
+    shared: dict[int, Indices]  # By party, the features that others hold too: the work of MaskedProduct.
+
+    @classmethod
+    def make(cls, summary: Summary, columns: Sequence[Column], kernel: Kernel, public: Prg, new_rows: int = 0) -> Self:
+        """`new_rows` are rows to be scored, below the table. `summary.bound_bits` covers them too."""
+        encoding = summary.encoding
+
+        def features_by_party(shared: bool) -> dict[int, Indices]:
+            held: dict[int, list[int]] = {}
+            for index, column in enumerate(columns):
+                if encoding.columns[index].width and (len(column.holders) > 1) == shared:
+                    for party in column.holders:
+                        held.setdefault(party, []).append(index)
+            return {party: encoding.features_of(held[party]) for party in sorted(held)}
+
+        bits = _fraction_bits(summary, kernel, new_rows)
+        sketch = SketchMatrix(summary.rows + new_rows, encoding.features, public)
+        return cls(sketch, encoding.features, bits, features_by_party(False), features_by_party(True))
+
+    def tiles(self) -> Iterator[slice]:
+        """The runs of rows in which shares travel."""
+        return row_tiles(self.sketch.rows, max(self.sketch.width, self.features), 1 << 18)
+
+    @property
+    def shared_features(self) -> Indices:
+        return np.unique(np.concatenate([np.zeros(0, np.int64), *self.shared.values()]))
+
+
+def _fraction_bits(summary: Summary, kernel: Kernel, new_rows: int) -> int:
+    """As many as keep A A' P inside the ring. Refuses a table whose detail they would lose."""
+    encoding = summary.encoding
+    means, variances = encoding.feature_moments()
+    largest_row = len(encoding.columns) * 4.0**summary.bound_bits
+    energy = summary.rows * float((means**2 + variances).sum()) + new_rows * largest_row
+    if energy == 0:
+        return 0
+    # An entry is a_i' A' p, and |A a_i| is at most |a_i| times the Frobenius norm of A.
+    largest_entry = _TAIL * math.sqrt(min(largest_row, energy) * energy)
+    bits = min(math.floor((62 - math.log2(largest_entry)) / 2), CELL_BITS - summary.bound_bits)
+
+    if kernel.name == "linear":
+        spreads = [
+            column.deviation / encoding.shift_and_divisor(column)[1] if column.kind == "number" else 1.0
+            for column in encoding.columns
+        ]
+        detail = min(filter(None, spreads), default=math.inf)
+    else:
+        detail = 1 / math.sqrt(kernel.gamma) / 8
+    dropped = math.sqrt(EIGENVALUE_FLOOR * energy / (summary.rows + new_rows))
+    if 2.0**-bits > detail / 256 or dropped > detail / 16:
+        advice = "Use --scale standard." if encoding.scale == "none" else "Lower --gamma, or correct extreme cells."
+        advice = "Correct extreme cells in the rows to score." if new_rows else advice
+        raise BadInput(
+            f"The cells reach 2^{summary.bound_bits} while differences of {detail:.2g} matter to this kernel: more "
+            f"range than 64-bit arithmetic holds. {advice}"
+        )
+    return bits

@@ -1,0 +1,172 @@
+"""Every message of the arithmetic on shares. Each method of `Role` is one step, seen from both roles."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppsvm_common.arrays import Floats, Indices, Ring
+from ppsvm_common.data.blocks import Region
+from ppsvm_common.mpc.batches import Inbox, Outbox
+from ppsvm_common.net.contexts import CoordinatorContext, PartyContext
+from ppsvm_common.net.prg import Prg
+
+
+class Role(ABC):
+    """All roles call the same methods in the same order, with arrays of the same shapes, and end with `open`."""
+
+    parties: int
+    index: int | None  # A party's place in the study; None at the coordinator.
+    group_prg: Prg | None  # The parties' common key; None at the coordinator.
+
+    @abstractmethod
+    async def split(self, share: Ring) -> Ring:
+        """From the terms of x: a fresh uniform mask G at every party, and x + G at the coordinator."""
+
+    @abstractmethod
+    async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
+        """`split` for a matrix in which each cell has exactly one owner, who alone sends it.
+
+        `regions` has one entry at a party, its own, and one per party at the coordinator.
+        """
+
+    @abstractmethod
+    async def deal(self, values: Ring, *, xor: bool = False) -> Ring:
+        """Share the coordinator's values among the parties; a party's argument gives only the shape.
+
+        All parties but the last draw their terms from their dealt keys, and the last is sent what is left.
+        Short of all parties together, those terms are uniform. The coordinator's own term is zero.
+        """
+
+    @abstractmethod
+    async def show_blinded(self, share: Ring) -> Ring:
+        """Give the coordinator the XOR of the parties' terms and nothing else. A party gets its term back."""
+
+    @abstractmethod
+    async def open(self, share: Ring, what: str) -> Ring:
+        """Give every role the sum of all terms."""
+
+    @abstractmethod
+    async def announce(self, values: Floats, what: str) -> Floats:
+        """Give every role the coordinator's copy of public values; a party's argument gives only the shape."""
+
+    @abstractmethod
+    def report(self, fraction: float) -> None:
+        """Tell the user how much of the work is done."""
+
+
+class PartyRole(Role):
+    def __init__(self, context: PartyContext) -> None:
+        self.parties, self.index, self.group_prg = context.parties, context.index, context.group_prg
+        self._context = context
+        self._outbox = Outbox(context.channel)
+
+    async def split(self, share: Ring) -> Ring:
+        mask = self._context.group_prg.draw("shares/mask", share.shape)
+        await self._contribute(share + mask if self.index == 0 else share)
+        return mask
+
+    async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
+        mask = self._context.group_prg.draw("shares/mask", share.shape)
+        for region in regions[0]:
+            cells = cells_of(region)
+            await self._outbox.put(share[cells] + mask[cells])
+        return mask
+
+    async def deal(self, values: Ring, *, xor: bool = False) -> Ring:
+        if self.index == self.parties - 1:
+            await self._outbox.flush()
+            return await self._context.channel.receive("shares/dealt", values.shape)
+        return self._context.dealer_prg.draw("shares/dealt", values.shape)
+
+    async def show_blinded(self, share: Ring) -> Ring:
+        context = self._context
+        # Each stream is drawn by two neighbours, so the pads cancel only over all parties.
+        pads = [
+            context.group_prg.draw(f"shares/pad/{(context.index + step) % context.parties}", share.shape)
+            for step in (0, 1)
+        ]
+        await self._outbox.put(share ^ pads[0] ^ pads[1])
+        return share
+
+    async def open(self, share: Ring, what: str) -> Ring:
+        await self._contribute(share)
+        await self._outbox.flush()
+        return await self._context.channel.receive(f"open/{what}", share.shape)
+
+    async def announce(self, values: Floats, what: str) -> Floats:
+        await self._outbox.flush()
+        announced = await self._context.channel.receive(f"public/{what}", values.shape, np.float64)
+        if not np.isfinite(announced).all():
+            raise self._context.channel.violation(f'a number in "{what}" that is not finite')
+        return announced
+
+    def report(self, fraction: float) -> None:
+        """Only the coordinator has a user who waits."""
+
+    async def flush(self) -> None:
+        """Send the terms that were held back to share a trip."""
+        await self._outbox.flush()
+
+    async def _contribute(self, share: Ring) -> None:
+        """Send a term under pads that cancel only over all parties (Bonawitz et al. 2017)."""
+        context = self._context
+        padded = context.group_prg.share_of_zero("shares/sum", share.shape, context.index, context.parties)
+        padded += share
+        await self._outbox.put(padded)
+
+
+class DealerRole(Role):
+    def __init__(self, context: CoordinatorContext) -> None:
+        self.parties, self.index, self.group_prg = len(context.channels), None, None
+        self._context = context
+        self._inboxes = [Inbox(channel) for channel in context.channels]
+
+    async def split(self, share: Ring) -> Ring:
+        return await self._collect(np.add, share)
+
+    async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
+        masked = np.zeros(share.shape, np.uint64)
+        for inbox, held in zip(self._inboxes, regions, strict=True):
+            for region in held:
+                masked[cells_of(region)] = await inbox.take((len(region.rows), len(region.features)))
+        return masked
+
+    async def deal(self, values: Ring, *, xor: bool = False) -> Ring:
+        remove = np.bitwise_xor if xor else np.subtract
+        rest = values
+        for key in self._context.dealer_prg[:-1]:
+            drawn = key.draw("shares/dealt", values.shape)
+            rest = remove(rest, drawn, out=drawn)
+        await self._context.channels[-1].send("shares/dealt", rest)
+        return np.zeros(values.shape, np.uint64)
+
+    async def show_blinded(self, share: Ring) -> Ring:
+        return await self._collect(np.bitwise_xor, np.zeros_like(share))
+
+    async def open(self, share: Ring, what: str) -> Ring:
+        total = await self._collect(np.add, share)
+        await self._context.broadcast(f"open/{what}", total)
+        return total
+
+    async def announce(self, values: Floats, what: str) -> Floats:
+        await self._context.broadcast(f"public/{what}", values)
+        return values
+
+    def report(self, fraction: float) -> None:
+        self._context.progress(fraction)
+
+    async def _collect(self, combine: np.ufunc, total: Ring) -> Ring:
+        for inbox in self._inboxes:
+            share = await inbox.take(total.shape)
+            total = combine(total, share, out=share)
+        return total
+
+
+def cells_of(region: Region) -> tuple[Indices | slice, ...]:
+    """The index of a region's cells. Runs become slices, which are far quicker."""
+    rows, features = (
+        slice(at[0], at[-1] + 1) if len(at) and at[-1] - at[0] == len(at) - 1 else at
+        for at in (region.rows, region.features)
+    )
+    return (rows, features) if isinstance(rows, slice) or isinstance(features, slice) else np.ix_(rows, features)

@@ -1,0 +1,75 @@
+"""What each role has in hand during one step of a job: its channels and its keys."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppsvm_common.arrays import Ring, Shape
+from ppsvm_common.net.channel import Channel, ExpectedShape
+from ppsvm_common.net.prg import Prg
+from ppsvm_common.schema import Schema
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class PartyContext:
+    """A party's end. It speaks to the coordinator only."""
+
+    channel: Channel
+    index: int
+    parties: int
+    group_prg: Prg  # Known to every party, never to the coordinator.
+    dealer_prg: Prg  # Known to this party and the coordinator, never to another party.
+
+    async def contribute(self, tag: str, own: Ring) -> None:
+        """Send one term of a sum, masked so that the coordinator can open only the total over all parties.
+
+        Source: Bonawitz et al. 2017, masks that cancel, without dropout recovery. The coordinator colludes with
+        no party and shows no party another's term, so one key among the parties serves for all the masks.
+        """
+        share = self.group_prg.share_of_zero("sum", own.shape, self.index, self.parties)
+        share += own
+        await self.channel.send(tag, share)
+
+
+@dataclass(frozen=True)
+class CoordinatorContext:
+    """The coordinator's end: a channel to each party and the key dealt to it, in the study's order."""
+
+    channels: Sequence[Channel]
+    dealer_prg: Sequence[Prg]
+    # Told the fraction of the step that is done.
+    progress: Callable[[float], None] = lambda _fraction: None
+
+    async def broadcast(self, tag: str, array: NDArray[Any]) -> None:
+        await together(channel.send(tag, array) for channel in self.channels)
+
+    async def broadcast_record(self, tag: str, record: Schema) -> None:
+        await together(channel.send_record(tag, record) for channel in self.channels)
+
+    async def gather(self, tag: str, shape: ExpectedShape, dtype: type[np.generic] = np.uint64) -> list[NDArray[Any]]:
+        return await together(channel.receive(tag, shape, dtype) for channel in self.channels)
+
+    async def open_sum(self, tag: str, shape: Shape) -> Ring:
+        """Open the total of what every party passed to `PartyContext.contribute`."""
+        total, *others = await self.gather(tag, shape)
+        for share in others:
+            total += share
+        return total
+
+
+async def together(awaitables: Iterable[Awaitable[_Result]]) -> list[_Result]:
+    """Await all at once. The first failure cancels the rest, and is raised as it is."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

@@ -1,0 +1,60 @@
+"""Random ring elements that everyone who holds one key draws alike."""
+
+import math
+import secrets
+from typing import Self
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+
+from ppsvm_common.arrays import Indices, Ring, Shape
+
+KEY_BYTES = 32
+_ZEROS = memoryview(bytes(1 << 17))
+
+
+class Prg:
+    """Named AES-CTR streams under one key. A stream only moves forward, so no mask can be drawn twice."""
+
+    def __init__(self, key: bytes) -> None:
+        self.key = key
+        self._streams: dict[str, CipherContext] = {}
+
+    @classmethod
+    def fresh(cls) -> Self:
+        return cls(secrets.token_bytes(KEY_BYTES))
+
+    def subkey(self, purpose: str) -> bytes:
+        """An independent key for something other than masking."""
+        return self._derive(f"key/{purpose}")
+
+    def draw(self, stream: str, shape: Shape) -> Ring:
+        """The next uniform elements of a stream. Its holders must draw the same sizes in the same order."""
+        if stream not in self._streams:
+            cipher = Cipher(algorithms.AES(self._derive(f"stream/{stream}")), modes.CTR(bytes(16)))
+            self._streams[stream] = cipher.encryptor()
+        size = 8 * math.prod(shape)
+        # update_into wants room for one more cipher block.
+        drawn = np.empty(size // 8 + 2, np.uint64)
+        target = drawn.data.cast("B")
+        for start in range(0, size, len(_ZEROS)):
+            self._streams[stream].update_into(_ZEROS[: size - start], target[start:])
+        return drawn[:-2].reshape(shape)
+
+    def share_of_zero(self, stream: str, shape: Shape, holder: int, holders: int) -> Ring:
+        """One of `holders` shares that sum to zero. Without the key, any fewer than all of them are uniform."""
+        if holders == 1:
+            return np.zeros(shape, np.uint64)
+        share = self.draw(f"{stream}/{holder}", shape)
+        share -= self.draw(f"{stream}/{(holder + 1) % holders}", shape)
+        return share
+
+    def _derive(self, label: str) -> bytes:
+        return HKDFExpand(hashes.SHA256(), KEY_BYTES, label.encode()).derive(self.key)
+
+
+def secret_order(size: int) -> Indices:
+    """A permutation that nobody else can predict."""
+    return np.argsort(Prg.fresh().draw("order", (size,)))

@@ -1,0 +1,1 @@
+"""Cross-validation, tuning and calibration on secret shares."""

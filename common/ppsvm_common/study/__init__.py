@@ -1,0 +1,1 @@
+"""What members agree on and store: the study, its jobs, what those disclose, and the model file."""

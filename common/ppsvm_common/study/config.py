@@ -1,0 +1,150 @@
+"""study.toml: who the members are and how the table is split. Every member holds the same one."""
+
+import datetime
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ppsvm_common.data.labels import LabelGroups, group_of_label
+from ppsvm_common.errors import BadInput
+from ppsvm_common.limits import MAX_PARTIES
+from ppsvm_common.schema import Schema
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.identity import KEY_FILE, Identity, check_pin, parse_certificate
+from ppsvm_common.text import quoted
+
+STUDY_FILE = "study.toml"
+
+Partition = Literal["horizontal", "vertical", "arbitrary"]
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,47}", name):
+        raise BadInput(f"{quoted(name)} is not a member's name: use up to 48 of A-Z, a-z, 0-9 and _.-")
+    return name
+
+
+def _check_address(address: str) -> str:
+    found = re.fullmatch(r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):([0-9]{1,5})", address)
+    if not (found and 0 < int(found[1]) < 2**16):
+        raise ValueError(f"{quoted(address)} is not HOST:PORT with a port from 1 to 65535")
+    return address
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Address = Annotated[str, AfterValidator(_check_address)]
+
+
+class Member(Schema):
+    name: Name
+    certificate: Annotated[str, AfterValidator(check_pin)]
+
+    @property
+    def expires(self) -> datetime.datetime:
+        return parse_certificate(self.certificate).not_valid_after_utc
+
+    def check_dates(self, now: datetime.datetime) -> None:
+        """TLS reports a certificate that is out of date as a closed socket, so look before connecting."""
+        if now > self.expires:
+            raise BadInput(
+                f'{self.name}: its certificate expired on {self.expires:%Y-%m-%d}. It should run "ppsvm study renew".'
+            )
+        if now < (start := parse_certificate(self.certificate).not_valid_before_utc):
+            raise BadInput(f"{self.name}: its certificate is not valid before {start:%Y-%m-%d}. Check the clocks.")
+
+
+class Party(Member):
+    address: Address
+
+
+class StudyConfig(Schema):
+    version: Literal[1] = 1
+    name: str = Field(min_length=1, max_length=200)
+    partition: Partition
+    id_column: str = "id"
+    label: str | None = None
+    label_groups: LabelGroups = Field(default_factory=dict)
+    coordinator: Member
+    parties: tuple[Party, ...] = Field(min_length=2, max_length=MAX_PARTIES)
+
+    @model_validator(mode="after")
+    def _check_members_differ(self) -> Self:
+        members = self.members
+        if len({member.name.casefold() for member in members}) < len(members):
+            raise ValueError("two members have the same name")
+        keys = [parse_certificate(member.certificate).public_key() for member in members]
+        if any(key in keys[:at] for at, key in enumerate(keys)):
+            raise ValueError("two members have the same key; the coordinator in particular is never a party")
+        return self
+
+    @model_validator(mode="after")
+    def _check_label(self) -> Self:
+        if self.label is not None and column_key(self.label) == column_key(self.id_column):
+            raise ValueError("the label column is also the id column")
+        if self.label is None and self.label_groups:
+            raise ValueError("label groups need a label column")
+        group_of_label(self.label_groups)
+        return self
+
+    @property
+    def members(self) -> list[Member]:
+        return [self.coordinator, *self.parties]
+
+    @property
+    def party_names(self) -> tuple[str, ...]:
+        return tuple(party.name for party in self.parties)
+
+    def digests(self) -> dict[str, str]:
+        """A digest of each thing that the members must agree on. Addresses may differ between copies."""
+        terms = {
+            "name": self.name,
+            "partition": self.partition,
+            "id column": self.id_column,
+            "label column": self.label,
+            "label groups": self.label_groups,
+            "members": [member.name for member in self.members],
+            "certificates": [member.certificate for member in self.members],
+        }
+        return {term: _digest(value) for term, value in terms.items()}
+
+    def differences(self, terms: dict[str, str]) -> list[str]:
+        """The terms on which another copy differs from this one."""
+        return [term for term, digest in self.digests().items() if terms.get(term) != digest]
+
+    def fingerprint(self) -> str:
+        return _digest(self.digests())
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Membership:
+    """A member's folder, opened: its key and its copy of the study."""
+
+    folder: Path
+    study: StudyConfig
+    identity: Identity
+    me: Member
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        study = StudyConfig.read_toml(folder / STUDY_FILE)
+        identity = Identity.load(folder / KEY_FILE)
+        me = next((member for member in study.members if identity.owns(member.certificate)), None)
+        if me is None:
+            raise BadInput(f"{folder / STUDY_FILE} pins no certificate for the key in {folder}.")
+        return cls(folder, study, identity, me)
+
+    def check_dates(self) -> None:
+        for member in self.study.members:
+            member.check_dates(datetime.datetime.now(datetime.UTC))
+
+
+COORDINATOR = "coordinator"

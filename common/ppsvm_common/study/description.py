@@ -1,0 +1,78 @@
+"""What a party tells the coordinator about itself, before any job, and what it hears back."""
+
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
+
+from ppsvm_common.data.columns import ColumnInfo
+from ppsvm_common.data.statistics import DEFAULT_MIN_ROWS
+from ppsvm_common.errors import BadInput, PpsvmError
+from ppsvm_common.schema import Schema
+from ppsvm_common.study.job import Id, Mode, Query
+
+Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy"]
+WARNING = 0
+
+
+class Finding(Schema):
+    topic: Topic
+    text: str
+    exit_code: int = BadInput.exit_code  # With which a job would fail, or WARNING.
+
+    @classmethod
+    def of(cls, topic: Topic, error: PpsvmError, *, public: bool = False) -> Self:
+        return cls(topic=topic, text=error.public if public else str(error), exit_code=error.exit_code)
+
+    @classmethod
+    def warning(cls, topic: Topic, text: str) -> Self:
+        return cls(topic=topic, text=text, exit_code=WARNING)
+
+
+class Policy(Schema):
+    """What one party consents to."""
+
+    # Otherwise `min_rows = true` would mean 1.
+    model_config = ConfigDict(strict=True)
+
+    allow: Mode = "model"
+    min_rows: PositiveInt = DEFAULT_MIN_ROWS
+    min_rows_per_weight: float = Field(4, ge=0)
+    min_rows_per_total_weight: float = Field(1, ge=0)  # The same, over all models of the rows in use.
+    max_queries: NonNegativeInt = 100_000  # Rows scored through the study, for each model.
+    allow_id_categories: bool = False  # A column that looks like an id may be read as text, which names its values.
+    auto_approve: bool = False  # Standing approval of all that the ledger would refuse.
+
+
+class TableInfo(Schema):
+    columns: tuple[ColumnInfo, ...]
+    has_label: bool
+    has_id: bool
+    findings: tuple[Finding, ...] = ()
+
+
+class Description(Schema):
+    """A party's answer to Describe."""
+
+    name: str
+    digests: dict[str, str]
+    policy: Policy
+    tables: tuple[TableInfo, ...]
+    findings: tuple[Finding, ...] = ()
+    queries: tuple[Query, ...] = ()
+    staged: tuple[Id, ...] = ()  # Models that it received, without hearing whether they were published.
+
+
+class Declined(Schema):
+    """Why a party's query will not be answered."""
+
+    query: Query
+    reason: str = Field(max_length=10_000)
+    by_policy: bool
+
+
+class Recovery(Schema):
+    """The coordinator's word on what a party's description left open."""
+
+    published: tuple[Id, ...] = ()
+    abandoned: tuple[Id, ...] = ()
+    declined: tuple[Declined, ...] = ()

@@ -1,0 +1,193 @@
+"""The model file: a versioned JSON header and plain arrays in one uncompressed .npz archive."""
+
+import dataclasses
+import datetime
+import io
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AwareDatetime, Field, NonNegativeFloat, NonNegativeInt
+
+from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.data.columns import Column
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.data.labels import LabelGroups
+from ppsvm_common.errors import BadInput
+from ppsvm_common.files import atomic_write, read_file
+from ppsvm_common.mpc.gram_plan import GramPlan
+from ppsvm_common.net.prg import Prg
+from ppsvm_common.options import Kernel, SvmOptions
+from ppsvm_common.schema import Schema
+from ppsvm_common.study.config import Partition
+from ppsvm_common.study.job import Id, Mode
+from ppsvm_common.svm.calibration import Platt
+from ppsvm_common.svm.metrics import Grid, Validation
+from ppsvm_common.svm.predictor import Predictor
+from ppsvm_common.svm.selection import Selection
+
+FORMAT = 1
+MAX_MODEL_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one stage. Bytes are message payloads in both directions, over all parties."""
+
+    stage: str
+    seconds: float
+    bytes: int
+    rounds: int
+
+
+class Run(Schema):
+    seconds: NonNegativeFloat
+    iterations: NonNegativeInt  # Of the published model.
+    costs: tuple[Cost, ...] = ()
+    # (iteration, the violation that `tol` bounds) for the slowest output. On shares no such figure is opened.
+    convergence: tuple[tuple[NonNegativeInt, float], ...] = ()
+    notices: tuple[str, ...] = ()
+
+
+class Origin(Schema):
+    """The study that trained a model."""
+
+    study: str
+    fingerprint: str
+    coordinator: str
+    parties: tuple[str, ...]
+    partition: Partition
+    disclose: Mode
+    min_rows: int
+    columns: tuple[Column, ...]
+
+
+class Header(Schema):
+    format: Literal[1] = 1
+    id: Id
+    created: AwareDatetime
+    options: SvmOptions
+    kernel: Kernel
+    summary: Summary
+    label: str | None
+    label_groups: LabelGroups = Field(default_factory=dict)
+    voting: Literal["one-against-one", "one-against-rest"] = "one-against-one"
+    origin: Origin | None = None
+    # The support vectors and their coefficients are with the parties, so the file cannot score on its own.
+    private: bool = False
+    # In a copy made by `train --model`: the member's folder through which a private model scores.
+    home: str | None = None
+    selection: Selection | None = None
+    validation: Validation | None = None
+    grid: Grid | None = None
+    platt: Platt | None = None
+    run: Run | None = None  # The parties' copies are sent before the run is over, and lack it.
+
+    @property
+    def outputs(self) -> int:
+        """Scores per row."""
+        return self.options.outputs(len(self.summary.classes))
+
+    def scoring_plan(self, client: int, own: Sequence[int], rows: int, bound_bits: int, public: Prg) -> GramPlan:
+        """The plan for the training rows and, below them, new rows of which the asker has the columns `own`."""
+        assert self.origin is not None  # Only a study makes a private model.
+        columns = list(self.origin.columns)
+        for index in own:
+            columns[index] = columns[index].model_copy(update={"holders": tuple({*columns[index].holders, client})})
+        summary = self.summary.model_copy(update={"bound_bits": max(bound_bits, self.summary.bound_bits)})
+        return GramPlan.make(summary, columns, self.kernel, public, rows)
+
+
+@dataclass(frozen=True)
+class Model:
+    header: Header
+    predictor: Predictor  # For a private model, an expansion without centres.
+
+    @classmethod
+    def new(cls, predictor: Predictor, **header: Any) -> Self:
+        created = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+        return cls(Header(created=created, kernel=predictor.kernel, voting=predictor.voting, **header), predictor)
+
+    @classmethod
+    def from_bytes(cls, raw: bytes, source: str) -> Self:
+        try:
+            with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > len(raw):
+                    raise ValueError("compressed")
+            with np.load(io.BytesIO(raw), allow_pickle=False) as stored:
+                arrays = dict(stored)
+            fields = json.loads(arrays.pop("header").tobytes())
+            version = fields["format"]
+        except Exception:  # zipfile and numpy raise a dozen kinds on damaged bytes.
+            raise BadInput(f"{source} is not a ppsvm model, or it is damaged.") from None
+        if version != FORMAT:
+            raise BadInput(f"{source} has model format {version!r}, and this release reads {FORMAT}. Upgrade ppsvm.")
+        header = Header.parse(fields, source)
+        if not set(arrays) <= set(_ARRAYS) or not {"coefficients", "intercepts"} <= set(arrays):
+            raise BadInput(f"{source} is damaged: it holds the wrong arrays.")
+        if any(array.dtype.kind != ("i" if name == "class_sizes" else "f") for name, array in arrays.items()):
+            raise BadInput(f"{source} is damaged: an array has the wrong type.")
+        predictor = Predictor(kernel=header.kernel, voting=header.voting, **arrays)
+        if (predictor.features, len(predictor.intercepts)) != (header.summary.encoding.features, header.outputs):
+            raise BadInput(f"{source} is damaged: its arrays do not fit its header.")
+        if header.platt and (len(header.platt.slopes) != header.outputs or len(header.summary.classes) < 2):
+            raise BadInput(f"{source} is damaged: its probabilities do not fit its classes.")
+        return cls(header, predictor)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        raw = read_file(path)
+        try:
+            return cls.from_bytes(raw, str(path))
+        except BadInput as error:
+            raise BadInput(str(error), public="its copy of the model is damaged, or from a later release.") from None
+
+    def to_bytes(self) -> bytes:
+        arrays: dict[str, Any] = {
+            name: array for name in _ARRAYS if (array := getattr(self.predictor, name)) is not None
+        }
+        buffer = io.BytesIO()
+        np.savez(buffer, header=np.frombuffer(self.header.model_dump_json().encode(), np.uint8), **arrays)
+        return buffer.getvalue()
+
+    @property
+    def holds_rows(self) -> bool:
+        """A study's centres are invented landmarks. Those of a model fitted on one table are rows of it."""
+        return self.header.origin is None and self.predictor.centres is not None
+
+    def save(self, path: Path) -> None:
+        with atomic_write(path, private=self.holds_rows) as file:
+            file.write(self.to_bytes())
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """(rows, classes), in the order of the header's classes."""
+        header = self.header
+        if header.platt is None:
+            raise BadInput("This model gives no probabilities. Train it with --probability.")
+        return header.platt.probabilities(scores, len(header.summary.classes), header.voting)
+
+    def winners(self, scores: Floats) -> Indices:
+        """Each row's class index: the most probable one, if the model gives probabilities."""
+        if self.header.platt:
+            return np.asarray(self.probabilities(scores).argmax(axis=1))
+        return self.predictor.winners(scores, len(self.header.summary.classes))
+
+    def predictions(self, scores: Floats) -> NDArray[Any]:
+        """The user's own label text, the fitted value, or for one-class 1 inside and -1 outside."""
+        classes = self.header.summary.classes
+        if classes:
+            return np.array(classes, object)[self.winners(scores)]
+        return np.where(scores[:, 0] > 0, 1, -1) if self.header.options.type == "one-class" else scores[:, 0]
+
+
+_ARRAYS = [field.name for field in dataclasses.fields(Predictor) if field.name not in ("kernel", "voting")]
+
+
+def model_path(folder: Path, model_id: str) -> Path:
+    """Where a member keeps a published model."""
+    return folder / "models" / f"{model_id}.ppsvm"

@@ -1,0 +1,77 @@
+"""How well a model does on rows that it was not trained on. Every figure is pooled over rows, folds and parties."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.schema import Schema
+from ppsvm_common.svm.selection import Metric
+
+
+class ScoreBins(Schema):
+    """One output's held-out scores in rising bins, from which ROC and calibration curves are drawn."""
+
+    scores: tuple[float, ...]  # Each bin's mean score.
+    positives: tuple[NonNegativeInt, ...]  # Its rows of the class that a high score speaks for.
+    negatives: tuple[NonNegativeInt, ...]
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if not len(self.scores) == len(self.positives) == len(self.negatives):
+            raise ValueError("each bin needs a score and two counts")
+        if not any(self.positives) or not any(self.negatives):
+            raise ValueError("the bins need rows of both sides")
+        return self
+
+    def roc(self) -> tuple[Floats, Floats]:
+        """The false and the true positive rates, from (0, 0) to (1, 1)."""
+        false, true = (np.cumsum([0.0, *counts[::-1]]) for counts in (self.negatives, self.positives))
+        return false / false[-1], true / true[-1]
+
+    def auc(self) -> float:
+        false, true = self.roc()
+        return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
+
+
+class Validation(Schema):
+    """Of the published candidate, on held-out rows."""
+
+    rows: PositiveInt
+    folds: PositiveInt  # 1 for a held-out share.
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    auc: float | None = None  # With several outputs, their mean.
+    rmse: NonNegativeFloat | None = None
+    confusion: tuple[tuple[NonNegativeInt, ...], ...] = ()  # By true class, then by predicted class.
+    bins: tuple[ScoreBins, ...] = ()  # One for each of the model's outputs.
+
+    @classmethod
+    def of(cls, confusion: Indices, folds: int, auc: float | None = None, bins: tuple[ScoreBins, ...] = ()) -> Self:
+        hits, rows = confusion.diagonal(), confusion.sum(axis=1)
+        return cls(
+            rows=int(rows.sum()),
+            folds=folds,
+            accuracy=float(hits.sum() / rows.sum()),
+            balanced_accuracy=float(np.mean(hits[rows > 0] / rows[rows > 0])),
+            auc=auc,
+            confusion=confusion.tolist(),
+            bins=bins,
+        )
+
+    def figures(self) -> dict[str, float]:
+        return self.model_dump(include={"accuracy", "balanced_accuracy", "auc", "rmse"}, exclude_none=True)
+
+
+class Candidate(Schema):
+    C: PositiveFloat
+    gamma: PositiveFloat | None  # None for the linear kernel.
+    score: float | None  # The mean over the folds or, on shares, pooled over them. None if it was skipped.
+    skipped: str | None = None  # Why.
+
+
+class Grid(Schema):
+    metric: Metric
+    candidates: tuple[Candidate, ...]  # By C, then by gamma.
+    best: NonNegativeInt  # The position of the published one.

@@ -1,0 +1,63 @@
+"""What a party checks against its own policy before it takes part."""
+
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.errors import BadInput, Refused
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.job import Job, Scoring, Training
+from ppsvm_common.study.model_file import model_path
+from ppsvm_common.text import quoted
+from ppsvm_party.site import Site
+
+
+def check_job(site: Site, job: Job) -> None:
+    """Runs before any key is made, and so before any data moves."""
+    policy, task = site.config, job.task
+    if job.study != site.study.fingerprint():
+        raise Refused('refused the job; its study.toml differs from yours. Agree on one copy, then run "ppsvm check".')
+    shows_kernel = task.private if isinstance(task, Scoring) else task.disclose == "kernel"
+    if shows_kernel and policy.allow != "kernel":
+        raise Refused(
+            'refused --disclose kernel; its config allows only "model". Use --disclose model, or ask its owner to '
+            'consider allow = "kernel", which lets the coordinator largely rebuild the table.'
+        )
+    if isinstance(task, Scoring):
+        if task.client >= len(site.study.parties):
+            raise BadInput("the job names a party that is not in the study.")
+        return
+    if model_path(site.folder, job.id).exists():
+        raise BadInput("the job has the id of an earlier one, whose model it would replace.")
+    _check_ids(site, task)
+    if task.min_rows < policy.min_rows or task.min_rows_per_weight < policy.min_rows_per_weight:
+        raise Refused("refused the job; its min_rows or min_rows_per_weight is stricter than the job's.")
+    if any(holder >= len(site.study.parties) for column in task.columns for holder in column.holders):
+        raise BadInput("the job names a party that is not in the study.")
+    check_rows(sum(own.table.rows for own in site.tables), policy.min_rows, "its table has")
+
+
+def _check_ids(site: Site, task: Training) -> None:
+    ids = {column_key(info.name) for own in site.tables for info in own.info.columns if info.id_like}
+    if task.weight and column_key(task.weight) in {*ids, column_key(site.study.id_column)}:
+        raise Refused("refused the job; it names an id column as the weight, which would disclose the ids.")
+    for column in task.columns:
+        if column.kind == "text" and column.held_in(site.index, ids) and not site.config.allow_id_categories:
+            raise Refused(
+                f"refused to read column {quoted(column.header)} as categories; it looks like an id, and the model "
+                "would name each value that has many rows. Leave it out, or ask its owner to consider "
+                "allow_id_categories = true."
+            )
+
+
+def check_weights(task: Training, summary: Summary) -> None:
+    """A linear model is public in either mode, and with too many weights it tells which rows it was trained on."""
+    weights = summary.encoding.features + 1
+    if task.options.kernel == "linear" and weights > task.max_weights(summary):
+        weights *= task.options.outputs(len(summary.classes))
+        raise Refused(
+            f"refused a linear model of {weights:,} weights on {summary.rows:,} rows. Use fewer columns, or ask "
+            f"each party's owner to consider a min_rows_per_weight under {task.min_rows_per_weight:g}."
+        )
+
+
+def check_rows(rows: int, min_rows: int, subject: str) -> None:
+    if rows < min_rows:
+        raise Refused(f"refused the job; {subject} fewer than min_rows = {min_rows} rows.")

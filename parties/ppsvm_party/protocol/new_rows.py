@@ -1,0 +1,84 @@
+"""Find this party's cells of the rows that someone wants scored."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppsvm_common.arrays import Floats, Indices, Ring
+from ppsvm_common.data.blocks import Block
+from ppsvm_common.data.columns import Column
+from ppsvm_common.data.encoding import Encoding
+from ppsvm_common.errors import Refused
+from ppsvm_common.net.contexts import PartyContext
+from ppsvm_common.text import quoted
+from ppsvm_party.protocol.align import OfferedRows, find_positions, held_columns
+from ppsvm_party.site import OwnTable, Site
+
+
+@dataclass(frozen=True)
+class NewRows:
+    count: int  # Those asked about for which every column was found.
+    client_columns: list[int]
+    blocks: list[Block]
+    picked: Indices | None  # At the asker: which of its rows each position holds.
+
+
+def pack_rows(features: Floats, id_digests: Ring | None) -> NDArray[Any]:
+    """The asker's rows as they wait in its folder. A feature that another party must supply is NaN."""
+    rows = np.zeros(len(features), [("id", np.uint64, (2,)), ("features", np.float64, (features.shape[1],))])
+    rows["features"] = features
+    if id_digests is not None:
+        rows["id"] = id_digests
+    return rows
+
+
+async def ask(context: PartyContext, encoding: Encoding, rows: NDArray[Any]) -> NewRows:
+    """The asker's side. It learns which of its rows the other parties know."""
+    lacking = np.isnan(rows["features"][0])
+    wanted = np.array([lacking[encoding.features_of([index])].any() for index in range(len(encoding.columns))])
+    await context.channel.send("new/wanted", wanted.view(np.uint8))
+    offer = OfferedRows.of(
+        context, np.ones(len(rows), bool), np.ascontiguousarray(rows["id"]) if wanted.any() else None
+    )
+    count, [(picked, positions)] = await find_positions(context, [offer])
+    features = np.flatnonzero(~lacking)
+    block = Block(positions, features, rows["features"][np.ix_(picked, features)])
+    return NewRows(count, np.flatnonzero(~wanted).tolist(), [block], picked)
+
+
+async def supply(context: PartyContext, site: Site, encoding: Encoding, columns: tuple[Column, ...]) -> NewRows:
+    """Another party's side. It offers the wanted columns of its `scoring_tables`, and learns which rows are used."""
+    wanted = await context.channel.receive("new/wanted", (len(columns),), np.uint8) > 0
+
+    def read() -> list[tuple[OwnTable, dict[int, str]]]:
+        # Read afresh for each job, since rows to be scored keep arriving.
+        tables = [OwnTable.read(site.folder / name, site.study) for name in site.config.scoring_tables]
+        return [(own, headers) for own in tables if (headers := wanted_headers(own))]
+
+    def wanted_headers(own: OwnTable) -> dict[int, str]:
+        held = [index for index in held_columns(own, columns, context.index) if encoding.columns[index].width]
+        # An asker that made up all other columns could read the remaining one from the scores.
+        if wanted[held].any() and not wanted[held].all():
+            raise Refused(
+                "refused to supply only some columns of its table, since the scores would reveal them. "
+                f"Leave {quoted(columns[held[wanted[held].argmin()]].name)} out of the rows to score."
+            )
+        return {index: columns[index].header for index in held if wanted[index]}
+
+    supplied = await asyncio.to_thread(read) if wanted.any() else []
+    held = np.zeros((len(supplied), len(columns)), np.uint8)
+    for at, (_, headers) in enumerate(supplied):
+        held[at, list(headers)] = 1
+    await context.channel.send("new/held", held)
+    offers = await asyncio.to_thread(
+        lambda: [OfferedRows.of(context, np.zeros(own.table.rows, bool), own.id_digests()) for own, _ in supplied]
+    )
+    count, found = await find_positions(context, offers)
+    blocks = [
+        Block(positions, encoding.features_of(list(headers)), encoding.encode(own.table, headers, picked))
+        for (own, headers), (picked, positions) in zip(supplied, found, strict=True)
+    ]
+    return NewRows(count, np.flatnonzero(~wanted).tolist(), blocks, None)

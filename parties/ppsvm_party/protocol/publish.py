@@ -1,0 +1,61 @@
+"""Receive and store the classifier."""
+
+import asyncio
+
+import numpy as np
+
+from ppsvm_common.data.blocks import LocalData
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.study.job import Training
+from ppsvm_common.study.model_file import MAX_MODEL_BYTES, Model, model_path
+from ppsvm_common.svm.predictor import Predictor
+from ppsvm_party.policy.audit_log import AuditLog
+from ppsvm_party.site import Site
+from ppsvm_party.store.kept_rows import KeptRows
+from ppsvm_party.store.staging import Staging
+
+
+async def receive_model(
+    channel: Channel,
+    site: Site,
+    job_id: str,
+    task: Training,
+    summary: Summary,
+    local: LocalData,
+    opened: Predictor | None,
+) -> None:
+    """Store the model once the coordinator says that every party has it on disk.
+
+    If that word does not arrive, the model stays staged, and the coordinator's next call settles it.
+    A party learns: the model's public part and, for a private model, the coefficients of the rows that it labels.
+    """
+    model = Model.from_bytes(await channel.receive_bytes("model/file", range(MAX_MODEL_BYTES)), "the model")
+    header = model.header
+    if (header.id, header.summary, header.private, header.home) != (job_id, summary, task.keeps_rows, None) or (
+        not task.covers(header.options)
+    ):
+        raise channel.violation("a model that is not this job's")
+    if opened and not _alike(opened, model.predictor):
+        raise channel.violation("landmarks or weights other than those that were trained")
+    staging = Staging(site.folder)
+    if header.private:
+        shape = (len(local.label_rows), task.options.coefficients_per_row(len(summary.classes)))
+        kept = KeptRows(local, await channel.receive("model/coefficients", shape, np.float64))
+        await asyncio.to_thread(kept.save, staging.folder(job_id), job_id)
+    await asyncio.to_thread(model.save, model_path(staging.folder(job_id), job_id))
+    await channel.send_bytes("model/received", b"")
+    await channel.receive_bytes("model/store", 0)
+    staging.store(job_id)
+    AuditLog(site.folder).append("stored", job=job_id)
+
+
+def _alike(own: Predictor, sent: Predictor) -> bool:
+    """Up to rounding, which differs between machines."""
+    pairs = [(own.coefficients, sent.coefficients), (own.intercepts, sent.intercepts)]
+    if own.centres is not None and sent.centres is not None:
+        pairs.append((own.centres, sent.centres))
+    return (own.kernel.name, own.centres is None) == (sent.kernel.name, sent.centres is None) and all(
+        mine.shape == theirs.shape and np.allclose(mine, theirs, atol=1e-6 * abs(mine).max(initial=0))
+        for mine, theirs in pairs
+    )

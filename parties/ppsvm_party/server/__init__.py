@@ -1,0 +1,1 @@
+"""The gRPC daemon: who may call it, and how a call reaches a job."""

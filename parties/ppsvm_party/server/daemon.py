@@ -1,0 +1,102 @@
+"""The party's gRPC server."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+import sys
+import time
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+import grpc
+import numpy as np
+from grpc_health.v1 import health, health_pb2_grpc
+
+from ppsvm_common.compute.ring import matmul
+from ppsvm_common.data.exact_sums import exact_sums
+from ppsvm_common.errors import BadInput
+from ppsvm_common.net.transport import LEAST_PING_MS, keepalive
+from ppsvm_party.config import CONFIG_FILE
+from ppsvm_party.safe_errors import for_log, log_to_standard_error
+from ppsvm_party.server.service import PartyService
+from ppsvm_party.site import Site
+
+
+@contextlib.asynccontextmanager
+async def listening(service: PartyService) -> AsyncIterator[health.aio.HealthServicer]:
+    membership, address = service.site.membership, service.site.config.listen
+    server = grpc.aio.server(
+        options=[
+            *keepalive(),
+            ("grpc.http2.min_ping_interval_without_data_ms", LEAST_PING_MS),
+            # Otherwise a second daemon on the same port would start, and take half of the calls.
+            ("grpc.so_reuseport", 0),
+        ]
+    )
+    server.add_generic_rpc_handlers([service.rpc_handler()])
+    status = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    # The party's own certificate gets through TLS for its health check. `PartyService` refuses it.
+    callers = membership.study.coordinator.certificate + membership.me.certificate
+    own = (membership.identity.pem(), membership.me.certificate.encode())
+    try:
+        server.add_secure_port(address, grpc.ssl_server_credentials([own], callers.encode(), require_client_auth=True))
+    except RuntimeError:
+        raise BadInput(
+            f"{service.site.name}: cannot listen on {address}. Is a daemon already running there? "
+            f"Stop it, or change `listen` in {CONFIG_FILE}."
+        ) from None
+    await server.start()
+    try:
+        yield status
+    finally:
+        await server.stop(grace=None)
+
+
+async def serve(folder: Path, ready: Callable[[Site], None], *, until_stdin_closes: bool = False) -> None:
+    """Serve until SIGTERM or SIGINT, then let the open jobs finish. A second signal stops at once."""
+    log_to_standard_error()
+    service = PartyService(Site.open(folder, for_daemon=True))
+    site, loop = service.site, asyncio.get_running_loop()
+    load_compiled_code()
+    # All that exists by now lasts. A job's leftovers should not.
+    gc.freeze()
+    gc.set_threshold(1000)
+    stop, hurry = asyncio.Event(), asyncio.Event()
+
+    def on_stop() -> None:
+        (hurry if stop.is_set() else stop).set()
+
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(signal_number, on_stop)
+    if until_stdin_closes:
+        loop.add_reader(sys.stdin, on_stop)  # A closed input stays readable, so this stops at once.
+    async with listening(service) as status:
+        service.log.append(
+            "started", sync=True, study=site.study.fingerprint(), **site.config.model_dump(exclude={"version"})
+        )
+        _log_table_faults(service)
+        ready(site)
+        await stop.wait()
+        service.stopping = True
+        await status.enter_graceful_shutdown()
+        deadline = time.monotonic() + site.config.stop_seconds
+        while service.admitted and time.monotonic() < deadline and not hurry.is_set():
+            await asyncio.sleep(0.05)
+    service.log.append("stopped", sync=True)
+
+
+def _log_table_faults(service: PartyService) -> None:
+    """The coordinator hears of these without their lines, which the operator finds here."""
+    for own in service.site.tables:
+        for error in own.faults(service.site.study):
+            service.log.append("table", **for_log(error, [own.table.source]))
+
+
+def load_compiled_code() -> None:
+    """So that the first job does not wait for it."""
+    exact_sums(np.ones(1))
+    square = np.ones((64, 64), np.uint64)
+    for left, right in (square, square), (square, square[:, :1]), (square.T, square[:, :1]):
+        matmul(left, right)

@@ -1,0 +1,27 @@
+"""The health check. A supervisor runs it every few seconds, so it imports none of the daemon's arithmetic."""
+
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health, health_pb2
+
+from ppsvm_common.errors import Unreachable
+from ppsvm_common.net.transport import dial, silence_seconds
+from ppsvm_common.study.config import Membership, Party
+from ppsvm_party.config import CONFIG_FILE, PartyConfig
+
+
+async def check_health(folder: Path) -> None:
+    """Ask this party's own daemon, over TLS, whether it is serving."""
+    membership = Membership.load(folder)
+    host, _, port = PartyConfig.read_toml(folder / CONFIG_FILE).listen.rpartition(":")
+    address = f"{'localhost' if host in ('0.0.0.0', '[::]') else host}:{port}"
+    own = Party(name=membership.me.name, certificate=membership.me.certificate, address=address)
+    async with dial(membership, own) as channel:
+        check: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{health.SERVICE_NAME}/Check")
+        try:
+            answer = await check(b"", timeout=silence_seconds())
+        except grpc.aio.AioRpcError:
+            raise Unreachable(f"{own.name}: its daemon does not answer at {address}.") from None
+    if health_pb2.HealthCheckResponse.FromString(answer).status != health_pb2.HealthCheckResponse.SERVING:
+        raise Unreachable(f"{own.name}: its daemon is stopping.")

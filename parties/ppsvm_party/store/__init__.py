@@ -1,0 +1,1 @@
+"""What a party keeps in its folder between jobs: models, and rows that wait to be scored."""

@@ -1,0 +1,65 @@
+"""The faults of a table's labels and ids that show without any other party."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from ppsvm_common.data.labels import check_all_labelled
+from ppsvm_common.errors import BadInput, Refused
+from ppsvm_common.limits import MAX_CLASSES
+from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.description import Finding, Topic
+from ppsvm_common.tables import Table
+from ppsvm_common.text import quoted
+
+# What a spreadsheet or a data frame makes of whole numbers: 7.0, 7,00 or 1.23457E+15.
+_FLOAT_ID = re.compile(r"^(?:[0-9]+[.,]0+|[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+)$", re.MULTILINE)
+
+
+def check_table(table: Table, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
+    """With `public`, the wording may leave the party: it holds no cell, id, line number or path."""
+    checks: dict[Topic, Callable[[Table, StudyConfig], BadInput | None]] = {"labels": _check_labels, "ids": _check_ids}
+    findings = []
+    for topic, check in checks.items():
+        try:
+            if doubt := check(table, study):
+                findings.append(Finding.warning(topic, doubt.public if public else str(doubt)))
+        except BadInput as error:
+            findings.append(Finding.of(topic, error, public=public))
+    return tuple(findings)
+
+
+def check_row_count(rows: int, min_rows: int) -> tuple[Finding, ...]:
+    refusal = Refused(f"it would refuse any job; its table has fewer than min_rows = {min_rows} rows.")
+    return (Finding.of("policy", refusal),) if rows < min_rows else ()
+
+
+def _check_labels(table: Table, study: StudyConfig) -> None:
+    horizontal = study.partition == "horizontal"
+    if study.label is None or not (horizontal or table.has(study.label)):
+        return
+    classifies = not _holds_quantities(table, study.label)
+    if horizontal:
+        check_all_labelled(table, study.label, classifies)
+    elif classifies:
+        table.labels(study.label)  # Blank labels are no fault here: another party may hold them.
+
+
+def _holds_quantities(table: Table, label: str) -> bool:
+    try:
+        return len(np.unique(table.numbers(label))) > MAX_CLASSES
+    except BadInput:
+        return False
+
+
+def _check_ids(table: Table, study: StudyConfig) -> BadInput | None:
+    """Raises a fault, and returns a mere doubt."""
+    if study.partition == "horizontal":
+        return None
+    found = _FLOAT_ID.search("\n".join(table.ids(study.id_column)))
+    if found is None:
+        return None
+    doubt = f"id column {quoted(study.id_column)} holds ids that look like floats"
+    advice = "Ids are matched as text, so 7.0 is not 7: export them as every other party writes them."
+    return BadInput(f"{doubt}, such as {quoted(found[0])} in {table.source}. {advice}", public=f"{doubt}. {advice}")

@@ -1,0 +1,159 @@
+"""A trained model, as a Python user holds it."""
+
+import dataclasses
+import os
+import re
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppsvm.api.predictions import DEFAULT_WAIT_SECONDS, Predictions, home_of, predict
+from ppsvm.frames import table_from
+from ppsvm_common.arrays import Floats
+from ppsvm_common.errors import BadInput, Notice
+from ppsvm_common.study.model_file import Header, Model
+from ppsvm_common.svm.metrics import Grid, Validation
+from ppsvm_common.tables import Table, read_table
+from ppsvm_common.text import listed
+
+PathLike = str | os.PathLike[str]
+# A pandas or polars DataFrame, a dict of columns, a 2-D array, or the path of a table.
+Data = Any
+
+
+class TrainedModel:
+    """Scores raw rows: the encoding is part of the model.
+
+    Columns are found by name, in any order. An array's columns are taken to be the model's, in its order.
+    Scoring is offline unless the support vectors are private or some columns are at other parties; then it goes
+    through the study of the member's folder `home`, and waits up to `wait` seconds for its coordinator.
+    """
+
+    def __init__(self, model: Model, home: Path | None = None, fold_scores: tuple[tuple[float, ...], ...] = ()) -> None:
+        self.model = model
+        self.home = home
+        self.wait = DEFAULT_WAIT_SECONDS
+        # By candidate of `grid`, then by fold. Known only just after training, and never on shares.
+        self.fold_scores = fold_scores
+
+    def __repr__(self) -> str:
+        options, summary = self.header.options, self.header.summary
+        return f"<TrainedModel {self.header.id}: {options.type}, {options.kernel} kernel, {summary.rows:,} rows>"
+
+    @property
+    def header(self) -> Header:
+        """All that is recorded: options, encoding, classes, origin, and the run's time and traffic."""
+        return self.model.header
+
+    @property
+    def validation(self) -> Validation | None:
+        """Pooled scores on held-out rows, if the job had `folds`, `holdout` or `probability`, or was tuned."""
+        return self.header.validation
+
+    @property
+    def grid(self) -> Grid | None:
+        """Every candidate's score, if the model was tuned."""
+        return self.header.grid
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The classes in sorted order: whole numbers or booleans if all are written as such, else text."""
+        classes = self.header.summary.classes
+        if all(name.removeprefix("-").isdecimal() and str(int(name)) == name for name in classes):
+            return np.array([int(name) for name in classes])
+        if classes == ("False", "True"):
+            return np.array([False, True])
+        return np.array(classes, object)
+
+    def predict(self, rows: Data) -> NDArray[Any]:
+        """Each row's class or fitted value; for one-class, 1 inside and -1 outside."""
+        scores = _all_known(self._noted(rows).scores)
+        return (
+            self.classes_[self.model.winners(scores)] if self.header.summary.classes else self.model.predictions(scores)
+        )
+
+    def decision_function(self, rows: Data) -> Floats:
+        """With two classes one score a row, positive for `classes_[1]`.
+
+        With more, one for each pair of classes as in LIBSVM, or for a model trained on shares, one for each class.
+        A row that the other parties do not know has NaN.
+        """
+        scores = self._noted(rows).scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, rows: Data) -> Floats:
+        """One column for each of `classes_`. The model must have been trained with `probability=True`."""
+        self.model.probabilities(np.zeros((0, self.header.outputs)))  # Refuses before any row is sent.
+        return self.model.probabilities(_all_known(self._noted(rows).scores))
+
+    def score(self, rows: Data) -> float:
+        """Accuracy, or for regression the root mean squared error, on rows that include the label column."""
+        for figure in self._noted(rows).quality().values():
+            return figure
+        raise BadInput("A score needs a model that has a label, and rows that include that column.")
+
+    def predictions(self, rows: Data) -> Predictions:
+        """Scores, predictions and notices from one pass over the rows."""
+        if isinstance(rows, np.ndarray | list):
+            rows = _by_name(rows, [column.name for column in self.header.summary.encoding.columns])
+        return predict(self.model, as_table(rows), self.home, self.wait)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file, atomically. A private model's copy remembers its member's folder."""
+        home = str(self.home.resolve()) if self.home and self.header.private else None
+        dataclasses.replace(self.model, header=self.header.model_copy(update={"home": home})).save(Path(path))
+
+    def export(self, format: Literal["onnx", "libsvm"], path: PathLike) -> list[Path]:
+        """Write the model for other software, and return the files written."""
+        from ppsvm.export import export
+
+        return export(self.model, format, Path(path))
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page about the model."""
+        from ppsvm.report import write_report
+
+        write_report(self.model, Path(path))
+
+    def _noted(self, rows: Data) -> Predictions:
+        predictions = self.predictions(rows)
+        warn([*predictions.table.notices, *predictions.notices()], depth=2)
+        return predictions
+
+
+def _by_name(rows: NDArray[Any] | list[Any], names: list[str]) -> Data:
+    """An array has the model's columns, or is as wide as the array of which training left some out."""
+    array = np.asarray(rows, None if isinstance(rows, np.ndarray) else object)
+    if array.shape[1:] == (len(names),):
+        return dict(zip(names, array.T, strict=True))
+    if all(re.fullmatch(r"x\d+", name) for name in names) and array.shape[1:] == (int(names[-1][1:]),):
+        return array  # `table_from` names its columns as it did then.
+    raise BadInput(
+        f"The model takes {len(names)} columns ({listed(names, 10)}), but the array has shape {array.shape}."
+    )
+
+
+def _all_known(scores: Floats) -> Floats:
+    if unknown := int(np.isnan(scores[:, 0]).sum()):
+        raise BadInput(f"The other parties do not know {unknown:,} of the rows; decision_function shows which.")
+    return scores
+
+
+def warn(notices: Iterable[str], depth: int) -> None:
+    """`depth` counts the calls of ours between the user's line and this one."""
+    for notice in notices:
+        warnings.warn(notice, Notice, stacklevel=depth + 2)
+
+
+def load_model(path: PathLike, *, study: PathLike | None = None) -> TrainedModel:
+    """Open a model file. `study` is your member's folder, if the model needs it and the file is kept elsewhere."""
+    model = Model.load(Path(path))
+    return TrainedModel(model, Path(study) if study else home_of(model, Path(path)))
+
+
+def as_table(data: Data, text: tuple[str, ...] = ()) -> Table:
+    return read_table(Path(data), text=text) if isinstance(data, str | os.PathLike) else table_from(data)

@@ -1,0 +1,99 @@
+"""The training options as flat keywords, which are also the command line's flags, and the records they stand for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypedDict
+
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.encoding import Scale
+from ppsvm_common.errors import BadInput
+from ppsvm_common.options import Formulation, KernelName, SolverName, SurrogateRoute, SvmOptions, WorkingSet
+from ppsvm_common.study.job import Mode
+from ppsvm_common.svm.selection import Metric, Selection
+from ppsvm_coordinator.plan import Request
+
+Gamma = float | Literal["scale", "auto"]
+_VALIDATION = ("folds", "holdout", "probability", "metric")
+
+
+class Options(TypedDict, total=False):
+    """A list of values for `C` or `gamma` asks for the best of them."""
+
+    solver: SolverName
+    type: Formulation
+    kernel: KernelName
+    C: float | Sequence[float]
+    gamma: Gamma | Sequence[Gamma]
+    degree: int
+    coef0: float
+    nu: float
+    epsilon: float
+    tol: float
+    class_weight: Literal["balanced"] | Mapping[Any, float]
+    working_set: WorkingSet
+    surrogate_route: SurrogateRoute
+    scale: Scale
+    drop: Sequence[str]
+    keep: Sequence[str]
+    categorical: Sequence[str]
+    weight: str
+    folds: int
+    holdout: float
+    probability: bool
+    metric: Metric
+    seed: int
+    dask: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: SvmOptions = field(default_factory=SvmOptions)
+    columns: ColumnOptions = field(default_factory=ColumnOptions)
+    selection: Selection | None = None
+    dask: str | None = None  # The address of a scheduler that runs the folds.
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], *, secure: bool = False, tune: bool = False) -> Self:
+        """None stands for a default. With `tune` and no list of values, the default grid is tried."""
+        if unknown := keywords.keys() - Options.__annotations__.keys():
+            raise TypeError(f"there is no training option {min(unknown)!r}")
+        given = {name: value for name, value in keywords.items() if value is not None and value is not False}
+        lists = {name: list(given.pop(name)) for name in ("C", "gamma") if _is_list(given.get(name))}
+        if secure and given.get("type", "c-svc") != "c-svc":
+            raise BadInput(f"--type {given['type']} needs --disclose kernel. On shares, c-svc is offered.")
+        if secure:
+            given.setdefault("solver", "surrogate")
+        if isinstance(given.get("class_weight"), Mapping):
+            given["class_weight"] = {str(name): weight for name, weight in given["class_weight"].items()}
+        given |= {name: names_of(given[name]) for name in ("drop", "keep", "categorical") if name in given}
+
+        options = SvmOptions.parse(_among(given, SvmOptions.model_fields), "the training options")
+        columns = ColumnOptions.parse(_among(given, ColumnOptions.model_fields), "the column options")
+        if tune and not lists:
+            default = Selection.default_grid(options).model_dump(exclude_unset=True)
+            lists = {name: values for name, values in default.items() if name.removesuffix("_factors") not in given}
+        selection = None
+        if tune or lists or _among(given, _VALIDATION):
+            selection = Selection.parse(lists | _among(given, [*_VALIDATION, "seed"]), "the validation options")
+            selection.check(options)
+        return cls(options, columns, selection, given.get("dask"))
+
+    def request(self, disclose: Mode) -> Request:
+        """The job to ask of a study. One that is not offered is refused here, before any daemon is involved."""
+        fields = {"disclose": disclose, "options": self.options, "columns": self.columns, "selection": self.selection}
+        request = Request.parse(fields, "the training options")
+        request.check()
+        return request
+
+
+def names_of(given: Any) -> tuple[str, ...]:
+    """Names of columns or labels, from one or a list of them."""
+    return tuple(map(str, given if _is_list(given) else [given]))
+
+
+def _is_list(value: object) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str)
+
+
+def _among(given: Mapping[str, Any], names: Any) -> dict[str, Any]:
+    return {name: given[name] for name in names if name in given}

@@ -1,0 +1,73 @@
+"""Have a study score rows: its parties hold the support vectors, or some of the rows' columns."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from ppsvm.event_loop import wait_for
+from ppsvm.simulation.split import local_members
+from ppsvm_common.arrays import Floats
+from ppsvm_common.errors import BadInput, Unreachable
+from ppsvm_common.study.config import Membership
+from ppsvm_common.study.model_file import Model, model_path
+from ppsvm_common.tables import Table
+from ppsvm_common.text import quoted
+from ppsvm_coordinator.protocol.score import answer
+from ppsvm_party.protocol.new_rows import pack_rows
+from ppsvm_party.site import digest_ids
+from ppsvm_party.store.queries import Queries
+
+FROM_A_PARTY = (
+    "Rows to score through a study come from a party, never from the coordinator. Run "
+    '"ppsvm predict" at a party while the coordinator runs "ppsvm study answer". A model scores offline, given every '
+    "column, if it was trained with --disclose model or --kernel linear."
+)
+
+
+def score_remotely(model: Model, table: Table, folder: Path | None, wait: float) -> tuple[Floats, dict[int, str]]:
+    """The scores, and which of the model's columns came from the table, under which header."""
+    header = model.header
+    encoding = header.summary.encoding
+    if folder is None or header.origin is None or not model_path(folder, header.id).exists():
+        if not header.private:
+            encoding.encode(table)  # Names the column that is missing.
+        raise BadInput(
+            "This model's support vectors stay with the parties that trained it, so it scores only through their "
+            "study. Name your member's folder with --study. A simulated study ends with its command: there, use --test."
+        )
+    coordinator, party = local_members(folder.resolve()) or (None, folder)
+    membership = Membership.load(party)
+    study = membership.study
+    if membership.me == study.coordinator:
+        raise BadInput(FROM_A_PARTY)
+
+    sources, lacking = {}, []
+    for index, column in enumerate(header.origin.columns):
+        own = membership.me.name in (header.origin.parties[holder] for holder in column.holders)
+        if table.has(column.name) or (own and table.has(column.header)):
+            sources[index] = column.name if table.has(column.name) else column.header
+        elif encoding.columns[index].width:
+            lacking.append(column.name)
+    if lacking and (study.partition == "horizontal" or not table.has(study.id_column)):
+        matched = f", nor the id column {quoted(study.id_column)} by which another party could supply it"
+        raise BadInput(
+            f"{table.source} has no column {quoted(lacking[0])}{matched * (study.partition != 'horizontal')}."
+        )
+    features = np.full((table.rows, encoding.features), np.nan)
+    features[:, encoding.features_of(list(sources))] = encoding.encode(table, sources)
+    rows = pack_rows(features, digest_ids(table.ids(study.id_column)) if lacking else None)
+
+    queries = Queries(party)
+    with queries.asking(header.id, rows) as query:
+        if coordinator:
+            wait_for(answer(Membership.load(coordinator), study.party_names.index(membership.me.name), query))
+        deadline = time.monotonic() + wait
+        while (scores := queries.scores(query)) is None:
+            if time.monotonic() > deadline:
+                raise Unreachable(
+                    f"No scores came within {wait:g} s. Check that this party's daemon runs, and ask the coordinator "
+                    'to run "ppsvm study answer".'
+                )
+            time.sleep(0.05)
+        return scores, sources

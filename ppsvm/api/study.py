@@ -1,0 +1,188 @@
+"""Studies from Python: a real one, a simulated one, or one local table."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from ppsvm.api import fit as fitting
+from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, warn
+from ppsvm.api.options import Options, Settings, names_of
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.event_loop import wait_for
+from ppsvm.frames import named_columns, table_from
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.statistics import DEFAULT_MIN_ROWS
+from ppsvm_common.errors import BadInput
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.config import Membership, Partition
+from ppsvm_common.study.job import Mode
+from ppsvm_common.tables import Table
+
+if TYPE_CHECKING:
+    from ppsvm.preflight import Preflight
+
+# Told the stage of a job, and the fraction of it that is done. It may be called from another thread.
+Progress = Callable[[str, float], None]
+Groups = Mapping[str, Sequence[Any]]
+
+
+def _quiet(_stage: str, _fraction: float) -> None:
+    pass
+
+
+class Study:
+    """A study, as its coordinator runs it. `folder` is the coordinator's, from `ppsvm study create` or `ppsvm split`.
+
+    Every method waits for its result, also inside a running event loop. A failure raises `BadInput`, `Refused`,
+    `Unreachable` or `NotConverged`.
+    """
+
+    def __init__(self, folder: PathLike, *, progress: Progress = _quiet) -> None:
+        self.folder = Path(folder).resolve()
+        self.notices: list[str] = []  # On how a simulated study was made. A job's own are in its model's header.
+        self._membership = Membership.load(Path(folder))
+        self._progress = progress
+        self._settled = ColumnOptions()
+
+    def __repr__(self) -> str:
+        study = self._membership.study
+        return f"<Study {study.name!r}: {study.partition}, among {', '.join(study.party_names)}>"
+
+    @property
+    def parties(self) -> tuple[str, ...]:
+        return self._membership.study.party_names
+
+    def train(self, *, disclose: Mode = "model", **options: Unpack[Options]) -> TrainedModel:
+        """Train one model, and publish it to every party. The options are the command line's training flags."""
+        return _noted(self.run(disclose, Settings.of(options, secure=disclose == "model")), self.notices)
+
+    def tune(self, *, disclose: Mode = "model", **options: Unpack[Options]) -> TrainedModel:
+        """Cross-validate the lists `C` and `gamma`, or a default grid, in one job. Only the best is published."""
+        return _noted(self.run(disclose, Settings.of(options, secure=disclose == "model", tune=True)), self.notices)
+
+    def run(self, disclose: Mode, settings: Settings) -> TrainedModel:
+        """`train` or `tune`, for options that have been checked."""
+        from ppsvm_coordinator.protocol.session import Watch
+        from ppsvm_coordinator.protocol.train import train
+        from ppsvm_coordinator.solvers.problem import load_compiled_code
+
+        settled, asked = self._settled, settings.columns
+        columns = asked.model_copy(
+            update={
+                "keep": settled.keep + asked.keep,
+                "categorical": settled.categorical + asked.categorical,
+                "weight": asked.weight or settled.weight,
+            }
+        )
+        request = settings.request(disclose).model_copy(update={"columns": columns})
+        load_compiled_code()
+        outcome = wait_for(train(self._membership, request, Watch(self._progress), settings.dask))
+        return TrainedModel(outcome.model, self.folder, outcome.fold_scores)
+
+    def check(self, *, disclose: Mode = "model") -> "Preflight":
+        """Every problem that would stop a job, by member. No data moves. Its `exit_code` is 0 if there is none."""
+        from ppsvm.preflight import check
+
+        return check(self.folder, disclose, self._settled)
+
+    def answer(self) -> list[tuple[str, int]]:
+        """Score the rows that parties have waiting. Returns who asked, and for how many rows."""
+        from ppsvm_coordinator.protocol.score import answer, waiting_queries
+
+        waiting = wait_for(waiting_queries(self._membership))
+        for client, query in waiting:
+            wait_for(answer(self._membership, client, query))
+        return [(self.parties[client], query.rows) for client, query in waiting]
+
+
+@contextlib.contextmanager
+def simulate(
+    data: Data,
+    label: str | Any = None,
+    *,
+    split: Partition,
+    parties: int = 3,
+    allow: Mode = "model",
+    id: str = "id",
+    groups: Groups | None = None,
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    weight: str | None = None,
+    seed: int = 0,
+    min_rows: int = DEFAULT_MIN_ROWS,
+    min_rows_per_weight: float = 4,
+    progress: Progress = _quiet,
+) -> Iterator[Study]:
+    """Run a study of real daemons on this machine, for the length of a `with` block.
+
+    `data` is a table to cut among `parties`: a pandas or polars DataFrame, a dict of columns, a 2-D array or a path.
+    Or it maps each party's name to its own table. `label` names the label column, or is the labels themselves.
+    You act for every party: `allow`, `min_rows` and `min_rows_per_weight` are their policy. `seed` decides which rows
+    go where, and never reaches a mask.
+    """
+    from ppsvm.simulation.simulator import OWNERS_POLICY, simulation
+    from ppsvm.simulation.split import Split
+
+    policy = {"allow": allow, "min_rows": min_rows, "min_rows_per_weight": min_rows_per_weight}
+    policy |= OWNERS_POLICY
+    how = Split.parse({"partition": split, "parties": parties, "seed": seed, "policy": policy}, "the split options")
+    columns = Settings.of({"drop": drop, "keep": keep, "categorical": categorical, "weight": weight}).columns
+    tables: Table | dict[str, Table]
+    if isinstance(data, Mapping) and data and all(map(_is_table, data.values())):
+        if not isinstance(label, str | None):
+            raise BadInput("With a table for each party, `label` must be the name of a column.")
+        labelled = {name: _labelled(own, label, id, groups, columns) for name, own in data.items()}
+        tables, roles = {name: table for name, (table, _) in labelled.items()}, next(iter(labelled.values()))[1]
+    else:
+        tables, roles = _labelled(data, label, id, groups, columns)
+    progress("Start daemons", 0)
+    with simulation(tables, roles, how, columns) as running:
+        study = Study(running.coordinator.folder, progress=progress)
+        study.notices, study._settled = running.notices, running.columns
+        yield study
+
+
+def fit(
+    data: Data,
+    label: str | Any = None,
+    *,
+    id: str = "id",
+    groups: Groups | None = None,
+    min_rows: int = DEFAULT_MIN_ROWS,
+    **options: Unpack[Options],
+) -> TrainedModel:
+    """Train on one local table, with a study's encoding and solvers. The arguments are those of `simulate`."""
+    settings = Settings.of(options)
+    table, roles = _labelled(data, label, id, groups, settings.columns)
+    return _noted(fitting.fit(table, roles, settings, min_rows))
+
+
+def _noted(model: TrainedModel, earlier: Sequence[str] = ()) -> TrainedModel:
+    assert model.header.run is not None  # Only a party's copy lacks it.
+    warn([*earlier, *model.header.run.notices], depth=2)
+    return model
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, str | os.PathLike | Mapping | Table) or len(getattr(value, "shape", ())) == 2
+
+
+def _labelled(
+    data: Data, label: Any, id_column: str, groups: Groups | None, columns: ColumnOptions
+) -> tuple[Table, ColumnRoles]:
+    if isinstance(label, Integral):  # A DataFrame may have numbers for names.
+        label = str(label)
+    if label is not None and not isinstance(label, str):
+        if isinstance(data, str | os.PathLike):
+            raise BadInput("With the path of a table, `label` must be the name of a column.")
+        named = named_columns(data)
+        if any(column_key(name) == "label" for name, _ in named):
+            raise BadInput('The table has a column "label" and labels were passed too. Pass its name instead.')
+        data, label = table_from(dict([*named, ("label", label)])), "label"
+    label_groups = {str(name): names_of(members) for name, members in (groups or {}).items()}
+    table = as_table(data, (id_column, *columns.categorical))
+    return table, ColumnRoles(label=label, id_column=id_column, label_groups=label_groups)

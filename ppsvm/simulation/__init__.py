@@ -1,0 +1,1 @@
+"""A whole study on one machine, made from one owner's table."""

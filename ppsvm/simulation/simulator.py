@@ -1,0 +1,107 @@
+"""A whole study on this machine, from one owner's tables: real daemons, real TLS, real masks."""
+
+import contextlib
+import importlib
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.simulation.launcher import running
+from ppsvm.simulation.split import Split, deal, split
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.labels import class_cells
+from ppsvm_common.limits import MAX_ROWS
+from ppsvm_common.spelling import label_key
+from ppsvm_common.study.config import COORDINATOR, Membership, StudyConfig
+from ppsvm_common.study.description import Policy
+from ppsvm_common.tables import Table
+from ppsvm_coordinator.plan import Request
+from ppsvm_coordinator.solvers.problem import load_compiled_code
+
+# What the one owner of a simulated table grants, whatever the job.
+OWNERS_POLICY = {"max_queries": MAX_ROWS, "allow_id_categories": True, "auto_approve": True}
+
+
+@dataclass(frozen=True)
+class Simulation:
+    coordinator: Membership
+    # The analyst's options, with each column's kind and use settled on the whole table: one part of it might
+    # pass for numbers, or for ids, where the whole does not.
+    columns: ColumnOptions
+    notices: list[str]
+
+
+def load_coordinator() -> None:
+    """So that the first job waits neither for imports nor for compiled code."""
+    importlib.import_module("ppsvm_coordinator.protocol.train")
+    load_compiled_code()
+
+
+@contextlib.contextmanager
+def simulation(
+    table: Table | Mapping[str, Table],
+    roles: ColumnRoles,
+    how: Split,
+    columns: ColumnOptions,
+    meanwhile: Callable[[], object] = load_coordinator,
+) -> Iterator[Simulation]:
+    """`table` is one to cut, or each party's own by name. On leaving, the daemons stop and the copies are deleted."""
+    with tempfile.TemporaryDirectory(prefix="ppsvm-") as temporary:
+        folder = Path(temporary)
+        if isinstance(table, Table):
+            study, columns, notices = _split_whole(table, roles, how, columns, folder)
+        else:
+            study = deal(table, roles, how, folder)
+            notices = [notice for own in table.values() for notice in own.notices]
+        with running([folder / name for name in study.party_names], meanwhile):
+            yield Simulation(Membership.load(folder / COORDINATOR), columns, notices)
+
+
+def _split_whole(
+    table: Table, roles: ColumnRoles, how: Split, columns: ColumnOptions, folder: Path
+) -> tuple[StudyConfig, ColumnOptions, list[str]]:
+    planned, notices = roles.plan(table, columns)
+    used = tuple(column.header for column in planned)
+    settled = ColumnOptions(
+        scale=columns.scale,
+        weight=columns.weight,
+        keep=used,
+        categorical=tuple(column.header for column in planned if column.kind == "text"),
+    )
+    study, split_notices = split(table, roles, how, folder, features=used, weight=columns.weight)
+    return study, settled, [*table.notices, *notices, *split_notices]
+
+
+def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) -> float:
+    """The `min_rows_per_weight` that a table's one owner grants by asking for this job."""
+    if request.options.kernel == "linear":
+        return 0
+    default = Policy().min_rows_per_weight
+    if request.disclose == "kernel" or roles.label is None:
+        return default
+    classes = {label_key(level) for level in class_cells(table, roles.label, roles.label_groups).levels}
+    return default / request.options.outputs(len(classes))
+
+
+def consent_text(policy: Policy) -> str:
+    """What the owner of a simulated or split table has agreed to, for every party."""
+    text = 'Every party allows "model": the members learn pooled statistics and the classifier, but no kernel entry.'
+    if policy.allow == "kernel":
+        text = (
+            'Every party allows "kernel": the coordinator may learn the Gram matrix and the labels, '
+            "from which it can largely rebuild the table."
+        )
+    if policy.min_rows_per_weight < (default := Policy().min_rows_per_weight):
+        text += (
+            f" It also allows a wider model than a real party would: min_rows_per_weight is "
+            f"{policy.min_rows_per_weight:.3g}, and --min-rows-per-weight {default:g} restores the default."
+        )
+    if not policy.min_rows_per_total_weight:
+        text += " It allows any number of models of the same rows: min_rows_per_total_weight is 0."
+    if policy.max_queries > Policy().max_queries:
+        text += f" The study may score {policy.max_queries:,} rows with each model."
+    if policy.auto_approve:
+        text += " The ledger approves every release."
+    return text

@@ -1,0 +1,211 @@
+"""Cut one table into a ready local study. It acts for the table's one owner, and so makes every member's key."""
+
+import errno
+import math
+import secrets
+import shutil
+import socket
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from ppsvm.column_roles import ColumnRoles
+from ppsvm_common.arrays import Indices
+from ppsvm_common.errors import BadInput
+from ppsvm_common.files import atomic_write
+from ppsvm_common.limits import MAX_PARTIES
+from ppsvm_common.net.transport import is_loopback
+from ppsvm_common.schema import Schema
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.config import (
+    COORDINATOR,
+    STUDY_FILE,
+    Address,
+    Member,
+    Partition,
+    Party,
+    StudyConfig,
+    check_name,
+)
+from ppsvm_common.study.description import Policy
+from ppsvm_common.study.identity import KEY_FILE, Identity
+from ppsvm_common.tables import Table, write_table
+from ppsvm_party.config import CONFIG_FILE, PartyConfig
+
+# Marks a member's folder as part of a study that has one owner, who may act for every member.
+LOCAL_MARK = "made-by-split"
+
+
+class Split(Schema):
+    partition: Partition
+    parties: int = Field(3, ge=2, le=MAX_PARTIES)
+    seed: int = Field(0, ge=0)  # Which rows go where. It never reaches a key or a mask.
+    policy: Policy = Field(default_factory=Policy)
+    addresses: tuple[Address, ...] = ()  # Where the coordinator dials the parties; by default, free loopback ports.
+
+
+@dataclass(frozen=True)
+class Piece:
+    party: int
+    rows: Indices
+    columns: list[str]
+
+
+def split(
+    table: Table,
+    roles: ColumnRoles,
+    how: Split,
+    out: Path,
+    *,
+    features: Sequence[str] | None = None,
+    weight: str | None = None,
+    replace: bool = False,
+) -> tuple[StudyConfig, list[str]]:
+    """Write a folder for each member under `out`. Returns the study, and notices for the user."""
+    with_label = [name for name in (roles.label, weight) if name]
+    for name in with_label:
+        table.cells(name)  # Refuses a column that is not there.
+    reserved = {column_key(name) for name in (roles.id_column, *with_label)}
+    features = [name for name in features or table.names if column_key(name) not in reserved]
+    pieces = cut(table.rows, features, with_label, how)
+    names = [f"party-{number}" for number in range(1, how.parties + 1)]
+    study = _make_members(table.source[-200:], names, roles, how, out, replace)
+    ids, notices = _ids(table, roles.id_column)
+    for index, party in enumerate(study.parties):
+        own = [piece for piece in pieces if piece.party == index]
+        tables = (
+            {roles.id_column: ids[piece.rows]}
+            | {column: table.cells_at(column, piece.rows) for column in piece.columns}
+            for piece in own
+        )
+        _furnish(out / party.name, party.address, tables, how.policy)
+    return study, notices
+
+
+def deal(tables: Mapping[str, Table], roles: ColumnRoles, how: Split, out: Path) -> StudyConfig:
+    """Like `split`, for tables that are already apart: each party, by name, gets its own as it is."""
+    if len(tables) < 2:
+        raise BadInput("A study needs the tables of at least two parties.")
+    study = _make_members("simulation", list(tables), roles, how, out, replace=False)
+    for party, table in zip(study.parties, tables.values(), strict=True):
+        cells = {column: table.cells_at(column, np.arange(table.rows)) for column in table.names}
+        _furnish(out / party.name, party.address, [cells], how.policy)
+    return study
+
+
+def _make_members(
+    title: str, names: Sequence[str], roles: ColumnRoles, how: Split, out: Path, replace: bool
+) -> StudyConfig:
+    """Give every member a folder with a key and the study."""
+    addresses = how.addresses or [f"127.0.0.1:{port}" for port in free_ports(len(names))]
+    if len(addresses) != len(names):
+        raise BadInput(f"--addresses has {len(addresses)} addresses for {len(names)} parties.")
+    identities = {check_name(name): Identity.generate() for name in (COORDINATOR, *names)}
+    members = {
+        "coordinator": Member(name=COORDINATOR, certificate=identities[COORDINATOR].certify(COORDINATOR)),
+        "parties": [
+            Party(name=name, certificate=identities[name].certify(name), address=address)
+            for name, address in zip(names, addresses, strict=True)
+        ],
+    }
+    study = StudyConfig.parse({"name": title, "partition": how.partition, **roles.model_dump(), **members}, "the study")
+    _make_room([out / name for name in identities], replace)
+    for name, identity in identities.items():
+        with atomic_write(out / name / LOCAL_MARK):
+            pass
+        identity.save(out / name / KEY_FILE)
+        study.write_toml(out / name / STUDY_FILE)
+    return study
+
+
+def _furnish(folder: Path, address: str, tables: Iterable[dict[str, np.ndarray]], policy: Policy) -> None:
+    """Write a party's tables and its config."""
+    files: list[str] = []
+    for cells in tables:
+        files.append(f"data-{len(files) + 1}.csv" if files else "data.csv")
+        write_table(folder / files[-1], cells, for_spreadsheet=False)
+    listen = address if is_loopback(address) else f"0.0.0.0:{address.rpartition(':')[2]}"
+    PartyConfig(listen=listen, tables=tuple(files), **policy.model_dump()).write_toml(folder / CONFIG_FILE)
+
+
+def cut(rows: int, features: list[str], with_label: list[str], how: Split) -> list[Piece]:
+    """Who holds what. Except in a horizontal split, the first party holds the labels and each shuffles its rows."""
+    random, parties = np.random.default_rng(how.seed), how.parties
+    if not features:
+        raise BadInput("The table has no column besides the id and the label.")
+    if how.partition == "vertical" and len(features) < parties - bool(with_label):
+        raise BadInput(f"{len(features)} columns are too few for a vertical split among {parties} parties.")
+    groups = min(parties, len(features))
+    bands = {"horizontal": parties, "vertical": 1, "arbitrary": max(2, math.ceil(parties / groups))}[how.partition]
+    if rows < bands:
+        raise BadInput(f"{rows} rows are too few for this split among {parties} parties.")
+    banded = np.array_split(random.permutation(rows), bands)
+    if how.partition == "horizontal":
+        return [Piece(party, np.sort(band), features + with_label) for party, band in enumerate(banded)]
+
+    # Each band of rows deals the groups of columns to the parties from another starting point.
+    grouped = [[features[at] for at in group] for group in np.array_split(np.arange(len(features)), groups)]
+    pieces = []
+    for band, band_rows in enumerate(banded):
+        first = band if groups == parties else 1 + band * groups
+        held = {(first + at) % parties: group for at, group in enumerate(grouped)}
+        held[0] = held.get(0, []) + with_label
+        pieces += [Piece(party, random.permutation(band_rows), columns) for party, columns in held.items() if columns]
+    if len({piece.party for piece in pieces}) < parties:
+        raise BadInput(f"{len(features)} columns are too few for this split among {parties} parties.")
+    return pieces
+
+
+def free_ports(count: int) -> list[int]:
+    """Below the range that outgoing connections use, so that none is taken before its daemon starts."""
+    ports: list[int] = []
+    while len(ports) < count:
+        port = 15000 + secrets.randbelow(17000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise BadInput(f"cannot listen on the loopback address: {error.strerror}.") from None
+                continue
+        if port not in ports:
+            ports.append(port)
+    return ports
+
+
+def local_members(folder: Path) -> tuple[Path, Path] | None:
+    """If `folder` is a member of a whole local study: the coordinator's folder, and that of a party to ask from."""
+    coordinator = folder.parent / COORDINATOR
+    if not (coordinator / LOCAL_MARK).exists():
+        return None
+    first = StudyConfig.read_toml(coordinator / STUDY_FILE).party_names[0]
+    party = folder.parent / first if folder == coordinator else folder
+    return (coordinator, party) if (party / LOCAL_MARK).exists() else None
+
+
+def _ids(table: Table, id_column: str) -> tuple[np.ndarray, list[str]]:
+    numbered = np.arange(1, table.rows + 1)
+    if not table.has(id_column):
+        return numbered, []
+    try:
+        return np.array(table.ids(id_column), object), []
+    except BadInput as error:
+        return numbered, [f"The rows are numbered afresh, since the {error.public}"]
+
+
+def _make_room(folders: Sequence[Path], replace: bool) -> None:
+    used = [folder for folder in folders if folder.is_dir() and any(folder.iterdir())]
+    for folder in used:
+        if not (folder / LOCAL_MARK).exists():
+            raise BadInput(f"{folder} is not empty, and ppsvm split did not make it. Choose another --out.")
+        if not replace:
+            raise BadInput(f"{folder} already holds a study. Choose another --out, or discard that one with --replace.")
+    # The folders themselves stay: they may be mounted volumes.
+    for entry in (entry for folder in used for entry in folder.iterdir()):
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()

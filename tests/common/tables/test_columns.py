@@ -1,0 +1,161 @@
+import numpy as np
+import pytest
+
+from ppsvm.frames import table_from
+from ppsvm_common import limits
+from ppsvm_common.spelling import column_key, label_key, sort_labels
+from ppsvm_common.text import printable
+
+RANDOM = np.random.default_rng(0)
+MEASURES = [f"{value:.2f}" for value in RANDOM.normal(100, 20, 200)]
+
+
+def column(cells, name="c"):
+    return table_from({name: cells})
+
+
+def spelled(categories):
+    return [categories.levels[code] if code >= 0 else None for code in categories.codes]
+
+
+@pytest.mark.parametrize("marker", ["", " ", "?", "NA", "n/a", "NaN", "NULL", "#N/A", ".", "-", "None"])
+def test_missing_markers_among_numbers(marker):
+    table = column(["+1", marker, " .5", "-1e3"])
+    assert table.kind("c") == "number"
+    np.testing.assert_array_equal(table.numbers("c"), [1, np.nan, 0.5, -1000])
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["", "?", "NA"], "empty"),
+        (["None", "None"], "text"),
+        (["None", "Norm", ">200"], "text"),
+        (["1st", "2nd", "3rd"], "text"),
+        (["2", "4", "more"] * 5, "text"),
+        ([*MEASURES, "V57", "V45", "E909"], "text"),
+        (["2024-01-05", "2024-02-05"] * 5, "text"),
+    ],
+)
+def test_kind(cells, kind):
+    assert column(cells).kind("c") == kind
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["4O", *MEASURES],
+        ["oops", *["0", "1"] * 100],
+        ["unknown"] * 400 + MEASURES,
+        ["<0.5", "<0.1", ">900", "about 3", "about 4", "about 5", *MEASURES],
+        [f"${cell}" for cell in MEASURES],
+        [f"{cell} kg" for cell in MEASURES],
+        ["inf", "1"],
+        ["1e400", "1"],
+        ["-1e31", "1"],
+    ],
+    ids=lambda cells: cells[0],
+)
+def test_faulty_numbers_never_become_categories(refusal, cells):
+    table = column(cells)
+    refusal(lambda: table.kind("c"), "row 1 ", f'"{cells[0]}"')
+    assert not table.looks_like_id("c")
+
+
+def test_a_column_known_to_be_text_may_hold_one_word(read):
+    assert read("c,d\n1,1\n2,1\n3,1\nx,1\n", text=["c"]).kind("c") == "text"
+
+
+def test_many_dates_are_refused(refusal):
+    table = column(np.arange("2024-01-01", "2024-06-01", dtype="datetime64[D]"))
+    assert "dates" in str(refusal(lambda: table.kind("c")))
+    assert not table.looks_like_id("c")
+
+
+def test_categories_agree_between_sites():
+    cells = ["1", "1.0", "+1", "007", "7", " a ", "A", "None", "?", "", "e\u0301", "é", "TRUE", "1E5", ".50"]
+    expected = ["1", "1", "1", "007", "7", "a", "A", "None", None, None, "é", "é", "True", "1E5", "0.5"]
+    assert spelled(column(cells).categories("c")) == expected
+
+
+def test_limits_on_levels(refusal):
+    many = column([f"k{number}" for number in range(limits.MAX_LEVELS + 1)])
+    assert "--drop" in refusal(lambda: many.categories("c")).public
+    assert "--label" in refusal(lambda: many.labels("c")).public
+    assert "--drop" in refusal(lambda: column(["a", "é" * 121]).categories("c"), "row 2").public
+
+
+def test_labels_keep_their_spelling(refusal):
+    assert spelled(column(["+1", " -1", "?", "1.0"]).labels("c")) == ["+1", "-1", None, "1.0"]
+    refusal(lambda: column(["Yes", "no", "yes"]).labels("c"), '"Yes"', '"yes"', "row 3")
+
+
+@pytest.mark.parametrize(
+    ("spellings", "key"),
+    [(["1", "1.0", "+1", "1.", "1.000e+00"], "1"), (["<=50K", " <=50k. "], "<=50k"), (["-0.0", "0"], "0")],
+)
+def test_label_key(spellings, key):
+    assert {label_key(spelling) for spelling in spellings} == {key}
+
+
+def test_sort_labels():
+    assert sort_labels(["10", "+1", "-1", "2"]) == ["-1", "+1", "2", "10"]
+    assert sort_labels(["b", "10", "2"]) == ["10", "2", "b"]
+
+
+def test_ids_are_exact_text(read):
+    ids = ["007", "7", "7.0", "NA", "9007199254740992", "9007199254740993"]
+    table = read("id,x\n" + "".join(f"{each},1\n" for each in ids))
+    assert table.ids("id") == table.cells("id") == ids
+
+
+def test_blank_and_repeated_ids_leave_only_as_counts(read, refusal):
+    error = refusal(lambda: read("id,x\np1,1\np7,1\np7,2\n").ids("id"), '"p7"', "line 3", "line 4")
+    assert "1 of 3" in error.public
+    assert "2 of 3" in refusal(lambda: read("id,x\np1,1\n,1\n,2\n").ids("id"), "line 3").public
+
+
+WHOLE = RANDOM.permutation(900_000)[:200] + 10_000
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("ID", WHOLE % 5, True),
+        ("encounter_id", WHOLE, True),
+        ("patient_nbr", WHOLE % 20, True),
+        ("VisitID", WHOLE % 150, True),
+        ("Unnamed: 0", WHOLE % 100, True),
+        ("No.", WHOLE, True),
+        ("n", np.arange(1, 201), True),
+        ("name", [f"name {number}" for number in WHOLE], True),
+        ("fnlwgt", WHOLE, False),
+        ("lipid", WHOLE, False),
+        ("at", 1_700_000_000 + np.arange(200), False),
+        ("year", np.arange(1990, 2020), False),
+        ("admission_type_id", WHOLE % 8, False),
+        ("index", MEASURES, False),
+        ("ward", ["a", "b", "c"], False),
+        ("note", ["a", "b"] + [""] * 100, False),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_looks_like_id(name, cells, expected):
+    assert column(cells, name).looks_like_id(name) is expected
+
+
+def test_serial_numbers_lead_a_file_without_a_header(read):
+    table = read("".join(f"{number},{number},a\n" for number in WHOLE))
+    assert (table.looks_like_id("x1"), table.looks_like_id("x2")) == (True, False)
+
+
+def test_names_match_whatever_their_case_and_spacing(refusal):
+    table = column([1], " Blood  Pressure")
+    assert table.names == ("Blood Pressure",)
+    assert table.has("blood_pressure") and column_key("BLOOD PRESSURE") == column_key(table.names[0])
+    refusal(lambda: table.numbers("blood presure"), 'Did you mean "Blood Pressure"?')
+
+
+def test_text_cannot_steer_a_terminal(refusal):
+    assert printable("Zürich\x1b[2J\n\u202e") == "Zürich\\x1b[2J\\n\\u202e"
+    assert "\x1b" not in str(refusal(lambda: column(["1", "\x1b[2J"]).numbers("c")))

@@ -1,0 +1,126 @@
+"""Exported models, run by LIBSVM's own svm-predict."""
+
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+from ppsvm.api.predictions import predict
+from ppsvm.export import export, libsvm
+from ppsvm.frames import table_from
+from ppsvm_common.errors import BadInput
+from tests.ppsvm.export.models import (
+    FORMS,
+    KERNELS,
+    fit_frame,
+    new_visits,
+    rare_machines,
+    trained,
+    visits,
+    with_probabilities,
+)
+
+
+@pytest.fixture
+def svm_predict(tmp_path):
+    if not shutil.which("svm-predict"):
+        pytest.skip("svm-predict is not on PATH; Debian has it in libsvm-tools")
+
+    def svm_predict(*flags):
+        files = [tmp_path / name for name in ["rows", "model", "out"]]
+        said = subprocess.run(["svm-predict", *flags, *files], capture_output=True, text=True, check=True, timeout=60)
+        return said.stdout, files[2].read_text().splitlines()
+
+    return svm_predict
+
+
+@pytest.fixture
+def check(tmp_path, svm_predict):
+    def check(model, frame):
+        _, beside = export(model, "libsvm", tmp_path / "model")
+        libsvm.write_rows(model, table_from(frame), tmp_path / "rows")
+        ours, (said, theirs) = predict(model, table_from(frame)), svm_predict()
+        if labels := json.loads(beside.read_text())["labels"]:
+            assert [labels[number] for number in theirs] == ours.predictions.tolist()
+            assert f"({round(ours.quality()['accuracy'] * len(frame))}/{len(frame)})" in said
+        else:
+            np.testing.assert_allclose(np.array(theirs, float), ours.predictions, rtol=0, atol=1e-9)
+        return ours
+
+    return check
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("form", FORMS)
+def test_every_formulation_and_kernel(check, form, kernel):
+    check(trained(form, kernel), new_visits(classes=4))
+
+
+def test_public_landmarks(check, landmark_model):
+    assert len(set(check(landmark_model, new_visits()).predictions)) == 3
+
+
+def test_rare_machines(check):
+    for model in rare_machines().values():
+        check(model, new_visits())
+
+
+def test_a_classifiers_scores_keep_their_digits(check, svm_predict, tmp_path):
+    """svm-predict prints decision values only for regression, so the file is relabelled as such."""
+    ours = check(trained("two classes", "rbf"), new_visits())
+    (tmp_path / "model").write_text((tmp_path / "model").read_text().replace("c_svc", "epsilon_svr"))
+    np.testing.assert_allclose(np.array(svm_predict()[1], float), ours.scores[:, 0], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_two_classes_keep_their_probabilities(check, svm_predict, kernel):
+    model = with_probabilities(trained("two classes", kernel))
+    ours, (_, (head, *lines)) = check(model, new_visits()), svm_predict("-b", "1")
+    theirs = np.loadtxt(lines)
+    assert head == "labels 1 0"
+    assert (theirs[:, 0] == model.winners(ours.scores)).all()
+    np.testing.assert_allclose(theirs[:, :0:-1], model.probabilities(ours.scores), atol=1e-6)  # It prints six digits.
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_one_against_rest_follows_its_probabilities(check, kernel):
+    check(with_probabilities(trained("one against rest", kernel)), new_visits())
+
+
+@pytest.mark.parametrize(("names", "line"), [(["-1", "+1"], "label 1 -1"), (["7", "007"], "label 1 0")])
+def test_integer_labels_stay_unless_they_would_merge(check, tmp_path, names, line):
+    frame = visits().replace({"label": dict(zip(["fair", "good"], names, strict=True))})
+    check(fit_frame(frame), frame)
+    assert line in (tmp_path / "model").read_text().splitlines()
+
+
+def test_the_file_beside_it_is_enough_to_encode_rows(tmp_path):
+    model, frame = trained("two classes", "rbf"), new_visits().drop(columns="label")
+    _, beside = export(model, "libsvm", tmp_path / "model")
+    libsvm.write_rows(model, table_from(frame), tmp_path / "rows")
+    features = json.loads(beside.read_text())["features"]
+    written = load_svmlight_file(tmp_path / "rows", n_features=len(features) + 1, zero_based=True)[0].toarray()
+    assert len(features) == model.predictor.features
+    for feature in features:
+        cells = frame[feature["column"]]
+        if "level" in feature:
+            expected = cells == feature["level"]
+        else:
+            expected = (cells.fillna(feature["missing"]) - feature["subtract"]) / feature["divide"]
+        np.testing.assert_array_equal(written[:, feature["index"]], expected)
+
+
+def test_coupled_probabilities_are_refused_and_the_old_file_stays(tmp_path):
+    (tmp_path / "model").write_text("old")
+    with pytest.raises(BadInput, match=r"most probable class.*--format onnx"):
+        export(with_probabilities(trained("one against one", "rbf")), "libsvm", tmp_path / "model")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("model", "old")]
+
+
+def test_a_model_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(libsvm, "MAX_NUMBERS", 1000)
+    with pytest.raises(BadInput, match="limit of 1,000 numbers"):
+        export(trained("one against rest", "rbf"), "libsvm", tmp_path / "model")

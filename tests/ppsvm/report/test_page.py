@@ -1,0 +1,232 @@
+"""Reports of real models, read in Chromium."""
+
+import dataclasses
+import string
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ppsvm.api.fit import fit
+from ppsvm.api.options import Settings
+from ppsvm.api.predictions import predict
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.frames import table_from
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.options import SvmOptions
+from ppsvm_common.study.model_file import Model
+from ppsvm_common.svm.selection import Selection
+from tests.support.studies import LocalStudy, patients, run
+
+PRINTED_WIDTH = 672  # A4 within the page's margins, in CSS pixels.
+HOSTILE = [
+    '<img src="pixel.png" onerror="document.title=1">',
+    "</title></style><script>document.title=2</script>",
+    "\"'><svg onload=document.title=3>&amp; {{ 6 * 7 }}",
+    "w" * 200,
+]
+
+
+def fitted(frame, label="label", selection=None, scale="standard", **options):
+    table, columns = table_from(frame), ColumnOptions(scale=scale)
+    return fit(table, ColumnRoles(label=label), Settings(SvmOptions(**options), columns, selection)).model
+
+
+def changed(model, **fields):
+    return dataclasses.replace(model, header=model.header.model_copy(update=fields))
+
+
+def trained(folder, partition, parties, *flags, frame=None, **policy):
+    """The coordinator's copy of a real job's model, and a party's."""
+    study = LocalStudy(folder / "study", patients() if frame is None else frame, partition, parties, **policy)
+    with study.serving():
+        path = Path(study.train(*flags).json["model"])
+    return Model.load(path), Model.load(study.parties[0] / "models" / path.name)
+
+
+def cells(page, rows):
+    return page.locator(rows).evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.innerText))")
+
+
+def value(text):
+    return float(text.replace("\u2212", "-").replace(",", "").rstrip("%"))
+
+
+def drawn(page, title):
+    """A chart's last curve, in fractions of the plot that its grid lines span."""
+    chart = page.locator(f"svg[aria-label^='{title}']")
+    boxes = chart.locator(".rule").evaluate_all(
+        "rules => rules.map(rule => rule.getBBox()).map(b => [b.x, b.y, b.width, b.height])"
+    )
+    left, top, width, height = *np.min(boxes, axis=0)[:2], *np.max(boxes, axis=0)[2:]
+    x, y = np.loadtxt(chart.locator("polyline").last.get_attribute("points").split(), delimiter=",").T
+    return (x - left) / width, 1 - (y - top) / height
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    return fitted(patients(), selection=Selection(C=(0.1, 1, 10), gamma=(0.01, 0.1), folds=3, probability=True))
+
+
+def test_scores_and_confusion_counts(show, tuned):
+    page, validation = show(tuned), tuned.header.validation
+    assert page.locator(".tiles dd").all_inner_texts()[::2] == [f"{validation.accuracy:.1%}", f"{validation.auc:.3f}"]
+    (right, missed), (wrongly, other) = validation.confusion
+    assert cells(page, "#confusion tbody tr") == [["fair", str(right), str(missed)], ["good", str(wrongly), str(other)]]
+    recall, precision = right / (right + missed), right / (right + wrongly)
+    assert cells(page, "#classes tbody tr")[0] == ["fair", "200", f"{recall:.1%}", f"{precision:.1%}"]
+
+
+def test_the_drawn_curves_have_the_models_area_and_calibration(show, tuned):
+    page = show(tuned)
+    false, true = drawn(page, "ROC")
+    assert np.trapezoid(true, false) == pytest.approx(tuned.header.validation.auc, abs=0.01)
+    promised, observed = drawn(page, "Calibration")
+    assert promised[0] < 0.2 < 0.8 < promised[-1] and abs(promised - observed).max() < 0.15
+
+    platt = tuned.header.platt
+    promised, observed = drawn(show(changed(tuned, platt=platt.model_copy(update={"offsets": (3.0,)}))), "Calibration")
+    assert (promised - observed).max() > 0.3
+
+
+def test_the_heat_map_has_every_candidate_and_marks_the_best(show, tuned):
+    grid = tuned.header.grid
+    candidates = list(grid.candidates)
+    lost = 5 if grid.best != 5 else 4
+    candidates[lost] = candidates[lost].model_copy(update={"score": None, "skipped": "it did not converge."})
+    page = show(changed(tuned, grid=grid.model_copy(update={"candidates": candidates})))
+    gammas = cells(page, ".heat thead tr")[-1][1:]
+    shown = {
+        (value(cost), value(gamma)): score
+        for cost, *scores in cells(page, ".heat tbody tr")
+        for gamma, score in zip(gammas, scores, strict=True)
+    }
+    assert shown == {(each.C, each.gamma): "skipped" if each.skipped else f"{each.score:.1%}" for each in candidates}
+    assert page.inner_text(".best") == shown[tuned.header.options.C, tuned.header.kernel.gamma]
+    assert "it did not converge." in page.inner_text("#tuning")
+
+
+def test_convergence_is_drawn_on_a_logarithmic_scale(show, tuned):
+    record = tuned.header.run.model_copy(update={"convergence": ((0, 2.0), (100, 0.1), (200, 0.0005), (210, 0.0))})
+    across, up = drawn(show(changed(tuned, run=record)), "Convergence")
+    np.testing.assert_allclose(across, [0, 0.5, 1], atol=1e-3)
+    np.testing.assert_allclose(10 ** (5 * up - 4), [2, 0.1, 0.0005], rtol=0.01)
+    assert len(drawn(show(tuned), "Convergence")[0]) == len(tuned.header.run.convergence) >= 2
+
+
+@pytest.mark.parametrize(("scale", "unit"), [("standard", 1), ("none", 1e-3)])
+def test_the_weights_give_the_models_scores_from_raw_columns(show, scale, unit):
+    frame = patients().assign(e=lambda frame: (frame.e - 1e6) * unit)
+    model = fitted(frame, kernel="linear", scale=scale)
+    page = show(model)
+    scores = value(page.inner_text(".base"))
+    for name, weight, _ in cells(page, ".weights tbody tr"):
+        column, _, level = name.partition(" = ")
+        scores += value(weight) * (
+            frame[column] == level if level else (frame[column] - frame[column].mean()).fillna(0)
+        )
+    np.testing.assert_allclose(scores, predict(model, table_from(frame)).scores[:, 0], atol=0.01)
+    assert cells(page, ".weights tbody tr")[0][0] == "a"  # The strongest column, though `c` has the largest weight.
+
+
+def test_missing_sections_say_how_to_get_them(show):
+    page = show(fitted(patients()))
+    assert "--folds" in page.inner_text("#scores")
+    assert page.locator("#tuning, #weights, .costs").count() == 0
+    assert "training rows as support vectors" in page.inner_text("#model")
+    assert "--probability" in show(fitted(patients(), selection=Selection(folds=2))).inner_text("#scores")
+
+
+def test_regression_and_one_class(show):
+    model = fitted(patients(), "a", Selection(holdout=0.25), type="epsilon-svr", kernel="linear")
+    page = show(model)
+    assert value(page.inner_text(".tiles dd")) == pytest.approx(model.header.validation.rmse, rel=1e-3)
+    assert "100 held-out rows" in page.inner_text("#scores")
+    page = show(fitted(patients(), None, type="one-class", kernel="linear"))
+    assert "unusual rows" in page.inner_text("header")
+    assert page.locator("#scores").count() == 0
+
+
+def test_26_classes_fit_a_phone_and_a_printed_page(show):
+    random, codes = np.random.default_rng(0), np.arange(26 * 20) % 26
+    angles = codes * 2 * np.pi / 26 + random.normal(size=len(codes)) / 10
+    names = np.array([f"class {letter}" for letter in string.ascii_uppercase])
+    frame = pd.DataFrame({"east": np.cos(angles), "north": np.sin(angles), "label": names[codes]})
+    model = fitted(frame, selection=Selection(folds=2, probability=True), kernel="linear")
+    page = show(model)
+    counts = [[int(cell or 0) for cell in row[1:]] for row in cells(page, "#confusion tbody tr")]
+    np.testing.assert_array_equal(counts, model.header.validation.confusion)
+    # Class A lies due east, and class N due west.
+    east = [value(weight) for name, weight, _ in cells(page, ".weights tbody tr") if name == "east"]
+    assert len(east) == 26 and east[0] > 0 > east[13]
+    try:
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": PRINTED_WIDTH, "height": 1000})
+        assert page.locator("#confusion").bounding_box()["width"] <= PRINTED_WIDTH
+    finally:
+        page.emulate_media(media="screen")
+        page.set_viewport_size({"width": 360, "height": 740})
+
+
+def test_2000_columns_are_all_there_but_folded_away(show):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2000))).add_prefix("gene ")
+    page = show(fitted(frame.assign(label=["yes", "no"] * 20), kernel="linear"))
+    assert page.locator(".weights tbody tr").count() == page.locator(".columns tbody tr").count() == 2000
+    page.reload()
+    assert page.evaluate("document.documentElement.scrollHeight") < 6000
+
+
+def test_two_parties_on_shares(show, tmp_path):
+    ours, partys = trained(tmp_path, "horizontal", 2, "--kernel", "linear", min_rows=12)
+    page, record = show(ours), ours.header.run
+    everyone, coordinator = page.inner_text("#everyone"), page.inner_text("#coordinator")
+    assert "party-1 and party-2 can each work out the other's" in everyone
+    assert "5 levels in 2 text columns: those that at least 12 rows have" in everyone
+    assert f"after {record.iterations} steps" in everyone
+    assert "No id was sent" in coordinator and "Gram" not in page.inner_text("body")
+    assert "nothing else" in page.inner_text("#parties")
+    *steps, total = cells(page, ".costs tbody tr")
+    assert [row[0].split()[0] for row in steps] == [cost.stage for cost in record.costs]
+    assert all(len(row[0].split()) > 1 for row in steps)  # Each step says what it is for.
+    assert value(total[3]) == sum(cost.rounds for cost in record.costs)
+
+    page = show(partys)
+    assert "party's copy" in page.inner_text("#run")
+    assert page.inner_text("#coordinator") == coordinator
+
+
+@pytest.mark.parametrize(("partition", "warning"), [("vertical", "that party's own"), ("arbitrary", "Any 2 parties")])
+def test_a_disclosed_kernel(show, tmp_path, partition, warning):
+    page = show(trained(tmp_path, partition, 3, "--disclose", "kernel", "--folds", 2)[0])
+    assert "largely rebuild the table" in page.inner_text("header")
+    assert "Gram matrix of all 400 rows, and every row's label" in page.inner_text("#coordinator")
+    assert "saw no cell" not in page.inner_text("#coordinator")
+    assert warning in page.inner_text("#everyone")
+    assert "overlap" in page.inner_text("#parties") and "support vectors" in page.inner_text("#parties")
+    assert "party-" in cells(page, ".columns tbody tr")[0][0]
+
+
+def test_hostile_names_stay_text(show, tmp_path):
+    frame = patients(classes=4).rename(columns=dict(zip("abcd", HOSTILE, strict=True)))
+    frame["label"] = frame.label.map(dict(zip(["fair", "good", "poor", "weak"], HOSTILE, strict=True)))
+    frame["smoker"] = frame.smoker.map({"yes": HOSTILE[0], "no": "\u202eon"})
+    flags = ["--disclose", "kernel", "--kernel", "linear", "--probability", "--folds", 2]
+    header = (model := trained(tmp_path, "vertical", 2, *flags, frame=frame)[0]).header
+    origin = header.origin.model_copy(update={"study": HOSTILE[1], "parties": tuple(HOSTILE[2:])})
+    record = header.run.model_copy(update={"notices": tuple(HOSTILE)})
+    page = show(changed(model, origin=origin, run=record, label=HOSTILE[0], label_groups={HOSTILE[1]: tuple(HOSTILE)}))
+    assert page.title() == f"{HOSTILE[1]}: ppsvm report"
+    assert page.inner_text("h1") == HOSTILE[1]
+    for part in "#confusion", "figcaption", "#weights", "#model", "#columns":
+        assert all(name in page.locator(part).first.text_content() for name in HOSTILE)
+    assert "\\u202eon" in page.inner_text("#columns") and "\u202e" not in page.content()
+
+
+def test_the_command_writes_the_page_and_spares_the_model(tmp_path, tuned):
+    tuned.save(model := tmp_path / "model.ppsvm")
+    assert run("report", model, "--out", tmp_path / "page.html", "--json").json == {"files": [f"{tmp_path}/page.html"]}
+    assert tuned.header.id in (tmp_path / "page.html").read_text()
+    assert run("report", model, "--out", model).code == 2
+    assert "not a ppsvm model" in run("report", tmp_path / "page.html", "--out", tmp_path / "other.html").err
+    assert Model.load(model).header.id == tuned.header.id

@@ -1,0 +1,43 @@
+"""A coordinator and its parties in one process, over in-memory links."""
+
+import asyncio
+
+from ppsvm_common.mpc import DealerRole, Engine, PartyRole
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.net.contexts import CoordinatorContext, PartyContext, together
+from ppsvm_common.net.prg import Prg
+from tests.support.memory_link import MemoryLink
+
+
+def wire(parties, log=None):
+    """A star and its seats, with fresh keys. `log` collects (party, direction, tag, array) as each party sees it."""
+    group = Prg.fresh().key
+    channels, dealt, party_ends = [], [], []
+    for index in range(parties):
+        near, far = MemoryLink.pair()
+        dealt.append(Prg.fresh())
+        channels.append(Channel(near, f"party-{index + 1}"))
+        observer = None if log is None else lambda *message, index=index: log.append((index, *message))
+        channel = Channel(far, "coordinator", observer=observer)
+        party_ends.append(PartyContext(channel, index, parties, Prg(group), Prg(dealt[-1].key)))
+    return CoordinatorContext(channels, dealt), party_ends
+
+
+def run_roles(as_coordinator, as_party, parties, log=None):
+    """The results of `as_coordinator(dealer_end)` and of each `as_party(party_end)`, in that order."""
+
+    async def run():
+        dealer_end, party_ends = wire(parties, log)
+        return await together([as_coordinator(dealer_end), *map(as_party, party_ends)])
+
+    return asyncio.run(run())
+
+
+def run_program(program, parties, log=None):
+    """The results of `program(engine)` at every role, the coordinator's first."""
+    return run_roles(
+        lambda dealer_end: program(Engine(DealerRole(dealer_end))),
+        lambda party_end: program(Engine(PartyRole(party_end))),
+        parties,
+        log,
+    )

@@ -1,0 +1,85 @@
+"""Whole jobs on shares over in-memory links, and the plaintext optimum to hold them to."""
+
+import numpy as np
+from sklearn.svm import LinearSVC
+
+from ppsvm_common.data.blocks import Block, DataLayout, LocalData, Region
+from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
+from ppsvm_common.options import SvmOptions
+from ppsvm_common.secure_svm.inputs import JobLimits
+from ppsvm_common.secure_svm.train import train_on_shares
+from tests.support.memory import run_program
+
+
+def table(rows, columns, noise=1.0, classes=2, seed=0):
+    """Correlated standardised columns, and labels from noisy linear scores."""
+    rng = np.random.default_rng(seed)
+    cells = rng.normal(size=(rows, columns)) @ (np.eye(columns) + rng.normal(size=(columns, columns)) / columns**0.5)
+    cells = (cells - cells.mean(axis=0)) / cells.std(axis=0)
+    scores = cells @ rng.normal(size=(columns, classes)) / columns**0.5 + noise * rng.normal(size=(rows, classes))
+    return cells, (scores + np.linspace(0, 0.5, classes)).argmax(axis=1)
+
+
+def summary_of(cells, labels):
+    """As if `cells` were a raw table under --scale none."""
+    columns = [
+        NumberColumn(name=f"x{at}", present=len(cells), mean=column.mean(), deviation=column.std())
+        for at, column in enumerate(cells.T)
+    ]
+    counts = np.bincount(labels).tolist()
+    return Summary(
+        encoding=Encoding(rows=len(cells), scale="none", columns=tuple(columns)),
+        classes=tuple(f"c{at}" for at in range(len(counts))),
+        class_counts=tuple(counts),
+        bound_bits=int(np.ceil(np.log2(np.abs(cells).max()))),
+    )
+
+
+def partition(cells, labels, split, parties):
+    """Each party's holding, and the coordinator's footprints."""
+    rows, columns = np.arange(len(cells)), np.arange(cells.shape[1])
+    holdings = []
+    for party in range(parties):
+        mine = rows[party::parties]
+        regions, label_rows = {
+            "horizontal": ([(mine, columns)], mine),
+            "vertical": ([(rows, columns[party::parties])], rows if party == 0 else rows[:0]),
+            "arbitrary": ([(mine, columns[::2]), (rows[(party + 1) % parties :: parties], columns[1::2])], mine),
+        }[split]
+        blocks = [Block(*region, cells[np.ix_(*region)]) for region in regions]
+        holdings.append(LocalData(blocks, label_rows, labels[label_rows].astype(float), np.ones(len(label_rows))))
+    layouts = [DataLayout([Region(b.rows, b.features) for b in held.blocks], held.label_rows) for held in holdings]
+    return holdings, layouts
+
+
+def train(cells, labels, split="horizontal", parties=3, log=None, max_weights=10**6, summary=None, **options):
+    holdings, layouts = partition(cells, labels, split, parties)
+    options = SvmOptions(**{"solver": "surrogate", "kernel": "linear", **options})
+    summary, terms = summary or summary_of(cells, labels), JobLimits(max_weights, 10, split == "horizontal")
+
+    def program(engine):
+        own = layouts if engine.is_coordinator else holdings[engine.role.index]
+        return train_on_shares(engine, own, summary, options, terms)
+
+    return run_program(program, parties, log)[0]
+
+
+def optimum(cells, positive, costs):
+    """LIBLINEAR's weights, the bias last."""
+    liblinear = LinearSVC(tol=1e-9, max_iter=100_000, random_state=0)
+    liblinear.fit(cells, positive, np.full(len(cells), costs))
+    return np.append(liblinear.coef_, liblinear.intercept_)
+
+
+def excess(weights, cells, positive, costs):
+    """By what fraction the objective of `weights` is above that of the optimum."""
+
+    def objective(w):
+        slack = np.maximum(1 - np.where(positive, 1, -1) * (cells @ w[:-1] + w[-1]), 0)
+        return w @ w / 2 + np.sum(costs * slack**2)
+
+    return objective(weights) / objective(optimum(cells, positive, costs)) - 1
+
+
+def weights_of(trained, classifier=0):
+    return np.append(trained.predictor.coefficients[:, classifier], trained.predictor.intercepts[classifier])
