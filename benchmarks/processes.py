@@ -19,8 +19,8 @@ from benchmarks.delay import delayed
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split, free_ports, split
-from ppsvm_common.study.config import COORDINATOR
-from ppsvm_party.config import CONFIG_FILE, PartyConfig
+from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR
+from ppsvm_party.config import PartyConfig
 from tests.support.daemons import running
 
 PPSVM = [sys.executable, "-m", "ppsvm"]

@@ -26,11 +26,12 @@ from ppsvm.event_loop import wait_for
 from ppsvm_common.errors import Unreachable
 from ppsvm_common.net.transport import silence_seconds
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.protocol.train import train
 from tests.support import daemons
 
 JOBS = {
@@ -40,8 +41,8 @@ JOBS = {
 }
 FAULTS = ["kill party", "freeze party", "pause party", "kill coordinator", "freeze coordinator"]
 STEPS = [
-    *["Describe", "OpenJob", "Align", "Summarize", "LocalGram", "MaskedProduct"],
-    *["DiscloseLabels", "OpenWeights", "TrainSealed", "Publish"],
+    *[Step.DESCRIBE, Step.OPEN_JOB, Step.ALIGN, Step.SUMMARIZE, Step.LOCAL_GRAM, Step.MASKED_PRODUCT],
+    *[Step.DISCLOSE_LABELS, Step.OPEN_WEIGHTS, Step.TRAIN_ON_SHARES, Step.PUBLISH],
 ]
 # Short, so that a hundred faults take minutes.
 TIME_OUTS = {"PPSVM_SILENCE_SECONDS": "1.5", "PPSVM_RETRY_SECONDS": "1"}
@@ -56,7 +57,7 @@ def run_job(
     coordinator: Path, job: str, at: Callable[[Moment], object] = lambda _: None, seconds: float = HANG_SECONDS
 ) -> Outcome:
     """`at` is told each moment once, so a retry is not struck again where the first attempt was."""
-    current, passed = "Describe", collections.Counter[str]()
+    current, passed = Step.DESCRIBE, collections.Counter[str]()
 
     def tick() -> None:
         passed[current] += 1
@@ -233,7 +234,7 @@ def time_faults() -> dict[str, str]:
     """Under the default time-outs."""
     with rig() as study:
         study.clean_job("shares")
-        endings = ((fault, study.inject(fault, "shares", ("TrainSealed", 20), 1)) for fault in FAULTS)
+        endings = ((fault, study.inject(fault, "shares", (Step.TRAIN_ON_SHARES, 20), 1)) for fault in FAULTS)
         return {fault: f"{ending} after {study.seconds:.1f} s" for fault, ending in endings}
 
 

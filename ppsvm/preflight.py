@@ -13,15 +13,17 @@ from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.transport import is_loopback, silence_seconds
 from ppsvm_common.spelling import column_key
-from ppsvm_common.study.config import STUDY_FILE, Membership, Party, StudyConfig
+from ppsvm_common.steps import Step
+from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Party, StudyConfig
 from ppsvm_common.study.description import Description, Finding, Policy, Topic
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.enrolment import NEXT_KEY_FILE, short_fingerprint
 from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_common.study.job import Mode
 from ppsvm_common.tables import Table, read_table
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.connection import Connection
-from ppsvm_party.config import CONFIG_FILE, PartyConfig
+from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import is_party_folder
 from ppsvm_party.policy.ledger import Ledger
 from ppsvm_party.server.health import check_health
@@ -88,8 +90,8 @@ async def _check_study(membership: Membership, disclose: Mode, columns: ColumnOp
 async def _describe(membership: Membership, party: Party, report: Preflight) -> Description | None:
     connection = Connection(membership, party)
     try:
-        call = await connection.call("Describe", timeout=silence_seconds())
-        return await Channel(call, party.name).receive_record("description", Description)
+        call = await connection.call(Step.DESCRIBE, timeout=silence_seconds())
+        return await Channel(call, party.name).receive_record(Disclosure.DESCRIPTION, Description)
     except PpsvmError as error:
         # Describe takes no input but the protocol version.
         topic: Topic = "version" if isinstance(error, BadInput) else "network"
@@ -105,8 +107,8 @@ def _compare_tables(
     complete = len(described) == len(study.parties)
     infos = {name: [info for table in answer.tables for info in table.columns] for name, answer in described.items()}
     survey = survey_columns(infos, options, distinct=study.partition == "vertical")
-    for party, fault in survey.faults:
-        report.add(party, Finding(topic="columns", text=fault))
+    for fault in survey.faults:
+        report.add(fault.member or WHOLE_STUDY, Finding.of("columns", fault))
     report.add(WHOLE_STUDY, *(Finding.warning("columns", notice) for notice in survey.notices))
     if study.partition == "horizontal":
         for name, description in described.items():
@@ -140,7 +142,7 @@ def _check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pr
         config = PartyConfig.read_toml(folder / CONFIG_FILE)
     with _noting("study", found):
         if not (folder / STUDY_FILE).exists():
-            raise BadInput('it has joined no study yet. Run "ppsvm study join".')
+            raise BadInput("it has joined no study yet.", 'Run "ppsvm study join".')
         study = StudyConfig.read_toml(folder / STUDY_FILE)
         report.fingerprint = short_fingerprint(study)
     with _noting("certificate", found):
@@ -183,7 +185,7 @@ def _check_own_tables(
     # A party may hold nothing but labels.
     if infos := [info for table in tables for info in describe_columns(table, reserved, public=False)]:
         survey = survey_columns({"": infos}, options)
-        found += [Finding(topic="columns", text=fault) for _, fault in survey.faults]
+        found += [Finding.of("columns", fault) for fault in survey.faults]
         found += [Finding.warning("columns", notice) for notice in survey.notices]
     return found
 

@@ -15,6 +15,7 @@ from benchmarks.processes import PPSVM, output_of, served
 from benchmarks.speed.bench import Bench, Cases, Result, same_predictions, timed
 from benchmarks.speed.jobs import PEERS
 from ppsvm_common.compute import ring
+from ppsvm_common.steps import FACTOR, Step
 from ppsvm_common.tables import read_table, write_table
 
 SCRIPT = """
@@ -84,7 +85,7 @@ def _align(rows: int = 1_000_000) -> Result:
         job = study.train(disclose="kernel", kernel="linear", solver="surrogate")
     first, second, third = (table[["id", name]].sample(frac=1) for name in "abc")
     peer, joined = timed(lambda: first.merge(second, on="id").merge(third, on="id"))
-    (step,) = (step for step in job["steps"] if step["stage"] == "Align")
+    (step,) = (step for step in job["steps"] if step["stage"] == Step.ALIGN)
     figures = {"MB": step["bytes"] / 1e6, "peak MB": job["peak"]}
     return Result(step["seconds"], {"pandas join": peer}, "same row count", job["rows"] == len(joined), figures)
 
@@ -96,7 +97,7 @@ def _masked_product(bench: Bench) -> Result:
         models = [ppsvm.Study(study.coordinator).train(disclose="kernel") for _ in range(3)]
         predictions = models[-1].predict(table)
     steps = [
-        [cost for cost in model.header.run.costs if cost.stage in ("LocalGram", "MaskedProduct", "Factor")]
+        [cost for cost in model.header.run.costs if cost.stage in (Step.LOCAL_GRAM, Step.MASKED_PRODUCT, FACTOR)]
         for model in models
     ]
     peers = {"CrypTen": json.loads(output_of(bench.crypten, PEERS / "crypten_product.py"))} if bench.crypten else {}

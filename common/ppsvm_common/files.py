@@ -48,7 +48,7 @@ def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 def check_replaceable(path: Path) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         what = "a folder" if os.path.isdir(path) else "a device or a pipe"
-        raise BadInput(f"{path} is {what}. Name a file to write.", public=f"one of its files is {what}.")
+        raise BadInput(f"{path} is {what}.", "Name a file to write.", public=f"one of its files is {what}.")
 
 
 def read_file(path: Path) -> bytes:

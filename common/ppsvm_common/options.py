@@ -91,7 +91,8 @@ class SvmOptions(Schema):
         named, keys = self.class_weight, [label_key(name) for name in classes]
         if unknown := [name for name in named if label_key(name) not in keys]:
             raise BadInput(
-                f'--class-weight names "{unknown[0]}", which is not a class. The classes are: {", ".join(classes)}.'
+                f'--class-weight names "{unknown[0]}", which is not a class. The classes are: {", ".join(classes)}.',
+                public=True,
             )
         by_key = {label_key(name): weight for name, weight in named.items()}
         return [by_key.get(key, 1.0) for key in keys]

@@ -17,8 +17,8 @@ class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def parse(cls, data: Any, source: str) -> Self:
-        """Validate a mapping or JSON text; a fault is reported as bad input in `source`."""
+    def parse(cls, data: Any, source: str, *, public: bool = False) -> Self:
+        """Validate a mapping or JSON text; a fault is reported as bad input in `source`, and may be `public`."""
         try:
             return cls.model_validate_json(data) if isinstance(data, str | bytes) else cls.model_validate(data)
         except ValidationError as error:
@@ -26,7 +26,7 @@ class Schema(BaseModel):
                 ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))
                 for fault in error.errors()
             ]
-            raise BadInput(f"{source}: {'; '.join(faults[:5])}") from None
+            raise BadInput(f"{source}: {'; '.join(faults[:5])}", public=public) from None
 
     @classmethod
     def read_toml(cls, path: Path) -> Self:

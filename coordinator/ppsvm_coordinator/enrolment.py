@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.study.config import COORDINATOR, STUDY_FILE, Member, Membership, Party, StudyConfig
+from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Member, Membership, Party, StudyConfig
 from ppsvm_common.study.enrolment import (
     CARD_SUFFIX,
     Card,
@@ -16,7 +16,6 @@ from ppsvm_common.study.enrolment import (
     next_identity,
 )
 from ppsvm_common.study.identity import KEY_FILE, Identity
-from ppsvm_party.config import CONFIG_FILE
 
 
 def create_study(folder: Path, cards: Sequence[Path], terms: Mapping[str, Any]) -> StudyConfig:

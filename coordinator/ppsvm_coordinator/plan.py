@@ -16,6 +16,7 @@ from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Mode, Training
 from ppsvm_common.svm.selection import Selection
 from ppsvm_common.text import quoted
+from ppsvm_coordinator.selection import check_workers
 
 
 class Request(Schema):
@@ -26,13 +27,17 @@ class Request(Schema):
     columns: ColumnOptions = Field(default_factory=ColumnOptions)
     selection: Selection | None = None
 
-    def check(self) -> None:
+    def check(self, dask: str | None = None) -> None:
+        """Refuse what is not offered, before any party is involved."""
         if self.selection:
             self.selection.check(self.options)
         if self.disclose == "model":
             check_supported(self.options)
             if self.columns.weight:
                 raise BadInput("--weight needs --disclose kernel. On shares, --class-weight is offered.")
+            if dask is not None:
+                raise BadInput("--dask needs --disclose kernel. On shares, the members do all the work together.")
+        check_workers(dask, self.selection)
 
 
 @dataclass(frozen=True)
@@ -74,22 +79,14 @@ def plan_training(study: StudyConfig, descriptions: Sequence[Description], reque
     label = task.label_header(study.label)
     for party, description in enumerate(descriptions):
         for table in description.tables:
-            headers = {column_key(column.name) for column in table.columns}
-            held = [index for index, column in enumerate(columns) if column.held_in(party, headers)]
-            answers = (
-                0 in held
-                if label is None
-                else table.has_label
-                if label == study.label
-                else column_key(label) in headers
-            )
+            held, answers = list(table.held(columns, party)), table.holds_labels(task, study.label, party)
             tables.append(PlannedTable(party, held, answers))
             if study.partition != "horizontal" and not table.has_id:
                 raise BadInput(
                     f"{names[party]}: its table has no id column {quoted(study.id_column)}, "
                     f"which a {study.partition} study needs to match rows."
                 )
-            if task.weight and answers and column_key(task.weight) not in headers:
+            if task.weight and answers and column_key(task.weight) not in table.headers:
                 raise BadInput(f"{names[party]}: it holds labels but not the weight column {quoted(task.weight)}.")
     if study.partition == "horizontal":
         _check_whole(names, tables, columns, label)

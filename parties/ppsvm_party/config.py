@@ -7,8 +7,6 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from ppsvm_common.study.config import Address
 from ppsvm_common.study.description import Policy
 
-CONFIG_FILE = "party.toml"
-
 # Relative to the party's folder. Not strict, since TOML has lists where this has tuples.
 _Files = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\x00]+$")], ...], Field(strict=False)]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.study.config import STUDY_FILE, Membership, Party, StudyConfig, check_name
+from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Party, StudyConfig, check_name
 from ppsvm_common.study.enrolment import (
     CARD_SUFFIX,
     Card,
@@ -19,7 +19,7 @@ from ppsvm_common.study.enrolment import (
     short_fingerprint,
 )
 from ppsvm_common.study.identity import KEY_FILE, Identity
-from ppsvm_party.config import CONFIG_FILE, PartyConfig
+from ppsvm_party.config import PartyConfig
 
 
 def is_party_folder(folder: Path) -> bool:
@@ -52,7 +52,7 @@ def renew_party(folder: Path, address: str | None) -> Path:
     elif cards := sorted(folder.glob(f"*{CARD_SUFFIX}")):
         me = Card.read_toml(cards[0]).party
     else:
-        raise BadInput(f'{folder} has neither a study nor a card. Start with "ppsvm party init" in a new folder.')
+        raise BadInput(f"{folder} has neither a study nor a card.", 'Start with "ppsvm party init" in a new folder.')
     changes = {"certificate": next_identity(folder).certify(me.name)} | ({"address": address} if address else {})
     return _write_card(folder, Party.parse(dict(me) | changes, "the flags"))
 
@@ -60,12 +60,12 @@ def renew_party(folder: Path, address: str | None) -> Path:
 def place_in(study: StudyConfig, folder: Path) -> Party:
     """The party whose key is in this folder. Refuses a study that it could not serve."""
     if not is_party_folder(folder):
-        raise BadInput(f'{folder} is not a party\'s folder. Make one with "ppsvm party init".')
+        raise BadInput(f"{folder} is not a party's folder.", 'Make one with "ppsvm party init".')
     me = next((party for party in study.parties if holds_key_of(folder, party)), None)
     if me is None:
         raise BadInput(
-            f"This study has no party with the key in {folder}: its card was left out, or changed on the way. "
-            "Tell every member not to use this study, and send the card again."
+            f"This study has no party with the key in {folder}: its card was left out, or changed on the way.",
+            "Tell every member not to use this study, and send the card again.",
         )
     check_dates(study.members)
     return me
@@ -81,7 +81,7 @@ def join(folder: Path, study: StudyConfig, fingerprint: str) -> None:
         advice = "If you typed it correctly, the file is not the one that the others have: ask for it again."
         if len(heard) != len(expected):
             advice = f"A fingerprint has {len(expected)} letters and digits, and yours has {len(heard)}."
-        raise BadInput(f"The fingerprint does not match this study, so nothing was joined. {advice}")
+        raise BadInput("The fingerprint does not match this study, so nothing was joined.", advice)
     adopt(folder, study)
 
 

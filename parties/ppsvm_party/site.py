@@ -1,29 +1,19 @@
 """A party's folder, opened: its membership, its config and its tables."""
 
-import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-
 from ppsvm_common.arrays import Ring
 from ppsvm_common.data.columns import describe_columns
 from ppsvm_common.errors import BadInput
-from ppsvm_common.spelling import column_key
-from ppsvm_common.study.config import Membership, StudyConfig
+from ppsvm_common.study.config import CONFIG_FILE, Membership, StudyConfig
 from ppsvm_common.study.description import Description, TableInfo
 from ppsvm_common.tables import Table, read_table
-from ppsvm_party.config import CONFIG_FILE, PartyConfig
-from ppsvm_party.safe_errors import for_log
+from ppsvm_party.config import PartyConfig
+from ppsvm_party.pseudonyms import digest_ids
 from ppsvm_party.store.queries import Queries
-from ppsvm_party.table_checks import check_row_count, check_table
-
-
-def digest_ids(ids: list[str]) -> Ring:
-    """128 bits of each id's hash. They are not keyed, so they never leave the party."""
-    hashed = b"".join([hashlib.blake2s(text.encode(), digest_size=16).digest() for text in ids])
-    return np.frombuffer(hashed, np.uint64).reshape(-1, 2)
+from ppsvm_party.table_checks import check_row_count, check_table, table_faults
 
 
 @dataclass
@@ -44,15 +34,9 @@ class OwnTable:
         )
         return cls(table, info, study.id_column)
 
-    @property
-    def headers(self) -> set[str]:
-        return {column_key(column.name) for column in self.info.columns}
-
     def faults(self, study: StudyConfig) -> list[BadInput]:
-        """Those that its description names, in their local wording."""
-        told = self.info.findings
-        local = check_table(self.table, study, public=False) if told else ()
-        faults = [BadInput(here.text, public=there.text) for here, there in zip(local, told, strict=True)]
+        """Return the errors behind the faults that this table's description reports."""
+        faults = [error for _, error, _ in table_faults(self.table, study)] if self.info.findings else []
         for info in self.info.columns:
             try:
                 if info.fault:
@@ -88,8 +72,7 @@ class Site:
             except BadInput as error:
                 if not for_daemon or not path.is_file():
                     raise
-                safe = for_log(error, [path.name])
-                raise BadInput(f"{safe.get('at', path)}: {safe['message']}") from None
+                raise BadInput(f"{error.place or path}: {error.for_others().text}") from None
         return cls(membership, config, tables)
 
     @property
@@ -112,12 +95,17 @@ class Site:
     def queries(self) -> Queries:
         return Queries(self.folder)
 
-    def describe(self) -> Description:
+    @property
+    def rows(self) -> int:
+        return sum(own.table.rows for own in self.tables)
+
+    def describe(self, staged: tuple[str, ...]) -> Description:
         return Description(
             name=self.name,
             digests=self.study.digests(),
             policy=self.config.policy(),
             tables=tuple(own.info for own in self.tables),
-            findings=check_row_count(sum(own.table.rows for own in self.tables), self.config.min_rows),
+            findings=check_row_count(self.rows, self.config.min_rows),
             queries=self.queries.waiting(),
+            staged=staged,
         )

@@ -1,7 +1,7 @@
 """The faults of a table's labels and ids that show without any other party."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ppsvm_common.data.labels import check_all_labelled
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.limits import MAX_CLASSES
 from ppsvm_common.study.config import StudyConfig
-from ppsvm_common.study.description import Finding, Topic
+from ppsvm_common.study.description import WARNING, Finding, Topic
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
 
@@ -19,19 +19,25 @@ _FLOAT_ID = re.compile(r"^(?:[0-9]+[.,]0+|[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+)$", r
 
 def check_table(table: Table, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
     """With `public`, the wording may leave the party: it holds no cell, id, line number or path."""
+    return tuple(
+        Finding.of(topic, error, public=public).model_copy(update={"exit_code": code})
+        for topic, error, code in table_faults(table, study)
+    )
+
+
+def table_faults(table: Table, study: StudyConfig) -> Iterator[tuple[Topic, BadInput, int]]:
+    """Yield each fault with the exit code that a job would have, which is WARNING for a mere doubt."""
     checks: dict[Topic, Callable[[Table, StudyConfig], BadInput | None]] = {"labels": _check_labels, "ids": _check_ids}
-    findings = []
     for topic, check in checks.items():
         try:
             if doubt := check(table, study):
-                findings.append(Finding.warning(topic, doubt.public if public else str(doubt)))
+                yield topic, doubt, WARNING
         except BadInput as error:
-            findings.append(Finding.of(topic, error, public=public))
-    return tuple(findings)
+            yield topic, error, error.exit_code
 
 
 def check_row_count(rows: int, min_rows: int) -> tuple[Finding, ...]:
-    refusal = Refused(f"it would refuse any job; its table has fewer than min_rows = {min_rows} rows.")
+    refusal = Refused(f"it would refuse any job; its table has fewer than min_rows = {min_rows} rows.", public=True)
     return (Finding.of("policy", refusal),) if rows < min_rows else ()
 
 
@@ -62,4 +68,4 @@ def _check_ids(table: Table, study: StudyConfig) -> BadInput | None:
         return None
     doubt = f"id column {quoted(study.id_column)} holds ids that look like floats"
     advice = "Ids are matched as text, so 7.0 is not 7: export them as every other party writes them."
-    return BadInput(f"{doubt}, such as {quoted(found[0])} in {table.source}. {advice}", public=f"{doubt}. {advice}")
+    return BadInput(f"{doubt}, such as {quoted(found[0])} in {table.source}.", advice, public=f"{doubt}. {advice}")

@@ -88,7 +88,7 @@ class _Classifier(ClassifierMixin, _Svm):  # type: ignore[misc]
         weights = _sample_weights(sample_weight, len(rows))
         self.classes_, indices = np.unique(labels, return_inverse=True)
         if len(empty := self.classes_[np.bincount(indices, weights) == 0]):
-            raise BadInput(f'every row of class "{empty[0]}" has a weight of zero. Drop those rows, or weight them.')
+            raise BadInput(f'every row of class "{empty[0]}" has a weight of zero.', "Drop those rows, or weight them.")
         self.class_weight_ = compute_class_weight(
             self.class_weight, classes=self.classes_, y=labels, sample_weight=weights
         )

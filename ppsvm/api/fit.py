@@ -57,8 +57,8 @@ def _check_not_a_quantity(summary: Summary) -> None:
     classes = summary.classes
     if len(classes) > max(20, summary.rows / 10) and any(re.fullmatch(r"-?\d*\.\d+", name) for name in classes):
         raise BadInput(
-            f"The label has {len(classes):,} different numbers in {summary.rows:,} rows, so it is not a class. "
-            "To predict a quantity, use --type epsilon-svr."
+            f"The label has {len(classes):,} different numbers in {summary.rows:,} rows, so it is not a class.",
+            "To predict a quantity, use --type epsilon-svr.",
         )
 
 

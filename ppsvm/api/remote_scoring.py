@@ -13,9 +13,9 @@ from ppsvm_common.study.config import Membership
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
-from ppsvm_coordinator.protocol.score import answer
+from ppsvm_coordinator.protocol.score import score
 from ppsvm_party.protocol.new_rows import pack_rows
-from ppsvm_party.site import digest_ids
+from ppsvm_party.pseudonyms import digest_ids
 from ppsvm_party.store.queries import Queries
 
 FROM_A_PARTY = (
@@ -34,7 +34,8 @@ def score_remotely(model: Model, table: Table, folder: Path | None, wait: float)
             encoding.encode(table)  # Names the column that is missing.
         raise BadInput(
             "This model's support vectors stay with the parties that trained it, so it scores only through their "
-            "study. Name your member's folder with --study. A simulated study ends with its command: there, use --test."
+            "study.",
+            "Name your member's folder with --study. A simulated study ends with its command: there, use --test.",
         )
     coordinator, party = local_members(folder.resolve()) or (None, folder)
     membership = Membership.load(party)
@@ -61,13 +62,13 @@ def score_remotely(model: Model, table: Table, folder: Path | None, wait: float)
     queries = Queries(party)
     with queries.asking(header.id, rows) as query:
         if coordinator:
-            wait_for(answer(Membership.load(coordinator), study.party_names.index(membership.me.name), query))
+            wait_for(score(Membership.load(coordinator), study.party_names.index(membership.me.name), query))
         deadline = time.monotonic() + wait
         while (scores := queries.scores(query)) is None:
             if time.monotonic() > deadline:
                 raise Unreachable(
-                    f"No scores came within {wait:g} s. Check that this party's daemon runs, and ask the coordinator "
-                    'to run "ppsvm study answer".'
+                    f"No scores came within {wait:g} s.",
+                    'Check that this party\'s daemon runs, and ask the coordinator to run "ppsvm study answer".',
                 )
             time.sleep(0.05)
         return scores, sources

@@ -65,8 +65,8 @@ class Study:
 
     def run(self, disclose: Mode, settings: Settings) -> TrainedModel:
         """`train` or `tune`, for options that have been checked."""
+        from ppsvm_coordinator.jobs import train
         from ppsvm_coordinator.protocol.session import Watch
-        from ppsvm_coordinator.protocol.train import train
         from ppsvm_coordinator.solvers.problem import load_compiled_code
 
         settled, asked = self._settled, settings.columns
@@ -90,12 +90,12 @@ class Study:
 
     def answer(self) -> list[tuple[str, int]]:
         """Score the rows that parties have waiting. Returns who asked, and for how many rows."""
-        from ppsvm_coordinator.protocol.score import answer, waiting_queries
+        from ppsvm_coordinator.jobs import answer_queries
 
-        waiting = wait_for(waiting_queries(self._membership))
-        for client, query in waiting:
-            wait_for(answer(self._membership, client, query))
-        return [(self.parties[client], query.rows) for client, query in waiting]
+        answered: list[tuple[str, int]] = []
+        if failures := wait_for(answer_queries(self._membership, lambda *query: answered.append(query))):
+            raise failures[0]
+        return answered
 
 
 @contextlib.contextmanager
@@ -139,7 +139,7 @@ def simulate(
         tables, roles = {name: table for name, (table, _) in labelled.items()}, next(iter(labelled.values()))[1]
     else:
         tables, roles = _labelled(data, label, id, groups, columns)
-    progress("Start daemons", 0)
+    progress("starting daemons", 0)
     with simulation(tables, roles, how, columns) as running:
         study = Study(running.coordinator.folder, progress=progress)
         study.notices, study._settled = running.notices, running.columns
@@ -181,7 +181,7 @@ def _labelled(
             raise BadInput("With the path of a table, `label` must be the name of a column.")
         named = named_columns(data)
         if any(column_key(name) == "label" for name, _ in named):
-            raise BadInput('The table has a column "label" and labels were passed too. Pass its name instead.')
+            raise BadInput('The table has a column "label" and labels were passed too.', "Pass its name instead.")
         data, label = table_from(dict([*named, ("label", label)])), "label"
     label_groups = {str(name): names_of(members) for name, members in (groups or {}).items()}
     table = as_table(data, (id_column, *columns.categorical))

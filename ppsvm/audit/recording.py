@@ -1,9 +1,7 @@
 """A real job's traffic. In a star, what the coordinator sends and receives is all that any member receives."""
 
-import contextlib
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,23 +10,24 @@ from ppsvm.event_loop import wait_for
 from ppsvm_common.arrays import Floats
 from ppsvm_common.data.blocks import DataLayout, Region
 from ppsvm_common.errors import BadInput, NotConverged, PpsvmError, Refused
+from ppsvm_common.mpc import DealerRole, Engine
+from ppsvm_common.mpc.batches import TAG
+from ppsvm_common.mpc.gram import SketchedGram
 from ppsvm_common.mpc.gram_plan import GramPlan
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext
 from ppsvm_common.net.key_round import public_prg, transcript_of
-from ppsvm_common.net.prg import Prg
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.model_file import Model
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request, plan_training
-from ppsvm_coordinator.protocol.gram import Assembly
-from ppsvm_coordinator.protocol.session import Session, Watch
-from ppsvm_coordinator.protocol.train import train
+from ppsvm_coordinator.protocol.gram import GramFactor
+from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_protos import party_pb2 as wire
 
 # The solver's steps on shares can run to gigabytes. The cells travel first, and only this much of each stream is kept.
 _KEPT_SHARES = 1 << 21
-_Result = TypeVar("_Result")
 _Stream = tuple[str, str, str]  # The party, the direction as the coordinator names it, and the tag.
 
 
@@ -53,7 +52,7 @@ class Recording:
 
     def observe(self, party: str, direction: str, tag: str, array: NDArray[Any]) -> None:
         stream = party, direction, tag
-        if self._sizes[stream] < _KEPT_SHARES or not tag.startswith("shares/"):
+        if self._sizes[stream] < _KEPT_SHARES or not tag.startswith("shares/") or self.request.disclose == "kernel":
             self.streams[stream].append(array)
             self._sizes[stream] += array.size
 
@@ -90,8 +89,10 @@ class Recording:
             layouts[table.party].regions.append(region)
         keys = wire.KeyRound.FromString(self.sent("keys/all")[0].tobytes()).keys
         public = public_prg(transcript_of(self.sent("job")[0].tobytes(), [key.public_key for key in keys]))
-        assembly = Assembly(GramPlan.make(summary, plan.task.columns, self.model.header.kernel, public), layouts)
-        return wait_for(assembly.assemble(cast(Session, _Replay(self))))
+        gram = SketchedGram(GramPlan.make(summary, plan.task.columns, self.model.header.kernel, public), layouts)
+        channels = [cast(Channel, _Playback(self.streams[name, "received", TAG])) for name in names]
+        engine = Engine(DealerRole(CoordinatorContext(channels, [])))
+        return GramFactor.of(gram, wait_for(gram.open_to_coordinator(engine))).rows
 
     def _joined(self, direction: str, parties: tuple[str, ...]) -> dict[str, list[NDArray[Any]]]:
         """Ring elements and floats, by tag. The rest is public records, keys and row positions."""
@@ -106,31 +107,11 @@ def _signed(stream: NDArray[Any]) -> Floats:
     return stream.view(np.int64).astype(np.float64) if stream.dtype == np.uint64 else stream
 
 
-class _Replay:
-    """As much of a `Session` as `Assembly` uses."""
-
-    def __init__(self, recording: Recording) -> None:
-        names = recording.study.party_names
-        dealt = [Prg(recording.sent("keys/dealt", name)[0].tobytes()) for name in names]
-        self._context = CoordinatorContext([cast(Channel, _Playback(recording, name)) for name in names], dealt)
-
-    @contextlib.asynccontextmanager
-    async def step(self, _step: str) -> AsyncIterator[CoordinatorContext]:
-        yield self._context
-
-    async def compute(self, _stage: str, work: Callable[[Callable[[float], None]], _Result]) -> _Result:
-        return work(lambda _fraction: None)
-
-
 class _Playback:
-    """A channel that says again what one party said."""
+    """A channel that gives again the shares that one party sent."""
 
-    def __init__(self, recording: Recording, party: str) -> None:
-        streams = recording.streams.items()
-        self._unread = {tag: iter(arrays) for (*end, tag), arrays in streams if end == [party, "received"]}
+    def __init__(self, shares: list[NDArray[Any]]) -> None:
+        self._unread = iter(shares)
 
-    async def receive(self, tag: str, *_: object) -> NDArray[Any]:
-        return next(self._unread[tag]).copy()
-
-    async def send(self, *_: object) -> None:
-        """The party has already answered."""
+    async def receive(self, *_: object) -> NDArray[Any]:
+        return next(self._unread).copy()

@@ -66,8 +66,8 @@ def draw(
     encoding, candidates = problem.summary.encoding, table_from(drawn)
     if encoding.features > MAX_AUDIT_FEATURES:
         raise BadInput(
-            f"an audit takes at most {MAX_AUDIT_FEATURES:,} encoded columns, and this table has "
-            f"{encoding.features:,}. Use --drop."
+            f"an audit takes at most {MAX_AUDIT_FEATURES:,} encoded columns, and this table has {encoding.features:,}.",
+            "Use --drop.",
         )
     outsider_rows = encoding.encode(candidates)[len(members) :]
     notices = [*table.notices, *notices, *encoding_notices]
@@ -82,7 +82,9 @@ def _pick(classes: Indices, most: int, min_rows: int, seed: int) -> tuple[Indice
     for each in np.unique(classes):
         is_member[np.flatnonzero(classes[order] == each)[: min_rows + 1]] = True
     if is_member.all():
-        raise BadInput("the classes are too small to keep any row back as an outsider. Check --label, or use --group.")
+        raise BadInput(
+            "the classes are too small to keep any row back as an outsider.", "Check --label, or use --group."
+        )
     return order[is_member], order[~is_member][: round(count * _OUTSIDERS_PER_MEMBER)]
 
 

@@ -25,7 +25,7 @@ def add_commands(commands: "flags.Commands") -> None:
 
 def _audit(args: Args) -> None:
     if find_spec("nacl") is None:
-        raise BadInput('the theses\' oblivious transfer needs PyNaCl. Install it with: pip install "ppsvm[audit]"')
+        raise BadInput("the theses' oblivious transfer needs PyNaCl.", 'Install it with: pip install "ppsvm[audit]"')
     from ppsvm.audit.run import audit
     from ppsvm_common.tables import read_table
 

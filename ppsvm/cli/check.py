@@ -42,9 +42,9 @@ def _describe(report: "Preflight") -> tuple[dict[str, Any], list[str]]:
         summary = f" ({report.summaries[member]})" if member in report.summaries else ""
         lines.append(f"{member or 'Across parties'}: {state}{summary}")
         for finding in findings:
-            level, text = "error" if finding.exit_code else "warning", finding.text.removeprefix(f"{member}: ")
-            lines.append(f"  {level}, {finding.topic}: {text}")
-            listed.append({"member": member or None, "level": level, **finding.model_dump(), "text": text})
+            level = "error" if finding.exit_code else "warning"
+            lines.append(f"  {level}, {finding.topic}: {finding.text}")
+            listed.append({"member": member or None, "level": level, **finding.model_dump()})
     errors = sum(finding["level"] == "error" for finding in listed)
     lines.append(f"Errors: {errors}. Warnings: {len(listed) - errors}.")
     result = {"ok": not errors, "exit_code": report.exit_code, "fingerprint": report.fingerprint, "findings": listed}

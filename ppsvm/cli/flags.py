@@ -147,7 +147,7 @@ def groups_of(args: Args) -> "LabelGroups":
         # A label such as <=50K holds an equals sign of its own.
         name, _, labels = text.partition("=") if text.partition("=")[0][-1:].isalnum() else ("", "", text)
         if (name or text) in groups:
-            raise BadInput("two label groups have the same name. Rename one, or list their labels together.")
+            raise BadInput("two label groups have the same name.", "Rename one, or list their labels together.")
         groups[name or text] = tuple(comma_list(labels or text))
     return groups
 
@@ -217,7 +217,7 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None
     for path in filter(None, outputs):
         check_replaceable(path)
         if (target := os.path.realpath(path)) in taken:
-            raise BadInput(f"{path} is named twice, so writing it would lose a file. Choose another name.")
+            raise BadInput(f"{path} is named twice, so writing it would lose a file.", "Choose another name.")
         if any(map(os.path.isfile, Path(target).parents)):
-            raise BadInput(f"{path} lies under a file, not a folder. Choose another name.")
+            raise BadInput(f"{path} lies under a file, not a folder.", "Choose another name.")
         taken.append(target)

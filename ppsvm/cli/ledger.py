@@ -7,8 +7,9 @@ from ppsvm.cli import flags
 from ppsvm.cli.flags import Args
 from ppsvm.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
+from ppsvm_common.steps import in_plain_words
 
-_NOT_SHOWN = ("version", "time", "event", "job", "previous", "hash")
+_NOT_SHOWN = ("version", "time", "event", "job", "tag", "previous", "hash")
 
 
 def add_commands(commands: "flags.Commands") -> None:
@@ -41,6 +42,7 @@ def _log(args: Args) -> None:
 
 
 def _line(event: dict[str, Any]) -> str:
+    event = event | ({"step": in_plain_words(str(event["step"]))} if "step" in event else {})
     details = [
         f"{key}: {' '.join(map(str, value)) if isinstance(value, list) else value}"
         for key, value in event.items()
@@ -67,7 +69,7 @@ def _approve(args: Args) -> None:
     if not args.show:
         if (owner := ledger.folder.stat().st_uid) != os.geteuid():
             raise BadInput(
-                f"The daemon could not read files of yours. Approve as its user: sudo -u '#{owner}' ppsvm ..."
+                "The daemon could not read files of yours.", f"Approve as its user: sudo -u '#{owner}' ppsvm ..."
             )
         approve(ledger, AuditLog(args.folder), waiting, by=f"user {os.getuid()}")
     rows = waiting.release.rows
@@ -83,7 +85,7 @@ def _approve(args: Args) -> None:
 
 
 def _party_folder(args: Args) -> Path:
-    from ppsvm_party.config import CONFIG_FILE
+    from ppsvm_common.study.config import CONFIG_FILE
 
     folder: Path = args.folder
     if not (folder / CONFIG_FILE).is_file():

@@ -31,7 +31,7 @@ def notify(notices: Iterable[str]) -> None:
 def show_progress(stage: str, fraction: float) -> None:
     if sys.stderr.isatty():
         done = round(_BAR * min(max(fraction, 0), 1))
-        print(f"{_CLEAR_LINE}{stage:<15}[{'#' * done}{'.' * (_BAR - done)}]", end="", file=sys.stderr, flush=True)
+        print(f"{_CLEAR_LINE}{stage:<26}[{'#' * done}{'.' * (_BAR - done)}]", end="", file=sys.stderr, flush=True)
 
 
 def show_result(args: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str]) -> None:

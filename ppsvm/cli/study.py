@@ -89,9 +89,9 @@ def _renew(args: Args) -> None:
 
 
 def _join(args: Args) -> None:
-    from ppsvm_common.study.config import STUDY_FILE, StudyConfig
+    from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, StudyConfig
     from ppsvm_common.study.enrolment import terms_text
-    from ppsvm_party.config import CONFIG_FILE, PartyConfig
+    from ppsvm_party.config import PartyConfig
     from ppsvm_party.enrolment import changes_text, join, place_in
     from ppsvm_party.policy.consent_text import consent_text
 
@@ -117,13 +117,13 @@ def _ask_fingerprint() -> str:
     say("To consent, type the fingerprint that you heard from the other members, by another way than the file came:")
     if heard := sys.stdin.readline().strip():
         return heard
-    raise BadInput("No fingerprint was given, so nothing was joined. Type it, or pass --fingerprint.")
+    raise BadInput("No fingerprint was given, so nothing was joined.", "Type it, or pass --fingerprint.")
 
 
 def _show(args: Args) -> None:
-    from ppsvm_common.study.config import STUDY_FILE, StudyConfig
+    from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, StudyConfig
     from ppsvm_common.study.enrolment import short_fingerprint, terms_text
-    from ppsvm_party.config import CONFIG_FILE, PartyConfig
+    from ppsvm_party.config import PartyConfig
     from ppsvm_party.enrolment import is_party_folder
     from ppsvm_party.policy.consent_text import consent_text
 
@@ -170,20 +170,14 @@ def _answer(args: Args) -> None:
 
 
 def _answer_waiting(folder: Path) -> list[PpsvmError]:
-    """One query's failure does not hold up the others."""
     from ppsvm.event_loop import wait_for
     from ppsvm_common.study.config import Membership
-    from ppsvm_coordinator.protocol.score import answer, waiting_queries
+    from ppsvm_coordinator.jobs import answer_queries
 
-    membership, failures = Membership.load(folder), []
+    def show(party: str, rows: int) -> None:
+        print(f"Scored {rows:,} rows for {party}.", flush=True)
+
     try:
-        waiting = wait_for(waiting_queries(membership))
+        return wait_for(answer_queries(Membership.load(folder), show))
     except (Refused, Unreachable) as error:
         return [error]
-    for client, query in waiting:
-        try:
-            wait_for(answer(membership, client, query))
-            print(f"Scored {query.rows:,} rows for {membership.study.party_names[client]}.", flush=True)
-        except PpsvmError as error:
-            failures.append(error)
-    return failures

@@ -38,7 +38,7 @@ def run_fit(args: Args, tune: bool = False) -> None:
 
     roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
     table, scored = _read_tables(args)
-    progress = functools.partial(show_progress, "Solve")
+    progress = functools.partial(show_progress, "solving")
     _finish(args, fit(table, roles, settings, progress=progress, **flags.policy_of(args)), scored)
 
 

@@ -24,7 +24,7 @@ def export(model: Model, format: Format, out: Path) -> list[Path]:
     elif format == "onnx":
         _write_onnx(model, out)
     else:
-        raise BadInput(f"{quoted(format)} is not a format for export. Use onnx or libsvm.")
+        raise BadInput(f"{quoted(format)} is not a format for export.", "Use onnx or libsvm.")
     return export_paths(format, out)
 
 

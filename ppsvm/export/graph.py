@@ -57,7 +57,7 @@ class Graph:
     def _constant(self, array: NDArray[Any]) -> str:
         self._bytes += array.nbytes
         if self._bytes > _MOST_BYTES:
-            raise BadInput("this model is over the 2 GB that one ONNX file holds. Train on fewer rows or columns.")
+            raise BadInput("this model is over the 2 GB that one ONNX file holds.", "Train on fewer rows or columns.")
         name = self._claim(f"constant/{next(self._numbers)}")
         self._constants.append(numpy_helper.from_array(np.asarray(array), name))
         return name

@@ -78,7 +78,7 @@ def _model_lines(model: Model) -> Iterator[str]:
     total = sum(len(group.chosen) for group in groups)
     if total * (predictor.features + len(numbers)) > MAX_NUMBERS:
         raise BadInput(
-            f"in LIBSVM's format this model is over the limit of {MAX_NUMBERS:,} numbers. Use --format onnx."
+            f"in LIBSVM's format this model is over the limit of {MAX_NUMBERS:,} numbers.", "Use --format onnx."
         )
 
     yield f"svm_type {header.options.type.replace('-', '_')}"
@@ -108,8 +108,8 @@ def _pair_groups(model: Model) -> Iterator[_Group]:
     if model.header.platt:
         raise BadInput(
             "LIBSVM's format cannot hold this model: it predicts its most probable class, and LIBSVM would combine "
-            "the pairs of classes in another way and so give other labels. Use --format onnx, or train without "
-            "--probability."
+            "the pairs of classes in another way and so give other labels.",
+            "Use --format onnx, or train without --probability.",
         )
     if predictor.class_sizes is not None:
         for chosen in np.split(np.arange(len(predictor.coefficients)), np.cumsum(predictor.class_sizes)[:-1]):

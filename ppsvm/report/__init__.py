@@ -10,7 +10,8 @@ from ppsvm.report.charts import calibration_chart, convergence_chart, roc_chart
 from ppsvm.report.tables import class_results, heat_map
 from ppsvm.report.weights import weight_lists
 from ppsvm_common.files import atomic_write
-from ppsvm_common.study.model_file import Model
+from ppsvm_common.study.disclosures import Disclosure, disclosed_by, traits_of
+from ppsvm_common.study.model_file import Header, Model
 from ppsvm_common.text import printable
 
 
@@ -28,6 +29,7 @@ def write_report(model: Model, out: Path) -> None:
     page = templates.get_template("page.html").render(
         **dict(header),
         predictor=model.predictor,
+        disclosures=_disclosures(header),
         classes=class_results(header),
         roc=roc_chart(header),
         calibration=calibration_chart(header),
@@ -37,6 +39,12 @@ def write_report(model: Model, out: Path) -> None:
     )
     with atomic_write(out) as file:
         file.write(page.encode())
+
+
+def _disclosures(header: Header) -> list[Disclosure]:
+    if (origin := header.origin) is None:
+        return []
+    return disclosed_by(traits_of(origin.partition, origin.disclose, header.options, header.selection is not None))
 
 
 def _show(value: object) -> object:

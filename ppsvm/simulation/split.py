@@ -21,6 +21,7 @@ from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import (
+    CONFIG_FILE,
     COORDINATOR,
     STUDY_FILE,
     Address,
@@ -33,7 +34,7 @@ from ppsvm_common.study.config import (
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_common.tables import Table, write_table
-from ppsvm_party.config import CONFIG_FILE, PartyConfig
+from ppsvm_party.config import PartyConfig
 
 # Marks a member's folder as part of a study that has one owner, who may act for every member.
 LOCAL_MARK = "made-by-split"
@@ -193,16 +194,18 @@ def _ids(table: Table, id_column: str) -> tuple[np.ndarray, list[str]]:
     try:
         return np.array(table.ids(id_column), object), []
     except BadInput as error:
-        return numbered, [f"The rows are numbered afresh, since the {error.public}"]
+        return numbered, [f"The rows are numbered afresh, since the {error.for_others().text}"]
 
 
 def _make_room(folders: Sequence[Path], replace: bool) -> None:
     used = [folder for folder in folders if folder.is_dir() and any(folder.iterdir())]
     for folder in used:
         if not (folder / LOCAL_MARK).exists():
-            raise BadInput(f"{folder} is not empty, and ppsvm split did not make it. Choose another --out.")
+            raise BadInput(f"{folder} is not empty, and ppsvm split did not make it.", "Choose another --out.")
         if not replace:
-            raise BadInput(f"{folder} already holds a study. Choose another --out, or discard that one with --replace.")
+            raise BadInput(
+                f"{folder} already holds a study.", "Choose another --out, or discard that one with --replace."
+            )
     # The folders themselves stay: they may be mounted volumes.
     for entry in (entry for folder in used for entry in folder.iterdir()):
         if entry.is_dir() and not entry.is_symlink():

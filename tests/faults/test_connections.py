@@ -12,9 +12,9 @@ import pytest
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.job import PROTOCOL_VERSION
 from ppsvm_common.study.model_file import Model
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.protocol.train import train
 from tests.support.enrolled import Enrolled
 from tests.support.studies import LocalStudy, patients, run, run_process
 from tests.support.watched import dial_at, models

@@ -9,8 +9,9 @@ import pytest
 
 from benchmarks.soak import JOBS
 from ppsvm_common.errors import Refused, Unreachable
+from ppsvm_common.steps import SOLVE, Step
 from ppsvm_common.study.model_file import Model, model_path
-from ppsvm_coordinator.protocol.score import answer
+from ppsvm_coordinator.protocol.score import score
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_party.protocol import summarize
 from ppsvm_party.protocol.new_rows import pack_rows
@@ -20,9 +21,9 @@ from tests.support.watched import configure, dial_at, eventually, models, once_i
 from tests.support.wires import Wire
 
 STEPS = [
-    *(("weights", step) for step in ["OpenJob", "Align", "Summarize", "LocalGram", "MaskedProduct"]),
-    *(("weights", step) for step in ["DiscloseLabels", "OpenWeights", "Publish"]),
-    ("shares", "TrainSealed"),
+    *(("weights", step) for step in [Step.OPEN_JOB, Step.ALIGN, Step.SUMMARIZE, Step.LOCAL_GRAM, Step.MASKED_PRODUCT]),
+    *(("weights", step) for step in [Step.DISCLOSE_LABELS, Step.OPEN_WEIGHTS, Step.PUBLISH]),
+    ("shares", Step.TRAIN_ON_SHARES),
 ]
 
 
@@ -48,7 +49,7 @@ def study(wired, monkeypatch):
 
 def on_first_message_of(step, action):
     """Or as it begins, in the step where the party has no column of its own to send."""
-    if step == "LocalGram":
+    if step == Step.LOCAL_GRAM:
         return {"progress": once_in(step, action)}
     stages, pending = [], [action]
     return {
@@ -77,7 +78,7 @@ def test_a_retry_has_fresh_keys_and_masks(study):
         if party == "party-1" and tag in ("job", "keys/own", "keys/dealt", "align/pseudonyms", "summary/sums"):
             seen.append(array.tobytes())
 
-    train_watched(study, progress=once_in("LocalGram", study.wire.cut), observer=observe)
+    train_watched(study, progress=once_in(Step.LOCAL_GRAM, study.wire.cut), observer=observe)
     assert len(seen) >= 10 and len(set(seen)) == len(seen)
 
 
@@ -90,7 +91,7 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
         study.wire.cut()
 
     with pytest.raises(Unreachable, match=r"lost party-2 .* in step Publish"):
-        train_watched(study, **on_first_message_of("Publish", fail))
+        train_watched(study, **on_first_message_of(Step.PUBLISH, fail))
     eventually(lambda: not any(service.admitted for service in study.services))
     assert [models(folder) for folder in (study.coordinator, *study.parties)] == before
     study.wire.down = False
@@ -98,13 +99,13 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
     assert not any(path for party in study.parties for path in party.glob("staged/*"))
 
 
-@pytest.mark.parametrize("step", ["Align", "LocalGram", "MaskedProduct", "Score"])
+@pytest.mark.parametrize("step", [Step.ALIGN, Step.LOCAL_GRAM, Step.MASKED_PRODUCT, Step.SCORE])
 def test_an_outage_while_scoring_names_the_party_and_the_rows_wait(study, step):
     model = train_watched(study, "support vectors").model
     queries = Queries(study.parties[0])
     with queries.asking(model.header.id, pack_rows(np.ones((3, model.predictor.features)), None)) as query:
         with pytest.raises(Unreachable, match="lost party-2"):
-            asyncio.run(answer(study.membership, 0, query, Watch(once_in(step, study.wire.cut))))
+            asyncio.run(score(study.membership, 0, query, Watch(once_in(step, study.wire.cut))))
         assert run("study", "answer", study.coordinator).code == 0 and queries.scores(query).shape == (3, 1)
 
 
@@ -123,7 +124,7 @@ def test_a_refusal_is_heard_though_the_coordinator_is_writing(study, monkeypatch
 def test_retries_come_to_an_end(study):
     attempts = []
     with pytest.raises(Unreachable, match="party-2"):
-        train_watched(study, progress=lambda stage, _: stage == "Align" and (attempts.append(1), study.wire.cut()))
+        train_watched(study, progress=lambda stage, _: stage == Step.ALIGN and (attempts.append(1), study.wire.cut()))
     assert len(attempts) == 3
 
 
@@ -159,7 +160,7 @@ def test_an_abandoned_job_expires(tmp_path):
     study = LocalStudy(tmp_path, patients(200), parties=2)
     configure(study.parties[0], idle_seconds=1)
     with study.serving() as services:
-        wait = once_in("Solve", lambda: eventually(lambda: not services[0].jobs))
+        wait = once_in(SOLVE, lambda: eventually(lambda: not services[0].jobs))
         with pytest.raises(Refused, match=r"party-1.*idle_seconds"):
             train_watched(study, progress=wait)
         assert "dropped" in run("party", "log", study.parties[0]).out and not models(study.coordinator)
@@ -169,7 +170,7 @@ def test_jobs_past_the_limit_are_refused_until_one_ends(tmp_path):
     study, second = LocalStudy(tmp_path, patients(200), parties=2), []
     configure(study.parties[1], max_jobs=1)
     with study.serving() as services, ThreadPoolExecutor() as pool:
-        train_watched(study, progress=once_in("Solve", lambda: second.append(pool.submit(study.train).result())))
+        train_watched(study, progress=once_in(SOLVE, lambda: second.append(pool.submit(study.train).result())))
         assert second[0].code == 3 and "party-2" in second[0].err and "max_jobs = 1" in second[0].err
         eventually(lambda: not services[1].admitted)
         train_watched(study)

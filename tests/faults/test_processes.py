@@ -12,6 +12,7 @@ import pytest
 from benchmarks import soak
 from ppsvm.simulation.launcher import running as forked
 from ppsvm_common.errors import Unreachable
+from ppsvm_common.steps import SOLVE, Step
 from tests.support.daemons import running
 from tests.support.studies import PPSVM, LocalStudy, patients, run
 from tests.support.watched import configure, eventually, models, once_in, train_watched
@@ -38,10 +39,10 @@ def test_memory_and_descriptors_stay_flat(rig):
 @pytest.mark.parametrize(
     ("fault", "job", "moment"),
     [
-        ("kill party", "shares", ("TrainSealed", 20)),
-        ("freeze party", "weights", ("MaskedProduct", 1)),
-        ("kill coordinator", "support vectors", ("Publish", 4)),
-        ("freeze coordinator", "shares", ("Summarize", 3)),
+        ("kill party", "shares", (Step.TRAIN_ON_SHARES, 20)),
+        ("freeze party", "weights", (Step.MASKED_PRODUCT, 1)),
+        ("kill coordinator", "support vectors", (Step.PUBLISH, 4)),
+        ("freeze coordinator", "shares", (Step.SUMMARIZE, 3)),
     ],
 )
 def test_the_job_ends_and_the_next_succeeds(rig, fault, job, moment, monkeypatch):
@@ -71,13 +72,13 @@ def test_sigterm_lets_an_open_job_finish_for_as_long_as_the_config_says(tmp_path
             newcomer = study.train()
             assert newcomer.code == 4 and "stopping" in newcomer.err
 
-        train_watched(study, progress=once_in("Solve", lambda: pool.submit(stop_the_first).result()))
+        train_watched(study, progress=once_in(SOLVE, lambda: pool.submit(stop_the_first).result()))
         assert daemons[0].wait(30) == 0 and len(models(study.parties[0])) == 1
         assert "stopped" in run("party", "log", study.parties[0]).out
 
         configure(study.parties[0], stop_seconds=0.1)
         with running(study.parties[:1]) as (hasty,), pytest.raises(Unreachable, match="party-1"):
-            train_watched(study, progress=once_in("Solve", lambda: (hasty.terminate(), hasty.wait(30))))
+            train_watched(study, progress=once_in(SOLVE, lambda: (hasty.terminate(), hasty.wait(30))))
         assert hasty.returncode == 0
 
 
@@ -106,7 +107,9 @@ def test_simulate_always_stops_its_daemons(tmp_path, stop):
     (scratch := tmp_path / "scratch").mkdir()
     command = [*PPSVM, "simulate", tmp_path / "table.csv", "--label", "label", "--split", "vertical", "--parties", "2"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE) as simulate:
-        eventually(lambda: any("TrainSealed" in log.read_text() for log in scratch.glob("*/party-1/log.jsonl")), 120)
+        eventually(
+            lambda: any(Step.TRAIN_ON_SHARES in log.read_text() for log in scratch.glob("*/party-1/log.jsonl")), 120
+        )
         (launcher,) = children_of(simulate.pid)
         daemons = children_of(launcher)
         simulate.send_signal(stop)

@@ -12,12 +12,13 @@ from benchmarks.soak import JOBS
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.steps import Step
 from ppsvm_common.study.job import Job, new_id
 from ppsvm_common.study.model_file import Model
 from ppsvm_coordinator.connection import Call, Connection
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request, plan_training
 from ppsvm_coordinator.protocol.session import Session
-from ppsvm_coordinator.protocol.train import train
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_protos import party_pb2 as wire
 from tests.support.studies import LocalStudy, patients
@@ -220,7 +221,7 @@ async def planned(session, job="shares"):
     return Job(id=new_id(), study=session.study.fingerprint(), task=task)
 
 
-@pytest.mark.parametrize("step", ["Summarize", "LocalGram", "DiscloseLabels", "Publish", "Score"])
+@pytest.mark.parametrize("step", [Step.SUMMARIZE, Step.LOCAL_GRAM, Step.DISCLOSE_LABELS, Step.PUBLISH, Step.SCORE])
 def test_a_step_out_of_order_or_outside_the_job_sends_nothing(study, step):
     async def skip_ahead():
         async with Session(study.membership) as session:
@@ -240,7 +241,7 @@ def test_a_step_is_never_run_twice(study):
     call = Connection.call
 
     async def again(connection, step, *args, **options):
-        return await call(connection, "LocalGram" if step == "MaskedProduct" else step, *args, **options)
+        return await call(connection, Step.LOCAL_GRAM if step == Step.MASKED_PRODUCT else step, *args, **options)
 
     study.patch.setattr(Connection, "call", again)
     with pytest.raises(BadInput, match="step LocalGram out of order"):
@@ -262,7 +263,7 @@ def test_a_call_that_begins_badly(study, raw, kind, cause):
         connection = Connection(study.membership, study.study.parties[0])
         try:
             stream = connection._channel.stream_stream("/ppsvm.v1.Party/Align")(iter([raw]), timeout=30)
-            await Call(stream, connection.party, "Align").receive()
+            await Call(stream, connection.party, Step.ALIGN).receive()
         finally:
             await connection.close()
 

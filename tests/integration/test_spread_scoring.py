@@ -8,7 +8,7 @@ import ppsvm
 from ppsvm.api.remote_scoring import score_remotely
 from ppsvm.frames import table_from
 from ppsvm_common.study.model_file import model_path
-from ppsvm_coordinator.protocol.score import answer
+from ppsvm_coordinator.protocol.score import score
 from ppsvm_coordinator.protocol.session import Watch
 from tests.support.studies import LocalStudy, patients, run
 
@@ -67,7 +67,7 @@ def test_the_command_leaves_unknown_rows_blank(study, tmp_path):
 def test_only_the_asker_sees_the_scores(study, monkeypatch):
     model, seen = at_second_party(study, "--kernel", "linear"), []
     watch = Watch(observer=lambda _party, _way, tag, array: tag.startswith("open/") and seen.append(array))
-    monkeypatch.setattr("ppsvm.api.remote_scoring.answer", lambda *job: answer(*job, watch))
+    monkeypatch.setattr("ppsvm.api.remote_scoring.score", lambda *job: score(*job, watch))
     table = table_from(NEW[10:][own_columns(study, 1)])
 
     def opened_signs_are_fair():

@@ -9,9 +9,9 @@ import pytest
 from ppsvm_common.mpc.secure_sum import read_name
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.options import SvmOptions
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.protocol.train import train
 from ppsvm_party.protocol import align, gram, keys
 from ppsvm_party.site import Site
 from ppsvm_protos import party_pb2 as wire
@@ -36,7 +36,7 @@ TO_A_PARTY = {
 TO_THE_COORDINATOR = {
     "description": "columns and policy",
     "keys/own": "a public key",
-    "keys/sealed": "ciphertext with a header",
+    "keys/encrypted": "ciphertext with a header",
     "align/rows": "row counts",
     "align/pseudonyms": "keyed hashes, sorted",
     "align/labelled": "who holds the label",

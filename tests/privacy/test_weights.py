@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from ppsvm_common.options import SvmOptions
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.protocol.train import train
 from tests.support.studies import LocalStudy, patients, rows_in_file_order
 
 

@@ -22,10 +22,10 @@ from ppsvm_common.net.prg import Prg
 from ppsvm_common.secure_svm.features.landmarks import checked_rows, invented_rows
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_party.policy.row_sets import digest_rows
-from ppsvm_party.protocol.align import pseudonymise
 from ppsvm_party.protocol.keys import Relay, _derive
 from ppsvm_party.protocol.summarize import _item
-from ppsvm_party.site import OwnTable, digest_ids
+from ppsvm_party.pseudonyms import digest_ids, pseudonymise
+from ppsvm_party.site import OwnTable
 from tests.stored.files import V1
 
 KEY = bytes(range(32))

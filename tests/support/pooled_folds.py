@@ -8,9 +8,9 @@ import pandas as pd
 from ppsvm.api.options import Settings
 from ppsvm_common.svm.folds import assign_folds
 from ppsvm_common.svm.selection import Selection
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.protocol.train import train
 from tests.support.studies import encode_with_pandas
 
 

@@ -4,9 +4,10 @@ import asyncio
 import time
 
 from benchmarks.soak import JOBS
+from ppsvm_common.study.config import CONFIG_FILE
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.protocol.train import train
-from ppsvm_party.config import CONFIG_FILE, PartyConfig
+from ppsvm_party.config import PartyConfig
 
 
 def configure(party, **settings):

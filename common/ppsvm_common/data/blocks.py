@@ -1,6 +1,6 @@
 """The pooled table as blocks of cells. Horizontal, vertical and arbitrary partitions differ only in the blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,3 +50,12 @@ def row_tiles(rows: int, width: int, cells: int = 1 << 19) -> Iterator[slice]:
     """Runs of rows that each hold about `cells` cells of a matrix this wide."""
     step = max(1, cells // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+# A party brings its holding; the coordinator, every party's footprint.
+RoleInput = LocalData | Sequence[DataLayout]
+
+
+def regions_of(own: RoleInput) -> Sequence[Sequence[Region]]:
+    """The regions that this role knows of, in the form that `Engine.input_cells` takes."""
+    return [own.blocks] if isinstance(own, LocalData) else [layout.regions for layout in own]

@@ -32,6 +32,7 @@ class ColumnInfo(Schema):
     id_like: bool = False
     markers_only: bool = False  # Text such as "None" alone, which beside another party's numbers means missing.
     fault: str | None = None  # Why it cannot be read as that kind. It matters only if the column is used.
+    remedy: str = ""
 
 
 # By column key and, where parties never share a column, by owner: each party that has it.
@@ -63,7 +64,8 @@ def describe_columns(table: Table, reserved: Sequence[str | None], *, public: bo
             markers_only = kind == "text" and _holds_only_markers(table, name)
             infos.append(ColumnInfo(name=name, kind=kind, id_like=table.looks_like_id(name), markers_only=markers_only))
         except BadInput as error:
-            infos.append(ColumnInfo(name=name, kind="number", fault=error.public if public else str(error)))
+            told = error.for_others() if public else error
+            infos.append(ColumnInfo(name=name, kind="number", fault=told.cause, remedy=told.remedy))
     return tuple(infos)
 
 
@@ -78,7 +80,7 @@ def _holds_only_markers(table: Table, name: str) -> bool:
 class Survey:
     columns: list[Column] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    faults: list[tuple[str, str]] = field(default_factory=list)  # Each with its party, or "" if it is no one's alone.
+    faults: list[BadInput] = field(default_factory=list)
 
 
 def plan_columns(
@@ -87,9 +89,7 @@ def plan_columns(
     """The job's columns, and notices for the user. With `distinct`, parties never share a column."""
     survey = survey_columns(parties, options, distinct=distinct)
     if survey.faults:
-        party, fault = survey.faults[0]
-        advice = ' Its operator finds the cell with "ppsvm check"; or use --drop.' * ("--drop" not in fault)
-        raise BadInput(f"{party}: {fault}{advice}" if party else fault)
+        raise survey.faults[0]
     return tuple(survey.columns), survey.notices
 
 
@@ -121,9 +121,9 @@ def survey_columns(parties: dict[str, list[ColumnInfo]], options: ColumnOptions,
             holders = tuple(sorted({order.index(party) for party, _ in seen}))
             survey.columns.append(Column(name=name, header=header, kind=kind, holders=holders))
     if not survey.columns:
-        survey.faults.append(("", " ".join(["No column is left to train on.", *survey.notices])))
+        survey.faults.append(BadInput(" ".join(["No column is left to train on.", *survey.notices])))
     if (width := len(survey.columns)) > MAX_COLUMNS:
-        survey.faults.append(("", f"The pooled table has {width:,} columns; the limit is {MAX_COLUMNS:,}. Use --drop."))
+        survey.faults.append(BadInput(f"The job has {width:,} columns; the limit is {MAX_COLUMNS:,}.", "Use --drop."))
     return survey
 
 
@@ -133,7 +133,7 @@ def _select(flag: str, names: Sequence[str], found: _Found, survey: Survey) -> s
         for spelling in {key, column_key(f"{owner}:{key}")}:
             spellings.setdefault(spelling, []).append((key, owner))
     survey.faults += [
-        ("", f'{flag} names "{name}", but no table has such a column besides the id and the label.')
+        BadInput(f'{flag} names "{name}", but no table has such a column besides the id and the label.')
         for name in names
         if column_key(name) not in spellings
     ]
@@ -141,9 +141,10 @@ def _select(flag: str, names: Sequence[str], found: _Found, survey: Survey) -> s
 
 
 def _agreed_kind(name: str, seen: list[tuple[str, ColumnInfo]], survey: Survey) -> Literal["number", "text"]:
-    survey.faults += [(party, info.fault) for party, info in seen if info.fault]
+    ask = 'Its operator finds the cell with "ppsvm check"; or use --drop.'
+    survey.faults += [BadInput(info.fault, info.remedy or ask, member=party) for party, info in seen if info.fault]
     site_of = {info.kind: party for party, info in seen if not (info.fault or info.markers_only)}
     if "number" in site_of and "text" in site_of:
         fault = f'Column "{name}" holds numbers at {site_of["number"]} and text at {site_of["text"]}.'
-        survey.faults.append(("", f"{fault} Have one of them correct it, or pass it to --categorical or --drop."))
+        survey.faults.append(BadInput(fault, "Have one of them correct it, or pass it to --categorical or --drop."))
     return "number" if "number" in site_of else "text"

@@ -19,14 +19,14 @@ REST = "rest"
 def group_of_label(groups: LabelGroups) -> dict[str, str]:
     """Each grouped label's class, by `label_key`."""
     if len({label_key(name) for name in groups}) < len(groups):
-        raise BadInput("two label groups have the same name. Rename one, or list their labels together.")
+        raise BadInput("two label groups have the same name.", "Rename one, or list their labels together.")
     group_of: dict[str, str] = {}
     for name, members in groups.items():
         if not members:
             raise BadInput(f"the label group {quoted(name)} lists no label.")
         for member in members:
             if group_of.setdefault(label_key(member), name) != name:
-                raise BadInput(f"the label {quoted(member)} is in two groups. Leave it in one.")
+                raise BadInput(f"the label {quoted(member)} is in two groups.", "Leave it in one.")
     return group_of
 
 
@@ -60,8 +60,9 @@ def check_all_labelled(table: Table, label: str, classifies: bool) -> None:
     missing = np.setdiff1d(np.arange(table.rows), labelled_rows(table, label, classifies), assume_unique=True)
     if len(missing):
         raise BadInput(
-            f'column "{label}" has no label in {len(missing):,} rows, first at {table.where(int(missing[0]))}. '
+            f'column "{label}" has no label in {len(missing):,} rows, first at {table.where(int(missing[0]))}.',
             "Fill or remove them.",
+            place=table.where(int(missing[0])),
             public=f'column "{label}" has no label in {len(missing):,} rows. Its operator should fill or remove them.',
         )
 
@@ -83,5 +84,6 @@ def sample_weights(table: Table, column: str | None, picked: Indices) -> Floats:
     weights = table.numbers(column)[picked]
     if len(faulty := picked[~(weights >= 0)]):
         fault = f'column "{column}" holds a weight that is missing or negative'
-        raise BadInput(f"{fault} at {table.where(int(faulty.min()))}.", public=f"{fault}.")
+        place = table.where(int(faulty.min()))
+        raise BadInput(f"{fault} at {place}.", place=place, public=f"{fault}.")
     return weights

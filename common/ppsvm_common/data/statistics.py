@@ -86,12 +86,12 @@ def check_size(features: int, classes: int, min_rows: int) -> None:
         raise BadInput(f"There is nothing to train on: no column is numeric, and no level has {min_rows} rows.")
     if features > MAX_FEATURES:
         raise BadInput(
-            f"The encoded table has {features:,} columns; the limit is {MAX_FEATURES:,}. "
-            "Use --drop on text columns with many levels."
+            f"The encoded table has {features:,} columns; the limit is {MAX_FEATURES:,}.",
+            "Use --drop on text columns with many levels.",
         )
     if classes > MAX_CLASSES:
         raise BadInput(
-            f"The label has {classes:,} classes; the limit is {MAX_CLASSES:,}. For a number, use --type epsilon-svr."
+            f"The label has {classes:,} classes; the limit is {MAX_CLASSES:,}.", "For a number, use --type epsilon-svr."
         )
 
 

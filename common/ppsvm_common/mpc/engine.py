@@ -18,6 +18,7 @@ from ppsvm_common.data.blocks import Region
 from ppsvm_common.mpc.comparison import negative_bit
 from ppsvm_common.mpc.roles import Role
 from ppsvm_common.mpc.values import Masked, Shared
+from ppsvm_common.study.disclosures import Disclosure
 
 # A secret that is truncated must be smaller in magnitude than 2^RANGE_BITS.
 RANGE_BITS = 62
@@ -68,10 +69,10 @@ class Engine:
         """The elementwise product, with numpy's broadcasting. No message."""
         return self._product(np.multiply, left, right)
 
-    async def matmul(self, left: Masked, right: Masked) -> Shared:
-        """The matrix product. No message. A transposed view costs no copy."""
-        work = left.share.size * right.shape[1]
-        return await off_loop(work, lambda: self._product(ring.matmul, left, right))
+    async def matmul(self, left: Masked, right: Masked, *, sparse: bool = False) -> Shared:
+        """The matrix product. No message. With `sparse`, a party skips the rows in which its share is all zeros."""
+        times = _matmul_of_filled_rows if sparse else ring.matmul
+        return await off_loop(left.share.size * right.shape[1], lambda: self._product(times, left, right))
 
     async def matmul_public(self, left: Shared, right: Ring) -> Shared:
         """The product with a public matrix. No message."""
@@ -141,9 +142,9 @@ class Engine:
         part = dealt[2] + wrap * dealt[3] - high * dealt[4]
         return whole, Shared(part + keep * (whole.share - part - part), True)
 
-    async def open(self, secret: Shared, what: str) -> Ring:
-        """Tell every role a secret. `what` names it on the wire and in docs/shares.md."""
-        return await self.role.open(secret.share, what)
+    async def open(self, secret: Shared, entry: Disclosure) -> Ring:
+        """Tell every role a secret. A party refuses unless this job may disclose that entry, and so much of it."""
+        return await self.role.open(secret.share, entry)
 
     def _product(self, times: Callable[[Ring, Ring], Ring], left: Masked, right: Masked) -> Shared:
         """x y = (x + G)(y + H) - x H - G y - G H, of which the coordinator knows the first product."""
@@ -170,6 +171,14 @@ class Engine:
 
     def _less_mask(self, share: Ring, known_to_parties: Ring) -> Shared:
         return Shared(share - known_to_parties if self.role.index == 0 else share, True)
+
+
+def _matmul_of_filled_rows(left: Ring, right: Ring) -> Ring:
+    if (filled := left.any(axis=1)).all():
+        return ring.matmul(left, right)
+    product = np.zeros((len(left), right.shape[1]), np.uint64)
+    product[filled] = ring.matmul(left[filled], right)
+    return product
 
 
 async def off_loop(multiply_adds: int, work: Callable[[], _Result]) -> _Result:

@@ -1,4 +1,4 @@
-"""The public plan for assembling the Gram matrix A A' from its product with a probe P."""
+"""The public plan for assembling the Gram matrix A A' from a random sketch A A' P (a randomised range finder)."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,15 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.data.columns import Column
-from ppsvm_common.data.encoding import Summary
+from ppsvm_common.data.encoding import Encoding, Summary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.options import Kernel
+from ppsvm_common.steps import Step
 
-# A A' has rank d at most, so d + 16 random probe columns determine it, and do so stably.
+# A A' has rank d at most, so d + 16 random columns of P determine it, and do so stably.
 SPARE_COLUMNS = 16
-# Eigenvalues of P' A A' P below this share of the largest are rounding noise.
+# Eigenvalues of P' A A' P below this fraction of the largest are rounding noise.
 EIGENVALUE_FLOOR = 1e-13
 # Cells fit this many bits, so that float64 sums a tile of 2^16 of them exactly.
 CELL_BITS = 36
@@ -45,37 +46,40 @@ class GramPlan:
     sketch: SketchMatrix
     features: int
     fraction_bits: int
-    sole: dict[int, Indices]  # By party, the features that it alone holds: the work of LocalGram.
-    shared: dict[int, Indices]  # By party, the features that others hold too: the work of MaskedProduct.
+    shared: Indices  # The features that several parties hold.
 
     @classmethod
-    def make(cls, summary: Summary, columns: Sequence[Column], kernel: Kernel, public: Prg, new_rows: int = 0) -> Self:
-        """`new_rows` are rows to be scored, below the table. `summary.bound_bits` covers them too."""
-        encoding = summary.encoding
-
-        def features_by_party(shared: bool) -> dict[int, Indices]:
-            held: dict[int, list[int]] = {}
-            for index, column in enumerate(columns):
-                if encoding.columns[index].width and (len(column.holders) > 1) == shared:
-                    for party in column.holders:
-                        held.setdefault(party, []).append(index)
-            return {party: encoding.features_of(held[party]) for party in sorted(held)}
-
-        bits = _fraction_bits(summary, kernel, new_rows)
+    def make(
+        cls,
+        summary: Summary,
+        columns: Sequence[Column],
+        kernel: Kernel,
+        public: Prg,
+        new_rows: int = 0,
+        new_bound_bits: int = -64,
+    ) -> Self:
+        """`new_rows` are rows to be scored. They go below the table, and their cells are under 2^new_bound_bits."""
+        summary = summary.model_copy(update={"bound_bits": max(new_bound_bits, summary.bound_bits)})
+        encoding, bits = summary.encoding, _fraction_bits(summary, kernel, new_rows)
         sketch = SketchMatrix(summary.rows + new_rows, encoding.features, public)
-        return cls(sketch, encoding.features, bits, features_by_party(False), features_by_party(True))
+        return cls(sketch, encoding.features, bits, _shared_features(encoding, columns))
 
     def tiles(self) -> Iterator[slice]:
         """The runs of rows in which shares travel."""
         return row_tiles(self.sketch.rows, max(self.sketch.width, self.features), 1 << 18)
 
-    @property
-    def shared_features(self) -> Indices:
-        return np.unique(np.concatenate([np.zeros(0, np.int64), *self.shared.values()]))
+
+def gram_step(encoding: Encoding, columns: Sequence[Column]) -> Step:
+    """Where every column has one holder, the parties' local Gram matrices add up, and no masked product is needed."""
+    return Step.MASKED_PRODUCT if len(_shared_features(encoding, columns)) else Step.LOCAL_GRAM
+
+
+def _shared_features(encoding: Encoding, columns: Sequence[Column]) -> Indices:
+    return encoding.features_of([index for index, column in enumerate(columns) if len(column.holders) > 1])
 
 
 def _fraction_bits(summary: Summary, kernel: Kernel, new_rows: int) -> int:
-    """As many as keep A A' P inside the ring. Refuses a table whose detail they would lose."""
+    """Return as many as keep A A' P inside the ring. Refuses a table whose detail they would lose."""
     encoding = summary.encoding
     means, variances = encoding.feature_moments()
     largest_row = len(encoding.columns) * 4.0**summary.bound_bits
@@ -100,6 +104,8 @@ def _fraction_bits(summary: Summary, kernel: Kernel, new_rows: int) -> int:
         advice = "Correct extreme cells in the rows to score." if new_rows else advice
         raise BadInput(
             f"The cells reach 2^{summary.bound_bits} while differences of {detail:.2g} matter to this kernel: more "
-            f"range than 64-bit arithmetic holds. {advice}"
+            "range than 64-bit arithmetic holds.",
+            advice,
+            public=True,
         )
     return bits

@@ -9,7 +9,8 @@ from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.data.blocks import Region
 from ppsvm_common.mpc.batches import Inbox, Outbox
 from ppsvm_common.net.contexts import CoordinatorContext, PartyContext
-from ppsvm_common.net.prg import Prg
+from ppsvm_common.net.prg import RING, XOR, Group, Prg
+from ppsvm_common.study.disclosures import Disclosure
 
 
 class Role(ABC):
@@ -43,8 +44,12 @@ class Role(ABC):
         """Give the coordinator the XOR of the parties' terms and nothing else. A party gets its term back."""
 
     @abstractmethod
-    async def open(self, share: Ring, what: str) -> Ring:
-        """Give every role the sum of all terms."""
+    async def open_to_coordinator(self, share: Ring, entry: Disclosure) -> Ring | None:
+        """Give the coordinator the sum of all shares. A party first checks that the job may disclose it."""
+
+    @abstractmethod
+    async def open(self, share: Ring, entry: Disclosure) -> Ring:
+        """Give every role the sum of all shares, after the same check."""
 
     @abstractmethod
     async def announce(self, values: Floats, what: str) -> Floats:
@@ -63,7 +68,7 @@ class PartyRole(Role):
 
     async def split(self, share: Ring) -> Ring:
         mask = self._context.group_prg.draw("shares/mask", share.shape)
-        await self._contribute(share + mask if self.index == 0 else share)
+        await self._outbox.put(self._context.hide(share + mask if self.index == 0 else share))
         return mask
 
     async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
@@ -80,19 +85,18 @@ class PartyRole(Role):
         return self._context.dealer_prg.draw("shares/dealt", values.shape)
 
     async def show_blinded(self, share: Ring) -> Ring:
-        context = self._context
-        # Each stream is drawn by two neighbours, so the pads cancel only over all parties.
-        pads = [
-            context.group_prg.draw(f"shares/pad/{(context.index + step) % context.parties}", share.shape)
-            for step in (0, 1)
-        ]
-        await self._outbox.put(share ^ pads[0] ^ pads[1])
+        await self._outbox.put(self._context.hide(share, XOR))
         return share
 
-    async def open(self, share: Ring, what: str) -> Ring:
-        await self._contribute(share)
+    async def open_to_coordinator(self, share: Ring, entry: Disclosure) -> None:
+        # On the wire this share looks like any other masked one, so the guard is told here what it opens.
+        self._context.channel.guard("sent", entry, share.size)
+        await self._outbox.put(self._context.hide(share))
         await self._outbox.flush()
-        return await self._context.channel.receive(f"open/{what}", share.shape)
+
+    async def open(self, share: Ring, entry: Disclosure) -> Ring:
+        await self.open_to_coordinator(share, entry)
+        return await self._context.channel.receive(entry, share.shape)
 
     async def announce(self, values: Floats, what: str) -> Floats:
         await self._outbox.flush()
@@ -108,13 +112,6 @@ class PartyRole(Role):
         """Send the terms that were held back to share a trip."""
         await self._outbox.flush()
 
-    async def _contribute(self, share: Ring) -> None:
-        """Send a term under pads that cancel only over all parties (Bonawitz et al. 2017)."""
-        context = self._context
-        padded = context.group_prg.share_of_zero("shares/sum", share.shape, context.index, context.parties)
-        padded += share
-        await self._outbox.put(padded)
-
 
 class DealerRole(Role):
     def __init__(self, context: CoordinatorContext) -> None:
@@ -123,7 +120,7 @@ class DealerRole(Role):
         self._inboxes = [Inbox(channel) for channel in context.channels]
 
     async def split(self, share: Ring) -> Ring:
-        return await self._collect(np.add, share)
+        return await self._collect(share)
 
     async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
         masked = np.zeros(share.shape, np.uint64)
@@ -142,11 +139,14 @@ class DealerRole(Role):
         return np.zeros(values.shape, np.uint64)
 
     async def show_blinded(self, share: Ring) -> Ring:
-        return await self._collect(np.bitwise_xor, np.zeros_like(share))
+        return await self._collect(np.zeros_like(share), XOR)
 
-    async def open(self, share: Ring, what: str) -> Ring:
-        total = await self._collect(np.add, share)
-        await self._context.broadcast(f"open/{what}", total)
+    async def open_to_coordinator(self, share: Ring, entry: Disclosure) -> Ring:
+        return await self._collect(share)
+
+    async def open(self, share: Ring, entry: Disclosure) -> Ring:
+        total = await self._collect(share)
+        await self._context.broadcast(entry, total)
         return total
 
     async def announce(self, values: Floats, what: str) -> Floats:
@@ -156,10 +156,9 @@ class DealerRole(Role):
     def report(self, fraction: float) -> None:
         self._context.progress(fraction)
 
-    async def _collect(self, combine: np.ufunc, total: Ring) -> Ring:
+    async def _collect(self, total: Ring, group: Group = RING) -> Ring:
         for inbox in self._inboxes:
-            share = await inbox.take(total.shape)
-            total = combine(total, share, out=share)
+            total = group.add(await inbox.take(total.shape), total)
         return total
 
 

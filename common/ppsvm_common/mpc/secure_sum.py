@@ -1,12 +1,14 @@
-"""How counts, names and wide integers are laid out as arrays, so that the parties' arrays can be added."""
+"""How counts, names and wide integers are laid out as arrays, for secure aggregation to add."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ppsvm_common.arrays import Ring
 from ppsvm_common.data.exact_sums import SUM_BITS
 from ppsvm_common.limits import MAX_LEVEL_BYTES
+from ppsvm_common.net.prg import Group
 
 WIDE_WORDS = SUM_BITS // 64
 # A name takes its weight, its length and its bytes, four to a word so that a weight cannot make one wrap.
@@ -23,6 +25,14 @@ def to_wide(numbers: Sequence[int]) -> Ring:
 
 def from_wide(words: Ring) -> list[int]:
     return [int.from_bytes(row.tobytes(), "little", signed=True) for row in words]
+
+
+def _wide(operation: Callable[[int, int], int]) -> Callable[[Ring, Ring], Ring]:
+    return lambda left, right: to_wide(list(map(operation, from_wide(left), from_wide(right))))
+
+
+# Wide integers are masked whole. If each word were masked alone, the missing carries would tell of the parts.
+WIDE = Group(_wide(operator.add), _wide(operator.sub))
 
 
 def weighted_name(name: str, weight: int) -> Ring:

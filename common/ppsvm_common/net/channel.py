@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -26,8 +26,11 @@ _ELEMENTS = {
 
 # Each axis has an exact length, or a range of allowed lengths.
 ExpectedShape = tuple[int | range, ...]
-# Called with the direction ("sent" or "received"), the tag and the array: for audits of what a member sees.
-Observer = Callable[[str, str, NDArray[Any]], None]
+Direction = Literal["sent", "received"]
+# Is shown each array with its direction and tag, for audits of what a member sees.
+Observer = Callable[[Direction, str, NDArray[Any]], None]
+# Is told each array's direction, tag and number of elements before it passes, and may refuse it.
+Guard = Callable[[Direction, str, int], None]
 _Record = TypeVar("_Record", bound=Schema)
 
 
@@ -50,14 +53,16 @@ class Traffic:
 class Channel:
     """Sends whole arrays, and trusts nothing that it receives."""
 
-    def __init__(self, link: Link, peer: str, traffic: Traffic | None = None, observer: Observer | None = None) -> None:
+    def __init__(self, link: Link, peer: str, observer: Observer | None = None) -> None:
         self.peer = peer
-        self.traffic = traffic or Traffic()
+        self.traffic = Traffic()
+        self.guard: Guard = lambda _direction, _tag, _elements: None
         self._link = link
         self._observer = observer
         self._spoke_last = True
 
     async def send(self, tag: str, array: NDArray[Any]) -> None:
+        self.guard("sent", tag, array.size)
         if self._observer:
             self._observer("sent", tag, array.copy())
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -81,6 +86,7 @@ class Channel:
             raise self.violation(f'something other than "{tag}"')
         if tile.element != _ELEMENTS[np.dtype(dtype)] or not _fits(claimed, shape):
             raise self.violation(f'"{tag}" in the wrong shape')
+        self.guard("received", tag, math.prod(claimed))
         raw = np.empty(math.prod(claimed) * np.dtype(dtype).itemsize, np.uint8)
         for offset in range(0, max(len(raw), 1), TILE_BYTES):
             if offset:
@@ -105,14 +111,16 @@ class Channel:
         await self.send_bytes(tag, record.model_dump_json().encode())
 
     async def receive_record(self, tag: str, schema: type[_Record]) -> _Record:
-        return schema.parse(await self.receive_bytes(tag), f'"{tag}" from {self.peer}')
+        return schema.parse(await self.receive_bytes(tag), f'"{tag}" from {self.peer}', public=True)
 
     def violation(self, what: str) -> BadInput:
         return violation(self.peer, what)
 
 
 def violation(peer: str, what: str) -> BadInput:
-    return BadInput(f"{peer} broke the protocol: it sent {what}. Check that every member runs one release.")
+    return BadInput(
+        f"{peer} broke the protocol: it sent {what}.", "Check that every member runs one release.", public=True
+    )
 
 
 def decode_envelope(raw: bytes, peer: str) -> wire.Envelope:

@@ -1,16 +1,16 @@
 """What each role has in hand during one step of a job: its channels and its keys."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Ring, Shape
-from ppsvm_common.net.channel import Channel, ExpectedShape
-from ppsvm_common.net.prg import Prg
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.net.prg import RING, Group, Prg
 from ppsvm_common.schema import Schema
 
 _Result = TypeVar("_Result")
@@ -26,20 +26,22 @@ class PartyContext:
     group_prg: Prg  # Known to every party, never to the coordinator.
     dealer_prg: Prg  # Known to this party and the coordinator, never to another party.
 
-    async def contribute(self, tag: str, own: Ring) -> None:
-        """Send one term of a sum, masked so that the coordinator can open only the total over all parties.
+    def hide(self, own: Ring, group: Group = RING) -> Ring:
+        """Mask this party's part of a sum, so that the coordinator can open only the total over all parties.
 
-        Source: Bonawitz et al. 2017, masks that cancel, without dropout recovery. The coordinator colludes with
-        no party and shows no party another's term, so one key among the parties serves for all the masks.
+        This is secure aggregation (Bonawitz et al. 2017) without dropout recovery. The coordinator colludes with no
+        party and shows no party another's part, so one key among the parties serves for all the masks.
         """
-        share = self.group_prg.share_of_zero("sum", own.shape, self.index, self.parties)
-        share += own
-        await self.channel.send(tag, share)
+        return group.add(self.group_prg.share_of_zero("sum", own.shape, self.index, self.parties, group), own)
+
+    async def contribute(self, tag: str, own: Ring, group: Group = RING) -> None:
+        """Send this party's part of a total that the coordinator opens. `tag` is an entry of `Disclosure`."""
+        await self.channel.send(tag, self.hide(own, group))
 
 
 @dataclass(frozen=True)
 class CoordinatorContext:
-    """The coordinator's end: a channel to each party and the key dealt to it, in the study's order."""
+    """The coordinator's end: a channel to each party and the dealer's seed for it, in the study's order."""
 
     channels: Sequence[Channel]
     dealer_prg: Sequence[Prg]
@@ -52,15 +54,9 @@ class CoordinatorContext:
     async def broadcast_record(self, tag: str, record: Schema) -> None:
         await together(channel.send_record(tag, record) for channel in self.channels)
 
-    async def gather(self, tag: str, shape: ExpectedShape, dtype: type[np.generic] = np.uint64) -> list[NDArray[Any]]:
-        return await together(channel.receive(tag, shape, dtype) for channel in self.channels)
-
-    async def open_sum(self, tag: str, shape: Shape) -> Ring:
+    async def open_sum(self, tag: str, shape: Shape, group: Group = RING) -> Ring:
         """Open the total of what every party passed to `PartyContext.contribute`."""
-        total, *others = await self.gather(tag, shape)
-        for share in others:
-            total += share
-        return total
+        return functools.reduce(group.add, await together(channel.receive(tag, shape) for channel in self.channels))
 
 
 async def together(awaitables: Iterable[Awaitable[_Result]]) -> list[_Result]:

@@ -1,8 +1,10 @@
-"""Random ring elements that everyone who holds one key draws alike."""
+"""A pseudorandom generator (PRG): everyone who holds its key draws the same masks, with no message."""
 
 import math
+import operator
 import secrets
-from typing import Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 from cryptography.hazmat.primitives import hashes
@@ -13,6 +15,17 @@ from ppsvm_common.arrays import Indices, Ring, Shape
 
 KEY_BYTES = 32
 _ZEROS = memoryview(bytes(1 << 17))
+
+
+class Group(NamedTuple):
+    """How shares are combined. Either operation may overwrite its first argument."""
+
+    add: Callable[[Ring, Ring], Ring]
+    subtract: Callable[[Ring, Ring], Ring]
+
+
+RING = Group(operator.iadd, operator.isub)
+XOR = Group(operator.ixor, operator.ixor)
 
 
 class Prg:
@@ -27,11 +40,11 @@ class Prg:
         return cls(secrets.token_bytes(KEY_BYTES))
 
     def subkey(self, purpose: str) -> bytes:
-        """An independent key for something other than masking."""
+        """Derive an independent key for something other than masking."""
         return self._derive(f"key/{purpose}")
 
     def draw(self, stream: str, shape: Shape) -> Ring:
-        """The next uniform elements of a stream. Its holders must draw the same sizes in the same order."""
+        """Return the next uniform elements of a stream. Its holders must draw the same sizes in the same order."""
         if stream not in self._streams:
             cipher = Cipher(algorithms.AES(self._derive(f"stream/{stream}")), modes.CTR(bytes(16)))
             self._streams[stream] = cipher.encryptor()
@@ -43,13 +56,10 @@ class Prg:
             self._streams[stream].update_into(_ZEROS[: size - start], target[start:])
         return drawn[:-2].reshape(shape)
 
-    def share_of_zero(self, stream: str, shape: Shape, holder: int, holders: int) -> Ring:
-        """One of `holders` shares that sum to zero. Without the key, any fewer than all of them are uniform."""
-        if holders == 1:
-            return np.zeros(shape, np.uint64)
-        share = self.draw(f"{stream}/{holder}", shape)
-        share -= self.draw(f"{stream}/{(holder + 1) % holders}", shape)
-        return share
+    def share_of_zero(self, stream: str, shape: Shape, holder: int, holders: int, group: Group = RING) -> Ring:
+        """Return one of `holders` masks that cancel. Without the key, any fewer than all of them are uniform."""
+        own, following = (self.draw(f"{stream}/{each % holders}", shape) for each in (holder, holder + 1))
+        return group.subtract(own, following)
 
     def _derive(self, label: str) -> bytes:
         return HKDFExpand(hashes.SHA256(), KEY_BYTES, label.encode()).derive(self.key)

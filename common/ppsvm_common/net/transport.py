@@ -1,4 +1,4 @@
-"""The gRPC settings and status codes that both ends agree on."""
+"""The gRPC settings that both ends agree on."""
 
 import math
 import os
@@ -6,26 +6,16 @@ import re
 
 import grpc
 
-from ppsvm_common.errors import BadInput, NotConverged, PpsvmError, Refused, Unreachable
+from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import Membership, Party
 from ppsvm_common.study.identity import TLS_NAME
 
 SERVICE = "ppsvm.v1.Party"
 
-STATUS_OF: dict[type[PpsvmError], grpc.StatusCode] = {
-    BadInput: grpc.StatusCode.INVALID_ARGUMENT,
-    Refused: grpc.StatusCode.PERMISSION_DENIED,
-    NotConverged: grpc.StatusCode.OUT_OF_RANGE,
-    Unreachable: grpc.StatusCode.ABORTED,
-}
 _PINGS_PER_SILENCE = 5
 _LEAST_SILENCE_SECONDS = 0.5
 # A server hangs up on a client that pings more often than this, whatever silence either has been set to.
 LEAST_PING_MS = round(1000 * _LEAST_SILENCE_SECONDS / _PINGS_PER_SILENCE / 2)
-
-
-def status_of(error: PpsvmError) -> grpc.StatusCode:
-    return next((status for kind, status in STATUS_OF.items() if isinstance(error, kind)), grpc.StatusCode.INTERNAL)
 
 
 def seconds_from_environment(name: str, default: float, *, least: float) -> float:
@@ -34,7 +24,7 @@ def seconds_from_environment(name: str, default: float, *, least: float) -> floa
     except ValueError:
         seconds = math.nan
     if not least <= seconds <= 3600:
-        raise BadInput(f"{name} must be a number of seconds from {least:g} to 3600.")
+        raise BadInput(f"{name} must be a number of seconds from {least:g} to 3600.", public=True)
     return seconds
 
 

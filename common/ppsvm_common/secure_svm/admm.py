@@ -119,8 +119,10 @@ class Solver:
                     return found
                 next_newton = 2.5 * steps
         raise NotConverged(
-            f"the solver had not converged after {steps:,} steps on shares (C={max(costs.by_class):g}); "
-            "no model was published. Lower --C, raise --tol, or use --scale standard."
+            f"the solver had not converged after {steps:,} steps on shares (C={max(costs.by_class):g}); no model was "
+            "published.",
+            "Lower --C, raise --tol, or use --scale standard.",
+            public=True,
         )
 
     async def _newton(

@@ -16,8 +16,7 @@ import numpy as np
 from ppsvm_common.mpc import Engine, Masked, Shared, concatenate
 from ppsvm_common.mpc.engine import RANGE_BITS
 from ppsvm_common.secure_svm.precision import FEATURE_BITS, RELAXATION, RIDGE_BITS, Rung, bits_for, mantissas
-
-OPENED = "the solver has converged"
+from ppsvm_common.study.disclosures import Disclosure
 
 
 async def has_converged(
@@ -62,7 +61,7 @@ async def has_converged(
     largest = engine.constant(np.full(gradient.shape, int(math.sqrt(limit_bound) * 2.0**bits), np.uint64))
     failures = await engine.is_negative(concatenate([room, in_range, largest - gradient, largest + gradient]))
     none = await engine.is_negative(failures.total() - engine.integers(1), bits_for(failures.share.size + 1))
-    return bool((await engine.open(none, OPENED)).item())
+    return bool((await engine.open(none, Disclosure.CONVERGED)).item())
 
 
 async def column_dots(engine: Engine, left: Masked, right: Masked) -> Shared:

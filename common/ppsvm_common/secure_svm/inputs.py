@@ -1,20 +1,17 @@
 """What each role brings to training on shares, and the feature matrix that the solver takes."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 from ppsvm_common.arrays import Floats, Indices, Ring
-from ppsvm_common.data.blocks import DataLayout, LocalData, Region
+from ppsvm_common.data.blocks import LocalData, RoleInput
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.mpc import Masked
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.job import Training
 from ppsvm_common.svm.predictor import Predictor
-
-# A party brings its holding; the coordinator, every party's footprint.
-RoleInput = LocalData | Sequence[DataLayout]
 
 
 @dataclass(frozen=True)
@@ -43,11 +40,6 @@ class SharedFeatures:
     predictor: Callable[[Floats], Predictor]
     may_be_rough: bool = False  # An RBF map that is not known to capture nearly all of the kernel.
     notices: tuple[str, ...] = ()
-
-
-def regions_of(own: RoleInput) -> Sequence[Sequence[Region]]:
-    """The regions that this role knows of, in the form that `Engine.input_cells` takes."""
-    return [own.blocks] if isinstance(own, LocalData) else [layout.regions for layout in own]
 
 
 async def at_party(own: RoleInput, work: Callable[[LocalData], Ring]) -> Ring | None:

@@ -138,7 +138,9 @@ def ladder(geometry: Geometry, costs: Costs, tol: float) -> list[Rung]:
     if not (rungs[0].fits and rungs[0].can_certify):
         raise Unsupported(
             f"the values of this table, with C = {max(costs.by_class):g} and tol = {tol:g}, need more range than "
-            "arithmetic on shares has. Use --scale standard, lower --C, raise --tol, or use --disclose kernel."
+            "arithmetic on shares has.",
+            "Use --scale standard, lower --C, raise --tol, or use --disclose kernel.",
+            public=True,
         )
     rungs = [rung for rung in rungs if rung.fits]
     # A table with more columns than rows is all but sure to be separable.

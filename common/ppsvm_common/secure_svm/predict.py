@@ -7,14 +7,14 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.compute.ring import from_ring, to_ring
-from ppsvm_common.data.blocks import LocalData, row_tiles
+from ppsvm_common.data.blocks import LocalData, RoleInput, row_tiles
 from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine, Shared
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.secure_svm.features.basis import Basis, lengths
 from ppsvm_common.secure_svm.features.bounds import KERNEL_BITS, Bounds
 from ppsvm_common.secure_svm.features.kernel_values import kernel_values
-from ppsvm_common.secure_svm.inputs import RoleInput
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.predictor import Predictor
 
@@ -28,7 +28,7 @@ async def score_for(
     """Inputs: each party, its blocks of the new rows, whose cells are under 2^bound_bits.
 
     The asking party learns: the scores, which it returns. Every other role sees them only under a mask that the
-    asker alone knows, and returns None.
+    client alone knows, and returns None.
     """
     predictor = model.predictor
     asking = engine.role.index == client
@@ -40,7 +40,7 @@ async def score_for(
     for tile in row_tiles(rows, max(predictor.coefficients.shape)):
         shared = await plan.scores(engine, own, np.arange(tile.start, tile.stop))
         mask = secret.draw("scores", shared.shape) if asking else None
-        opened = await engine.open(shared + engine.input(mask, shared.shape), "scores under the asker's mask")
+        opened = await engine.open(shared + engine.input(mask, shared.shape), Disclosure.SCORES)
         if mask is not None:
             scores[tile] = from_ring(opened - mask, plan.fraction_bits) + predictor.intercepts
     return scores if asking else None
@@ -103,4 +103,8 @@ def _bits(size: float) -> int:
 
 def _check_error(error: float) -> None:
     if error > _LARGEST_ERROR:
-        raise BadInput("a row to score has a cell too extreme for arithmetic on shares. Correct it, or leave it out.")
+        raise BadInput(
+            "a row to score has a cell too extreme for arithmetic on shares.",
+            "Correct it, or leave it out.",
+            public=True,
+        )

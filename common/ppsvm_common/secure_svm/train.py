@@ -9,15 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsvm_common.data.blocks import LocalData
+from ppsvm_common.data.blocks import LocalData, RoleInput
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.mpc import Engine, Masked
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.secure_svm.admm import Solver
 from ppsvm_common.secure_svm.features.linear import linear_features
-from ppsvm_common.secure_svm.inputs import JobLimits, RoleInput, SharedFeatures
+from ppsvm_common.secure_svm.inputs import JobLimits, SharedFeatures
 from ppsvm_common.secure_svm.precision import Costs
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.svm.predictor import Predictor
 
 MIN_TOL = 1e-6
@@ -44,8 +45,9 @@ def check_supported(options: SvmOptions) -> None:
     for what, is_asked in asked.items():
         if is_asked:
             raise BadInput(
-                f"{what} is not offered on shares (--disclose model). It needs --disclose kernel, "
-                "to which every party must consent."
+                f"{what} is not offered on shares (--disclose model).",
+                "It needs --disclose kernel, to which every party must consent.",
+                public=True,
             )
 
 
@@ -69,7 +71,7 @@ async def train_and_open(
 
         kernel = summary.kernel(options)
         notices += await check_fit(engine, own, summary, kernel, costs, features.matrix, positive, solution)
-    opened = await engine.open(solution.weights, "weights")
+    opened = await engine.open(solution.weights, Disclosure.WEIGHTS)
     predictor = features.predictor(opened.view(np.int64) * solution.weight_units)
     return OpenedModel(predictor, solution.steps, len(opened), notices)
 
@@ -92,13 +94,16 @@ async def shared_features(
     if encoding.features + 1 > limits.max_weights:
         raise Refused(
             f"a linear model of {encoding.features + 1:,} weights would tell too much about {summary.rows:,} rows; "
-            f"the limit is {limits.max_weights:,}. Use fewer columns, or ask each party's owner to consider a lower "
-            "min_rows_per_weight in party.toml."
+            f"the limit is {limits.max_weights:,}.",
+            "Use fewer columns, or ask each party's owner to consider a lower min_rows_per_weight in party.toml.",
+            public=True,
         )
     if min(encoding.features + 1, summary.rows) > MAX_INVERSE:
         raise BadInput(
             f"training on shares takes at most {MAX_INVERSE - 1:,} encoded columns, and this table has "
-            f"{encoding.features:,}. Use --drop, or --disclose kernel."
+            f"{encoding.features:,}.",
+            "Use --drop, or --disclose kernel.",
+            public=True,
         )
     return await linear_features(engine, own, summary, costs_of(summary, options), options.tol)
 

@@ -19,6 +19,8 @@ from ppsvm_common.study.identity import KEY_FILE, Identity, check_pin, parse_cer
 from ppsvm_common.text import quoted
 
 STUDY_FILE = "study.toml"
+CONFIG_FILE = "party.toml"  # Only in a party's folder.
+COORDINATOR = "coordinator"  # The name that a new study gives it.
 
 Partition = Literal["horizontal", "vertical", "arbitrary"]
 
@@ -51,11 +53,11 @@ class Member(Schema):
     def check_dates(self, now: datetime.datetime) -> None:
         """TLS reports a certificate that is out of date as a closed socket, so look before connecting."""
         if now > self.expires:
-            raise BadInput(
-                f'{self.name}: its certificate expired on {self.expires:%Y-%m-%d}. It should run "ppsvm study renew".'
-            )
+            cause = f"its certificate expired on {self.expires:%Y-%m-%d}."
+            raise BadInput(cause, 'It should run "ppsvm study renew".', member=self.name, public=True)
         if now < (start := parse_certificate(self.certificate).not_valid_before_utc):
-            raise BadInput(f"{self.name}: its certificate is not valid before {start:%Y-%m-%d}. Check the clocks.")
+            cause = f"its certificate is not valid before {start:%Y-%m-%d}."
+            raise BadInput(cause, "Check the clocks.", member=self.name, public=True)
 
 
 class Party(Member):
@@ -145,6 +147,3 @@ class Membership:
     def check_dates(self) -> None:
         for member in self.study.members:
             member.check_dates(datetime.datetime.now(datetime.UTC))
-
-
-COORDINATOR = "coordinator"

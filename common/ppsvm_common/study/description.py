@@ -1,14 +1,16 @@
 """What a party tells the coordinator about itself, before any job, and what it hears back."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
-from ppsvm_common.data.columns import ColumnInfo
+from ppsvm_common.data.columns import Column, ColumnInfo
 from ppsvm_common.data.statistics import DEFAULT_MIN_ROWS
-from ppsvm_common.errors import BadInput, PpsvmError
+from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.schema import Schema
-from ppsvm_common.study.job import Id, Mode, Query
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.job import Id, Mode, Query, Training
 
 Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy"]
 WARNING = 0
@@ -21,7 +23,7 @@ class Finding(Schema):
 
     @classmethod
     def of(cls, topic: Topic, error: PpsvmError, *, public: bool = False) -> Self:
-        return cls(topic=topic, text=error.public if public else str(error), exit_code=error.exit_code)
+        return cls(topic=topic, text=(error.for_others() if public else error).text, exit_code=error.exit_code)
 
     @classmethod
     def warning(cls, topic: Topic, text: str) -> Self:
@@ -42,12 +44,37 @@ class Policy(Schema):
     allow_id_categories: bool = False  # A column that looks like an id may be read as text, which names its values.
     auto_approve: bool = False  # Standing approval of all that the ledger would refuse.
 
+    def check_mode(self, mode: Mode) -> None:
+        if mode == "kernel" and self.allow != "kernel":
+            raise Refused(
+                'it refuses --disclose kernel; its config allows only "model".',
+                'Use --disclose model, or ask its owner to consider allow = "kernel", which lets the coordinator '
+                "largely rebuild the table.",
+                public=True,
+            )
+
 
 class TableInfo(Schema):
     columns: tuple[ColumnInfo, ...]
     has_label: bool
     has_id: bool
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def headers(self) -> set[str]:
+        return {column_key(column.name) for column in self.columns}
+
+    def held(self, columns: Sequence[Column], party: int) -> dict[int, Column]:
+        """Which of a job's columns this table of that party has, by their place in the job."""
+        headers = self.headers
+        return {index: column for index, column in enumerate(columns) if column.held_in(party, headers)}
+
+    def holds_labels(self, task: Training, study_label: str | None, party: int) -> bool:
+        """Whether this table may hold rows' targets, sample weights and coefficients."""
+        if (label := task.label_header(study_label)) is None:
+            # The job has no label, yet someone must keep each row's coefficient: the holder of its first column.
+            return task.columns[0].held_in(party, self.headers)
+        return self.has_label if label == study_label else column_key(label) in self.headers
 
 
 class Description(Schema):

@@ -14,10 +14,9 @@ from ppsvm_common.data.labels import REST
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, read_file
 from ppsvm_common.schema import Schema
-from ppsvm_common.study.config import STUDY_FILE, Member, Party, StudyConfig
+from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Member, Party, StudyConfig
 from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_common.text import quoted
-from ppsvm_party.config import CONFIG_FILE
 
 # A renewed key waits here, and the old one keeps serving, until a study pins the new one.
 NEXT_KEY_FILE = "next-key.pem"
@@ -81,7 +80,9 @@ def check_dates(members: Sequence[Member]) -> None:
 def check_unused(folder: Path) -> None:
     for name in (KEY_FILE, CONFIG_FILE, STUDY_FILE):
         if (folder / name).exists():
-            raise BadInput(f"{folder} already holds a member's {name}, which is left as it is. Choose another folder.")
+            raise BadInput(
+                f"{folder} already holds a member's {name}, which is left as it is.", "Choose another folder."
+            )
 
 
 _PARTITIONS = {

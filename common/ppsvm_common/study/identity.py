@@ -40,8 +40,8 @@ class Identity:
         pem = read_file(path)
         if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             raise BadInput(
-                f"{path} is open to other users of this machine. Close it with chmod 600; if someone may have "
-                'read it, also run "ppsvm study renew".',
+                f"{path} is open to other users of this machine.",
+                'Close it with chmod 600; if someone may have read it, also run "ppsvm study renew".',
                 public="its key file is open to other users of its machine.",
             )
         try:
@@ -108,4 +108,6 @@ def verify_signature(signer: str, pem: str, signature: bytes, message: bytes) ->
     try:
         key.verify(signature, message, _SIGNATURE)
     except InvalidSignature:
-        raise BadInput(f"{signer}'s signature does not match this job: it got another job or another key.") from None
+        raise BadInput(
+            f"{signer}'s signature does not match this job: it got another job or another key.", public=True
+        ) from None

@@ -1,42 +1,31 @@
 """What the coordinator asks of the parties. Each checks it against its policy, and signs it."""
 
 import secrets
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Scale, Summary
-from ppsvm_common.limits import MAX_COLUMNS
+from ppsvm_common.limits import MAX_COLUMNS, MAX_MAP_WIDTH
 from ppsvm_common.options import Kernel, SvmOptions
 from ppsvm_common.schema import Schema
 from ppsvm_common.svm.selection import Selection
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 Mode = Literal["model", "kernel"]
-Step = Literal[
-    "Describe",
-    "OpenJob",
-    "Align",
-    "Summarize",
-    "LocalGram",
-    "MaskedProduct",
-    "DiscloseLabels",
-    "OpenWeights",
-    "TrainSealed",
-    "Publish",
-    "Score",
-    "CloseJob",
-    "Settle",
-]
-STEPS: tuple[Step, ...] = get_args(Step)
 # Safe as a file name.
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
 
 def new_id() -> str:
     return secrets.token_hex(8)
+
+
+def keeps_rows(mode: Mode, options: SvmOptions) -> bool:
+    """Whether a study's model has support vectors, which stay with the parties."""
+    return mode == "kernel" and options.kernel != "linear"
 
 
 class Query(Schema):
@@ -61,14 +50,7 @@ class Training(Schema):
 
     @property
     def keeps_rows(self) -> bool:
-        """Whether the model has support vectors, which stay with the parties."""
-        return self.disclose == "kernel" and self.options.kernel != "linear"
-
-    def steps(self) -> list[Step]:
-        if self.disclose == "model":
-            return ["Align", "Summarize", "TrainSealed", "Publish"]
-        weights: list[Step] = [] if self.keeps_rows else ["OpenWeights"]
-        return ["Align", "Summarize", "LocalGram", "MaskedProduct", "DiscloseLabels", *weights, "Publish"]
+        return keeps_rows(self.disclose, self.options)
 
     def covers(self, options: SvmOptions) -> bool:
         """Whether this job may publish a model that was trained with these options."""
@@ -79,14 +61,20 @@ class Training(Schema):
         return options == self.options.model_copy(update=tuned | {"gamma": options.gamma})
 
     def sharpest_kernel(self, summary: Summary) -> Kernel:
-        """Of all candidates, the one that needs the Gram matrix most exactly."""
+        """Return the kernel of the candidate that needs the Gram matrix most exactly."""
         spread = summary.encoding.features, summary.encoding.variance()
         return summary.kernel(self.selection.paths(self.options, *spread)[-1][0] if self.selection else self.options)
 
     def max_weights(self, summary: Summary) -> int:
-        """For each classifier. All of them are equations in the same rows, so they share the allowance."""
+        """The most weights that one classifier may have. A model's classifiers share one allowance."""
         rows_per_weight = self.min_rows_per_weight * self.options.outputs(len(summary.classes))
         return int(summary.rows / rows_per_weight) if rows_per_weight else 1 << 62
+
+    def most_opened_weights(self, summary: Summary) -> int:
+        """The most that one classifier can turn out to have. A feature map's width is settled only in training."""
+        if self.options.kernel == "linear":
+            return summary.encoding.features + 1
+        return min(self.max_weights(summary), MAX_MAP_WIDTH + 1)
 
     def label_header(self, label: str | None) -> str | None:
         """The column whose holder answers for a row's target and weight. A one-class job has no label to go by."""
@@ -99,10 +87,12 @@ class Scoring(Schema):
     kind: Literal["scoring"] = "scoring"
     client: NonNegativeInt
     query: Query
-    private: bool = True  # The model's support vectors are, so the kernel is disclosed again.
+    private: bool = True  # Whether the model's support vectors stay with the parties.
 
-    def steps(self) -> list[Step]:
-        return ["Align", "LocalGram", "MaskedProduct", "Score"] if self.private else ["Align", "Score"]
+    @property
+    def disclose(self) -> Mode:
+        """To score with private support vectors, the Gram matrix is disclosed again."""
+        return "kernel" if self.private else "model"
 
 
 class Job(Schema):

@@ -8,11 +8,11 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AwareDatetime, Field, NonNegativeFloat, NonNegativeInt
+from pydantic import AfterValidator, AwareDatetime, Field, NonNegativeFloat, NonNegativeInt
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.columns import Column
@@ -20,10 +20,9 @@ from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import LabelGroups
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, read_file
-from ppsvm_common.mpc.gram_plan import GramPlan
-from ppsvm_common.net.prg import Prg
 from ppsvm_common.options import Kernel, SvmOptions
 from ppsvm_common.schema import Schema
+from ppsvm_common.steps import in_plain_words
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.job import Id, Mode
 from ppsvm_common.svm.calibration import Platt
@@ -39,7 +38,7 @@ MAX_MODEL_BYTES = 1 << 30
 class Cost:
     """Of one stage. Bytes are message payloads in both directions, over all parties."""
 
-    stage: str
+    stage: Annotated[str, AfterValidator(in_plain_words)]
     seconds: float
     bytes: int
     rounds: int
@@ -93,14 +92,13 @@ class Header(Schema):
         """Scores per row."""
         return self.options.outputs(len(self.summary.classes))
 
-    def scoring_plan(self, client: int, own: Sequence[int], rows: int, bound_bits: int, public: Prg) -> GramPlan:
-        """The plan for the training rows and, below them, new rows of which the asker has the columns `own`."""
-        assert self.origin is not None  # Only a study makes a private model.
+    def columns_with_client(self, client: int, own: Sequence[int]) -> list[Column]:
+        """The model's columns when new rows are scored: the client then also holds those in `own`."""
+        assert self.origin is not None  # Only a study's model scores through it.
         columns = list(self.origin.columns)
         for index in own:
             columns[index] = columns[index].model_copy(update={"holders": tuple({*columns[index].holders, client})})
-        summary = self.summary.model_copy(update={"bound_bits": max(bound_bits, self.summary.bound_bits)})
-        return GramPlan.make(summary, columns, self.kernel, public, rows)
+        return columns
 
 
 @dataclass(frozen=True)
@@ -126,11 +124,11 @@ class Model:
         except Exception:  # zipfile and numpy raise a dozen kinds on damaged bytes.
             raise BadInput(f"{source} is not a ppsvm model, or it is damaged.") from None
         if version != FORMAT:
-            raise BadInput(f"{source} has model format {version!r}, and this release reads {FORMAT}. Upgrade ppsvm.")
+            raise BadInput(f"{source} has model format {version!r}, and this release reads {FORMAT}.", "Upgrade ppsvm.")
         header = Header.parse(fields, source)
         if not set(arrays) <= set(_ARRAYS) or not {"coefficients", "intercepts"} <= set(arrays):
             raise BadInput(f"{source} is damaged: it holds the wrong arrays.")
-        if any(array.dtype.kind != ("i" if name == "class_sizes" else "f") for name, array in arrays.items()):
+        if any(array.dtype != (np.int64 if name == "class_sizes" else np.float64) for name, array in arrays.items()):
             raise BadInput(f"{source} is damaged: an array has the wrong type.")
         predictor = Predictor(kernel=header.kernel, voting=header.voting, **arrays)
         if (predictor.features, len(predictor.intercepts)) != (header.summary.encoding.features, header.outputs):
@@ -145,7 +143,9 @@ class Model:
         try:
             return cls.from_bytes(raw, str(path))
         except BadInput as error:
-            raise BadInput(str(error), public="its copy of the model is damaged, or from a later release.") from None
+            raise BadInput(
+                error.cause, error.remedy, public="its copy of the model is damaged, or from a later release."
+            ) from None
 
     def to_bytes(self) -> bytes:
         arrays: dict[str, Any] = {
@@ -168,7 +168,7 @@ class Model:
         """(rows, classes), in the order of the header's classes."""
         header = self.header
         if header.platt is None:
-            raise BadInput("This model gives no probabilities. Train it with --probability.")
+            raise BadInput("This model gives no probabilities.", "Train it with --probability.")
         return header.platt.probabilities(scores, len(header.summary.classes), header.voting)
 
     def winners(self, scores: Floats) -> Indices:

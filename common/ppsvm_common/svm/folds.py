@@ -42,10 +42,17 @@ def check_folds(selection: Selection, summary: Summary, min_rows: int) -> None:
     share = selection.holdout
     if share and min(share, 1 - share) * rows < min_rows - 1e-9:
         raise BadInput(
-            f"--holdout {share:g} would leave fewer than {min_rows} of the {rows:,} rows of {name} on one side. "
-            "Choose a share nearer 0.5, or use --folds."
+            f"--holdout {share:g} would leave fewer than {min_rows} of the {rows:,} rows of {name} on one side.",
+            "Choose a share nearer 0.5, or use --folds.",
+            public=True,
         )
     if rows < 2:
-        raise BadInput(f"{name} has one row, which cannot be both trained on and held out. Add rows, or use --group.")
+        raise BadInput(
+            f"{name} has one row, which cannot be both trained on and held out.",
+            "Add rows, or use --group.",
+            public=True,
+        )
     if selection.splits > summary.rows:
-        raise BadInput(f"--folds {selection.splits} is more than the {summary.rows:,} rows. Use fewer folds.")
+        raise BadInput(
+            f"--folds {selection.splits} is more than the {summary.rows:,} rows.", "Use fewer folds.", public=True
+        )

@@ -35,7 +35,7 @@ class Predictor:
 
     def __post_init__(self) -> None:
         if fault := self._fault():
-            raise BadInput(f"the model is damaged: {fault}.")
+            raise BadInput(f"the model is damaged: {fault}.", public=True)
 
     def _fault(self) -> str | None:
         centres, sizes = self.centres, self.class_sizes
@@ -67,9 +67,11 @@ class Predictor:
     def scores(self, rows: Floats) -> Floats:
         """The decision values, as (rows, outputs)."""
         if rows.ndim != 2 or rows.shape[1] != self.features:
-            raise BadInput(f"the model takes {self.features} encoded columns, but the rows have shape {rows.shape}.")
+            raise BadInput(
+                f"the model takes {self.features} encoded columns, but the rows have shape {rows.shape}.", public=True
+            )
         if not np.isfinite(rows).all():
-            raise BadInput("a row to score holds a number that is not finite.")
+            raise BadInput("a row to score holds a number that is not finite.", public=True)
         if self.centres is None:
             return rows @ self.coefficients + self.intercepts
         from ppsvm_common.compute.kernels import expansion  # It imports numba, which a linear model can do without.
@@ -88,7 +90,8 @@ class Predictor:
         pairwise = classes == 2 or self.voting == "one-against-one"
         if scores.shape[1] != (classes * (classes - 1) // 2 if pairwise else classes):
             raise BadInput(
-                f"the model is damaged: {scores.shape[1]} scores a row cannot choose among {classes} classes."
+                f"the model is damaged: {scores.shape[1]} scores a row cannot choose among {classes} classes.",
+                public=True,
             )
         if classes == 2:
             return (scores[:, 0] > 0).astype(np.int64)

@@ -50,6 +50,10 @@ class Selection(Schema):
         return 1 if self.holdout else self.folds or DEFAULT_FOLDS
 
     @property
+    def candidates(self) -> int:
+        return max(1, len(self.C)) * max(1, len(self.gamma or self.gamma_factors))
+
+    @property
     def tunes(self) -> bool:
         return bool(self.C or self.gamma or self.gamma_factors)
 
@@ -72,7 +76,7 @@ class Selection(Schema):
             raise BadInput("--probability needs --type c-svc or nu-svc.")
         if (self.metric_for(options) == "rmse") == options.classifies:
             offered = "accuracy, balanced-accuracy or auc" if options.classifies else "rmse"
-            raise BadInput(f"--metric {self.metric} does not suit --type {options.type}. Use {offered}.")
+            raise BadInput(f"--metric {self.metric} does not suit --type {options.type}.", f"Use {offered}.")
         if len(self.C) > 1 and not _has_cost(options):
             raise BadInput(f"--type {options.type} has no C to tune.")
         if len(self.gamma or self.gamma_factors) > 1 and options.kernel == "linear":

@@ -40,7 +40,9 @@ class TableLayout:
                 if len(cells) != self.width and (len(cells) < self.width or filled(cells[self.width :])):
                     raise BadInput(
                         f"{self.source} {self.unit} {line} has {len(cells)} cells where the table has {self.width} "
-                        f"columns. Correct or remove that {self.unit}; a cell that holds the separator needs quotes.",
+                        "columns.",
+                        f"Correct or remove that {self.unit}; a cell that holds the separator needs quotes.",
+                        place=f"{self.source} {self.unit} {line}",
                         public="its table has a row with too few or too many cells.",
                     )
             columns = zip(*(cells for _, cells in batch), strict=False)

@@ -36,4 +36,6 @@ def _column(name: str, cells: Any) -> RawColumn:
     try:
         return RawColumn(pc.coalesce(cells.cast(pa.large_string()), strings([""])[0]))
     except pa.ArrowException:
-        raise BadInput(f"column {quoted(name)} holds neither numbers nor text. Save the table without it.") from None
+        raise BadInput(
+            f"column {quoted(name)} holds neither numbers nor text.", "Save the table without it.", public=True
+        ) from None

@@ -29,7 +29,8 @@ class Categories:
 
 def unusable(source: str, fault: str, *, at: str = "") -> BadInput:
     """A fault of a whole table. `fault` holds nothing of its data; `source` and `at` stay at the site."""
-    return BadInput(f"{source}{at and ' '}{at} {fault}", public=f"its table {fault}")
+    place = f"{source} {at}" if at else None
+    return BadInput(f"{place or source} {fault}", place=place, public=f"its table {fault}")
 
 
 def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:
@@ -83,7 +84,8 @@ class Table:
                 raise unusable(source, f"has a column name of over {limits.MAX_LEVEL_BYTES} bytes. Shorten it.")
             if self._columns.setdefault(column_key(name), column) is not column:
                 raise BadInput(
-                    f"{source} has two columns named {quoted(name)}, case and spacing aside. Rename one.",
+                    f"{source} has two columns named {quoted(name)}, case and spacing aside.",
+                    "Rename one.",
                     public="its table has two columns of one name.",  # A row taken for the header would be data.
                 )
             names.append(name)
@@ -104,8 +106,9 @@ class Table:
             return "text"
         if words is not None and type_inference.holds_dates(column):
             raise BadInput(
-                f"column {quoted(name)} holds dates or times. Turn them into numbers, such as an age in days, "
-                "or leave the column out with --drop."
+                f"column {quoted(name)} holds dates or times.",
+                "Turn them into numbers, such as an age in days, or leave the column out with --drop.",
+                public=True,
             )
         if words is not None and type_inference.holds_categories(column, words):
             return "text"
@@ -126,7 +129,9 @@ class Table:
             else:
                 advice = "Correct or empty that cell." if faulty.sum() == 1 else _advice_for_many(int(faulty.sum()))
             raise BadInput(
-                f"column {quoted(name)} is numeric, but {self.where(row)} holds {quoted(cell)}. {advice}",
+                f"column {quoted(name)} is numeric, but {self.where(row)} holds {quoted(cell)}.",
+                advice,
+                place=self.where(row),
                 public=f"column {quoted(name)} holds a cell that is not a usable number.",
             )
         values = reading.values.view()
@@ -147,8 +152,9 @@ class Table:
                 first, second = (int((labels.codes == each).argmax()) for each in (other, code))
                 raise BadInput(
                     f"column {quoted(name)} holds both {quoted(labels.levels[other])} ({self.where(first)}) and "
-                    f"{quoted(level)} ({self._unit} {self._line(second)}). "
+                    f"{quoted(level)} ({self._unit} {self._line(second)}).",
                     "Spell them alike if they are one class, and rename one if they are two.",
+                    place=self.where(first),
                     public=f"column {quoted(name)} holds two labels that differ only by case.",
                 )
         return labels
@@ -159,7 +165,12 @@ class Table:
         unique = set(ids)
         if "" in unique:
             fault = f"id column {quoted(name)} is blank in {ids.count(''):,} of {self.rows:,} rows"
-            raise BadInput(f"{fault}, first at {self.where(ids.index(''))}. Give each row an id.", public=f"{fault}.")
+            raise BadInput(
+                f"{fault}, first at {self.where(ids.index(''))}.",
+                "Give each row an id.",
+                place=self.where(ids.index("")),
+                public=f"{fault}.",
+            )
         if len(unique) < len(ids):
             codes = self._column(name).distinct[0]
             row = int((codes != np.arange(self.rows)).argmax())  # Until the first repeat, each row has a new code.
@@ -167,8 +178,9 @@ class Table:
                 f"id column {quoted(name)} repeats an earlier id in {len(ids) - len(unique):,} of {self.rows:,} rows"
             )
             raise BadInput(
-                f"{fault}: {self.where(row)} holds {quoted(ids[row])}, as does {self._unit} {self._line(codes[row])}. "
+                f"{fault}: {self.where(row)} holds {quoted(ids[row])}, as does {self._unit} {self._line(codes[row])}.",
                 "Keep one row for each id.",
+                place=self.where(row),
                 public=f"{fault}.",
             )
         return ids
@@ -226,7 +238,9 @@ class Table:
     def _levels(self, name: str, spell: Callable[[str], str], limit: int, advice: str) -> Categories:
         column = self._column(name)
         codes, distinct = column.distinct
-        too_many = BadInput(f"column {quoted(name)} has more than {limit:,} different values, the limit. {advice}")
+        too_many = BadInput(
+            f"column {quoted(name)} has more than {limit:,} different values, the limit.", advice, public=True
+        )
         if len(distinct) > 4 * limit + len(MISSING):  # Spellings may yet merge, but not so many.
             raise too_many
         cells = distinct.to_pylist()
@@ -239,7 +253,9 @@ class Table:
             if len(level.encode()) > limits.MAX_LEVEL_BYTES:
                 fault = f"column {quoted(name)} holds text of over {limits.MAX_LEVEL_BYTES} bytes"
                 row = int((codes == code).argmax())
-                raise BadInput(f"{fault} at {self.where(row)}. {advice}", public=f"{fault}. {advice}")
+                raise BadInput(
+                    f"{fault} at {self.where(row)}.", advice, place=self.where(row), public=f"{fault}. {advice}"
+                )
         levels = sort_labels(set(spelled) - {""})
         if len(levels) > limit:
             raise too_many

@@ -65,7 +65,7 @@ def _choose(source: str, sheets: list[CalamineSheet], known: Collection[str]) ->
     if len(fitting) != 1:
         fault = "has several sheets that could be the table"
         names = ", ".join(quoted(sheet.name) for sheet in fitting or sheets)
-        raise BadInput(f"{source} {fault}: {names}. Save the right one by itself.", public=f"its workbook {fault}.")
+        raise BadInput(f"{source} {fault}: {names}.", "Save the right one by itself.", public=f"its workbook {fault}.")
     return fitting[0]
 
 

@@ -1,1 +1,1 @@
-"""The coordinator's side of each step. The party's side, in `ppsvm_party.steps`, says who learns what."""
+"""The coordinator's side of each step. The party's side, in `ppsvm_party.protocol`, says who learns what."""

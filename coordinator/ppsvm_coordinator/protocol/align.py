@@ -20,6 +20,7 @@ from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.net.prg import secret_order
 from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.plan import Plan, PlannedTable
 
@@ -65,9 +66,9 @@ class Matching:
 
     async def announce(self, context: CoordinatorContext) -> None:
         async def tell(party: int, channel: Channel) -> None:
-            await channel.send("align/pooled", np.array([self.rows], np.int64))
+            await channel.send(Disclosure.POOLED_ROWS, np.array([self.rows], np.int64))
             for at in self._owned(party):
-                await channel.send("align/positions", self.positions[at])
+                await channel.send(Disclosure.POSITIONS, self.positions[at])
 
         await together(tell(*numbered) for numbered in enumerate(context.channels))
 
@@ -117,12 +118,12 @@ async def align(context: CoordinatorContext, study: StudyConfig, plan: Plan) -> 
 
 async def _receive_offers(channel: Channel, tables: int, by_id: bool) -> list[ReceivedRows]:
     offers = []
-    for size in (await channel.receive("align/rows", (tables,), np.int64)).tolist():
+    for size in (await channel.receive(Disclosure.TABLE_ROWS, (tables,), np.int64)).tolist():
         if not 0 <= size <= MAX_ROWS:
             raise channel.violation("an impossible row count")
         if by_id:
-            pseudonyms = await channel.receive("align/pseudonyms", (size, 2))
-            packed = await channel.receive("align/labelled", (-(-size // 8),), np.uint8)
+            pseudonyms = await channel.receive(Disclosure.PSEUDONYMS, (size, 2))
+            packed = await channel.receive(Disclosure.LABEL_HOLDERS, (-(-size // 8),), np.uint8)
             offers.append(ReceivedRows(np.unpackbits(packed, count=size).view(bool), pseudonyms))
         else:
             offers.append(ReceivedRows(np.ones(size, bool), None))
@@ -178,6 +179,8 @@ def _two_owners(study: StudyConfig, tables: Sequence[PlannedTable], what: str, c
             first, second = (study.party_names[tables[at].party] for at in (one, other))
             who = f"two tables of {first}" if first == second else f"{first} and {second}"
             return BadInput(
-                f"A cell has two owners: {who} both hold {what} for {common:,} rows. One must leave those cells out."
+                f"A cell has two owners: {who} both hold {what} for {common:,} rows.",
+                "One must leave those cells out.",
+                public=True,
             )
     return BadInput("A party broke the protocol: it sent one pseudonym twice.")

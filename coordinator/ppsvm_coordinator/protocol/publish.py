@@ -7,6 +7,8 @@ from ppsvm_common.arrays import Floats
 from ppsvm_common.data.blocks import DataLayout
 from ppsvm_common.files import locked
 from ppsvm_common.net.contexts import together
+from ppsvm_common.steps import Step
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_coordinator.protocol.session import Session
 
@@ -18,13 +20,13 @@ async def publish(session: Session, model: Model, layouts: Sequence[DataLayout],
     before then fails the job, and one that is lost after stores its copy when the coordinator next calls.
     """
     raw, folder = model.to_bytes(), session.membership.folder
-    async with session.step("Publish") as context:
+    async with session.step(Step.PUBLISH) as context:
 
         async def deliver(party: int) -> None:
             channel = context.channels[party]
-            await channel.send_bytes("model/file", raw)
+            await channel.send_bytes(Disclosure.MODEL, raw)
             if coefficients is not None:
-                await channel.send("model/coefficients", coefficients[layouts[party].label_rows])
+                await channel.send(Disclosure.COEFFICIENTS, coefficients[layouts[party].label_rows])
             await channel.receive_bytes("model/received", 0)
 
         with locked(folder, shared=True):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import threading
 import time
@@ -17,9 +18,11 @@ from ppsvm_common.net.channel import Channel, Traffic
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.net.transport import silence_seconds
+from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Declined, Description, Recovery
-from ppsvm_common.study.job import Job, Scoring, Step
+from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.job import Job, Scoring
 from ppsvm_common.study.model_file import Cost, model_path
 from ppsvm_coordinator.connection import Call, Connection
 from ppsvm_coordinator.protocol.keys import relay_keys
@@ -50,45 +53,49 @@ class Session:
         self.notices: list[str] = []
         self._committed = False
         self._watch = watch or Watch()
-        self._connections: list[Connection] = []
+        self.connections: list[Connection] = []
         self._job_id = ""
         self._dealt: list[Prg] = []
-        self._step: Step = "OpenJob"
+        self._leases: list[Call] = []  # The OpenJob calls, which stay open as long as the job.
 
     async def __aenter__(self) -> Self:
-        self._connections = [Connection(self.membership, party) for party in self.study.parties]
+        self.connections = [Connection(self.membership, party) for party in self.study.parties]
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await together(connection.close() for connection in self._connections)
+        await together(connection.close() for connection in self.connections)
 
     async def describe(self) -> list[Description]:
-        return await together(self.describe_party(index) for index in range(len(self._connections)))
+        """Ask every party for its description, and let it catch up on any model that it has staged."""
 
-    async def describe_party(self, index: int) -> Description:
-        connection = self._connections[index]
-        call = await connection.call("Describe", timeout=silence_seconds())
-        description = await self._channel(call, connection).receive_record("description", Description)
+        async def ask(connection: Connection) -> Description:
+            description = await self.describe_party(connection)
+            self.check_study(description, connection.party.name)
+            if description.staged:
+                await self._recover(connection, self._fate_of(description.staged))
+            return description
+
+        return await together(map(ask, self.connections))
+
+    async def describe_party(self, connection: Connection) -> Description:
+        call = await connection.call(Step.DESCRIBE, timeout=silence_seconds())
+        return await self._channel(call, connection).receive_record(Disclosure.DESCRIPTION, Description)
+
+    def check_study(self, description: Description, party: str) -> None:
         if differing := self.study.differences(description.digests):
-            raise Refused(
-                f"{connection.party.name}: its study.toml differs from yours in the {' and the '.join(differing)}. "
-                'Agree on one copy, then run "ppsvm check".'
-            )
-        if description.staged:
-            await self._recover(connection, self._fate_of(description.staged))
-        return description
+            cause = f"its study.toml differs from yours in the {' and the '.join(differing)}."
+            raise Refused(cause, 'Agree on one copy, then run "ppsvm check".', member=party, public=True)
 
     async def run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
         """Open the job with fresh keys, do the work, and close the job. A lost party cancels the work."""
         try:
             return await self._run(job, work)
         except (BadInput, Refused) as error:
-            if isinstance(job.task, Scoring):  # Its asker waits at a party, and would not hear otherwise.
-                declined = Declined(
-                    query=job.task.query, reason=error.public[:5000], by_policy=isinstance(error, Refused)
-                )
+            if isinstance(job.task, Scoring):  # Its client waits at a party, and would not hear otherwise.
+                reason = str(error.for_others())[:5000]
+                declined = Declined(query=job.task.query, reason=reason, by_policy=isinstance(error, Refused))
                 with contextlib.suppress(PpsvmError):
-                    await self._recover(self._connections[job.task.client], Recovery(declined=(declined,)))
+                    await self._recover(self.connections[job.task.client], Recovery(declined=(declined,)))
             raise
 
     def commit(self) -> None:
@@ -96,47 +103,45 @@ class Session:
         self._committed = True
 
     async def _run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
-        self._job_id, self._dealt = job.id, [Prg.fresh() for _ in self._connections]
+        self._job_id, self._dealt = job.id, [Prg.fresh() for _ in self.connections]
         self._committed = False
-        async with self._calls("OpenJob") as (leases, context):
+        self._leases = []
+        async with self._calls(Step.OPEN_JOB) as (leases, context):
             self.public = await relay_keys(context, job.model_dump_json().encode())
-
-        async def guard(lease: Call) -> None:
-            await lease.ended()
-            raise await lease.failure(self._step)
-
-        guards = asyncio.ensure_future(together(guard(lease) for lease in leases))
-        working = asyncio.ensure_future(work())
+        self._leases = leases
+        ends = [asyncio.ensure_future(lease.finish()) for lease in leases]
+        all_ended, working = asyncio.gather(*ends), asyncio.ensure_future(work())
         try:
-            await asyncio.wait([guards, working], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [all_ended, working]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not working.done() and not self._committed:
-                guards.result()
+                all_ended.result()
             result = await working
+            # Let the parties log the end and free their places. The result stands even if one is lost now.
+            await asyncio.wait(ends, timeout=2)
+            return result
         finally:
-            guards.cancel()
-            working.cancel()
-            await asyncio.gather(guards, working, return_exceptions=True)
-        # The result stands even if a party is lost now: it drops the job when its connection ends.
-        await asyncio.gather(*(self._close(connection) for connection in self._connections), return_exceptions=True)
-        return result
+            for task in working, *ends:
+                task.cancel()
+            await asyncio.gather(all_ended, working, *ends, return_exceptions=True)
 
     @contextlib.asynccontextmanager
     async def step(self, step: Step) -> AsyncIterator[CoordinatorContext]:
-        """A channel to each party for one step. On leaving, every party has finished it."""
+        """Open a channel to each party for one step. On leaving, every party has finished it."""
         async with self._calls(step) as (calls, context):
             try:
                 yield context
             except (NotConverged, Unsupported):
                 # Every party finds so too. To hang up now would stop it before it has put its ledger right.
-                await together(call.ended() for call in calls)
+                await asyncio.gather(*(call.finish() for call in calls), return_exceptions=True)
                 raise
             # All are heard out, so that the analyst learns of every owner whose approval is needed.
             ends = await asyncio.gather(*(call.finish() for call in calls), return_exceptions=True)
             failures = [end for end in ends if end is not None]
             if self._committed:
                 self.notices += [f"One party will get the model at the next job: {failure}" for failure in failures]
-            elif failures and all(isinstance(failure, Refused) for failure in failures):
-                raise _joint_refusal(failures)
+            elif failures and failures == (refusals := [each for each in failures if isinstance(each, Refused)]):
+                raise _joint_refusal(refusals)
             elif failures:
                 raise failures[0]
 
@@ -159,15 +164,19 @@ class Session:
 
     @contextlib.asynccontextmanager
     async def _calls(self, step: Step) -> AsyncIterator[tuple[list[Call], CoordinatorContext]]:
-        started, self._step = time.perf_counter(), step
+        started = time.perf_counter()
+        for lease in self._leases:
+            lease.step = step
         progress = functools.partial(self._watch.progress, step)
         progress(0)
-        calls = await together(connection.call(step, self._job_id) for connection in self._connections)
-        channels = [self._channel(*pair) for pair in zip(calls, self._connections, strict=True)]
+        calls = await together(connection.call(step, self._job_id) for connection in self.connections)
+        channels = [self._channel(*pair) for pair in zip(calls, self.connections, strict=True)]
         yield calls, CoordinatorContext(channels, self._dealt, progress)
         traffic: list[Traffic] = [channel.traffic for channel in channels]
         rounds = max(1, *(party.rounds for party in traffic))
-        self.costs.append(Cost(step, time.perf_counter() - started, sum(party.bytes for party in traffic), rounds))
+        self.costs.append(
+            Cost(step.value, time.perf_counter() - started, sum(party.bytes for party in traffic), rounds)
+        )
 
     def _channel(self, call: Call, connection: Connection) -> Channel:
         name, observer = connection.party.name, self._watch.observer
@@ -186,18 +195,16 @@ class Session:
         )
 
     async def _recover(self, connection: Connection, recovery: Recovery) -> None:
-        call = await connection.call("Settle", timeout=silence_seconds())
+        call = await connection.call(Step.RECOVER, timeout=silence_seconds())
         await self._channel(call, connection).send_record("recovery", recovery)
         await call.finish()
 
-    async def _close(self, connection: Connection) -> None:
-        await (await connection.call("CloseJob", self._job_id, timeout=2)).finish()
 
-
-def _joint_refusal(refusals: Sequence[BaseException]) -> Refused:
-    """Each is worded "party (step): reason". Parties with one reason are named together."""
-    parties_of: dict[str, list[str]] = {}
+def _joint_refusal(refusals: Sequence[Refused]) -> Refused:
+    """Name together the parties that give one reason."""
+    by_reason: dict[str, Refused] = {}
     for refusal in refusals:
-        party, _, reason = str(refusal).partition(" ")
-        parties_of.setdefault(reason, []).append(party)
-    return Refused(" ".join(f"{', '.join(parties)} {reason}" for reason, parties in parties_of.items()))
+        if (first := by_reason.setdefault(refusal.text, refusal)) is not refusal:
+            first.member = f"{first.member}, {refusal.member}"
+    first, *others = by_reason.values()
+    return dataclasses.replace(first, remedy=" ".join([first.remedy, *map(str, others)]).strip())

@@ -1,6 +1,5 @@
-"""The coordinator's training job, from the parties' descriptions to the published classifier."""
+"""The coordinator's training job, from top to bottom. A party's is `ppsvm_party.protocol.train`."""
 
-import asyncio
 import dataclasses
 import functools
 import time
@@ -13,28 +12,28 @@ from ppsvm_common.arrays import Floats
 from ppsvm_common.data.blocks import DataLayout
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import unused_groups
-from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import DealerRole, Engine
-from ppsvm_common.mpc.gram_plan import GramPlan
+from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
 from ppsvm_common.secure_svm.inputs import JobLimits
 from ppsvm_common.secure_svm.train import train_on_shares
 from ppsvm_common.secure_svm.validation.search import select_and_train
+from ppsvm_common.steps import SELECT, SOLVE, Step
 from ppsvm_common.study.config import Membership
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Job, Training, new_id
-from ppsvm_common.study.model_file import Model, Origin, Run, model_path
+from ppsvm_common.study.model_file import Model, Origin, Run
 from ppsvm_common.svm.folds import check_folds
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_coordinator.plan import Plan, Request, plan_training
 from ppsvm_coordinator.protocol.align import align
-from ppsvm_coordinator.protocol.gram import Assembly
+from ppsvm_coordinator.protocol.gram import assemble_gram, open_weights
 from ppsvm_coordinator.protocol.labels import gather_by_row
 from ppsvm_coordinator.protocol.publish import publish
-from ppsvm_coordinator.protocol.retry import retried
 from ppsvm_coordinator.protocol.session import Session, Watch
 from ppsvm_coordinator.protocol.summarize import summarize
-from ppsvm_coordinator.selection import check_workers, select
+from ppsvm_coordinator.selection import select
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.dual import History
 from ppsvm_coordinator.solvers.problem import Problem, without_rows
@@ -49,28 +48,22 @@ class _Trained:
     coefficients: Floats | None = None  # By training row, where the support vectors are private.
 
 
-@retried
-async def train(
-    membership: Membership, request: Request, watch: Watch | None = None, dask: str | None = None
+async def train_once(
+    membership: Membership, request: Request, watch: Watch | None, dask: str | None, started: float, notices: list[str]
 ) -> Outcome:
-    """`dask` is the address of a scheduler that runs the folds. Its workers see what the coordinator sees."""
-    request.check()
-    if dask is not None:
-        if request.disclose == "model":
-            raise BadInput("--dask needs --disclose kernel. On shares, the members do all the work together.")
-        await asyncio.to_thread(check_workers, dask, request.selection)
-    started = time.perf_counter()
+    """`started` and `notices` take account of earlier attempts."""
     async with Session(membership, watch) as session:
         plan = plan_training(session.study, await session.describe(), request)
+        plan.notices[:0] = notices
         job = Job(id=new_id(), study=session.study.fingerprint(), task=plan.task)
         return await session.run(job, lambda: _run(session, job.id, plan, started, dask))
 
 
 async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: str | None) -> Outcome:
     study, task = session.study, plan.task
-    async with session.step("Align") as context:
+    async with session.step(Step.ALIGN) as context:
         matching = await align(context, study, plan)
-    async with session.step("Summarize") as context:
+    async with session.step(Step.SUMMARIZE) as context:
         summary, notices = await summarize(context, task, matching.rows)
     notices += unused_groups(study.label_groups, summary.classes)
     check_problem(task.options, summary.classes, summary.class_counts)
@@ -112,16 +105,14 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
         convergence=trained.convergence,
         notices=tuple(notices),
     )
-    outcome = Outcome.of(model, run, trained.search_result.fold_scores)
-    await asyncio.to_thread(outcome.model.save, model_path(session.membership.folder, job_id))
-    return outcome
+    return Outcome.of(model, run, trained.search_result.fold_scores)
 
 
 async def _train_on_shares(
     session: Session, task: Training, summary: Summary, layouts: Sequence[DataLayout]
 ) -> _Trained:
     limits, search_result = JobLimits.of(session.study, task, summary), SearchResult(task.options)
-    async with session.step("TrainSealed") as context:
+    async with session.step(Step.TRAIN_ON_SHARES) as context:
         engine = Engine(DealerRole(context))
         if task.selection:
             trained, search_result = await select_and_train(engine, layouts, None, summary, task, limits)
@@ -134,22 +125,25 @@ async def _train_on_shares(
 async def _train_on_kernel(
     session: Session, task: Training, summary: Summary, layouts: Sequence[DataLayout], dask: str | None
 ) -> _Trained:
-    assembly = Assembly(GramPlan.make(summary, task.columns, task.sharpest_kernel(summary), session.public), layouts)
-    rows, selection = await assembly.assemble(session), task.selection
-    async with session.step("DiscloseLabels") as context:
-        targets = await gather_by_row(context, layouts, "labels/targets")
-        weights = await gather_by_row(context, layouts, "labels/weights") if task.weight else np.ones(len(rows))
-        folds = await gather_by_row(context, layouts, "labels/folds") if selection else np.zeros(0)
+    plan = GramPlan.make(summary, task.columns, task.sharpest_kernel(summary), session.public)
+    factor = await assemble_gram(session, gram_step(summary.encoding, task.columns), plan, layouts)
+    rows, selection = factor.rows, task.selection
+    async with session.step(Step.DISCLOSE_LABELS) as context:
+        targets = await gather_by_row(context, layouts, Disclosure.LABELS)
+        weights = (
+            await gather_by_row(context, layouts, Disclosure.SAMPLE_WEIGHTS) if task.weight else np.ones(len(rows))
+        )
+        folds = await gather_by_row(context, layouts, Disclosure.FOLDS) if selection else np.zeros(0)
     problem, search_result = Problem(summary, rows, targets, weights), SearchResult(task.options)
     if selection:
         search = functools.partial(select, problem, folds.astype(np.int64), task.options, selection, task.min_rows)
-        search_result = await session.compute("Select", lambda progress: search(progress, dask))
-    solution = await session.compute("Solve", lambda progress: problem.solve(search_result.options, progress))
+        search_result = await session.compute(SELECT, lambda progress: search(progress, dask))
+    solution = await session.compute(SOLVE, lambda progress: problem.solve(search_result.options, progress))
     predictor, history = solution.predictor, solution.history
 
     if not task.keeps_rows:
-        async with session.step("OpenWeights") as context:
-            opened = await assembly.open_weights(context, predictor.coefficients)
+        async with session.step(Step.OPEN_WEIGHTS) as context:
+            opened = await open_weights(context, factor, predictor.coefficients)
         return _Trained(
             dataclasses.replace(predictor, coefficients=opened), solution.iterations, search_result, history
         )

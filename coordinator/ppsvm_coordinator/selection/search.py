@@ -104,12 +104,12 @@ def _check_classes(problem: Problem, folds: Indices, splits: int, metric: Metric
     groups = [problem.targets == index for index in range(len(problem.summary.classes))]
     sizes = np.bincount(folds[folds >= 0], minlength=splits)
     if not sizes.all():
-        raise BadInput("a fold has no row. Use fewer --folds, or a larger --holdout.")
+        raise BadInput("a fold has no row.", "Use fewer --folds, or a larger --holdout.")
     for name, members in zip(problem.summary.classes, groups, strict=True):
         counts = np.bincount(folds[members & (folds >= 0)], minlength=splits)
         if counts.max() == members.sum() or not counts.any():
-            raise BadInput(f'class "{name}" has too few rows to be both trained on and held out. Use --group.')
+            raise BadInput(f'class "{name}" has too few rows to be both trained on and held out.', "Use --group.")
         if metric == "auc" and not counts.all():
             raise BadInput(
-                f'--metric auc needs every class in every fold, and "{name}" is too rare. Use fewer --folds.'
+                f'--metric auc needs every class in every fold, and "{name}" is too rare.', "Use fewer --folds."
             )

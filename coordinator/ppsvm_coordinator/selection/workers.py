@@ -61,10 +61,10 @@ def check_workers(dask: str | None, selection: Selection | None) -> None:
     with _client(dask) as client:
         releases = client.run(version, "ppsvm", on_error="return")
     if not releases:
-        raise BadInput(f"--dask: the scheduler at {dask} has no worker. Start one, then try again.")
+        raise BadInput(f"--dask: the scheduler at {dask} has no worker.", "Start one, then try again.")
     for worker, release in releases.items():
         if release != version("ppsvm"):
-            raise BadInput(f"--dask: the worker at {worker} lacks ppsvm {version('ppsvm')}. Install it there.")
+            raise BadInput(f"--dask: the worker at {worker} lacks ppsvm {version('ppsvm')}.", "Install it there.")
 
 
 def check_address(address: str) -> None:
@@ -76,7 +76,8 @@ def check_address(address: str) -> None:
             return
     raise BadInput(
         f"--dask: {address} is neither tls:// nor a loopback address, and the workers are sent all that the solver "
-        "sees. Run the cluster with TLS or, on this machine, start its scheduler and workers with --host 127.0.0.1."
+        "sees.",
+        "Run the cluster with TLS or, on this machine, start its scheduler and workers with --host 127.0.0.1.",
     )
 
 
@@ -91,7 +92,7 @@ def _client(address: str) -> Iterator["Client"]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:  # The last is for tls:// without certificates.
         raise BadInput(
-            f"--dask: no scheduler answers at {address} ({error}). Check the address and Dask's TLS settings."
+            f"--dask: no scheduler answers at {address} ({error}).", "Check the address and Dask's TLS settings."
         ) from None
     with client:
         try:
@@ -99,4 +100,4 @@ def _client(address: str) -> Iterator["Client"]:
                 check_address(member)
             yield client
         except (OSError, CancelledError, KilledWorker) as error:
-            raise BadInput(f"--dask: the cluster at {address} failed ({error}). Check its logs.") from None
+            raise BadInput(f"--dask: the cluster at {address} failed ({error}).", "Check its logs.") from None

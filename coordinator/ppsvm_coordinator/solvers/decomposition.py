@@ -196,6 +196,6 @@ class _Decomposition:
 
     def _failure(self) -> NotConverged:
         return NotConverged(
-            f"the solver had not converged after {self.steps:,} steps, so there is no model. "
-            "Use --scale standard, lower --C, or raise --tol."
+            f"the solver had not converged after {self.steps:,} steps, so there is no model.",
+            "Use --scale standard, lower --C, or raise --tol.",
         )

@@ -67,5 +67,6 @@ def check_nu(nu: float, totals: Floats) -> None:
         unit = 10 ** (np.floor(np.log10(largest)) - 3)  # Rounded down, so that the value shown is feasible.
         raise BadInput(
             f"--nu {nu:g} is infeasible for classes of these sizes: the largest feasible value is "
-            f"{np.floor(largest / unit) * unit:g}. Lower --nu, or use --class-weight balanced."
+            f"{np.floor(largest / unit) * unit:g}.",
+            "Lower --nu, or use --class-weight balanced.",
         )

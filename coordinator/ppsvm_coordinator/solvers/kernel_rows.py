@@ -48,7 +48,8 @@ class KernelData:
                 self.magnitude = np.sqrt(1 + size)
         if not self.magnitude.max() < 1e17:
             raise NotConverged(
-                "the kernel's values are too large for the solver. Use --scale standard, or lower --gamma or --degree."
+                "the kernel's values are too large for the solver.",
+                "Use --scale standard, or lower --gamma or --degree.",
             )
 
     @functools.cached_property

@@ -56,7 +56,7 @@ def check_problem(options: SvmOptions, classes: Sequence[str], counts: Sequence[
     present = [name for name, count in zip(classes, counts, strict=True) if count]
     if len(present) < 2:
         found = f'only one class, "{present[0]}"' if present else "no class"
-        raise BadInput(f"the label has {found}; a classifier needs two. Check --label, or use --type one-class.")
+        raise BadInput(f"the label has {found}; a classifier needs two.", "Check --label, or use --type one-class.")
     totals = np.multiply(options.class_weights(classes, counts), counts)
     if options.type == "nu-svc":
         check_nu(options.nu, totals[totals > 0])

@@ -45,8 +45,8 @@ def solve_problem(
         else:
             return problem.read_off(dual, optimum)
     raise NotConverged(
-        f"at --nu {problem.options.nu:g} the solver found no margin between the classes, so there is no model. "
-        "Raise --nu, or try another kernel."
+        f"at --nu {problem.options.nu:g} the solver found no margin between the classes, so there is no model.",
+        "Raise --nu, or try another kernel.",
     )
 
 

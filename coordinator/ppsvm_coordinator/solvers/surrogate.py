@@ -42,8 +42,8 @@ def prepare(
         return lambda signs, settings: _on_kernel(space, signs, cost, settings)
     if convex and len(rows) > MOST_LANDMARKS:
         raise BadInput(
-            f"--surrogate-route multiplicative takes at most {MOST_LANDMARKS:,} rows with the {kernel.name} kernel. "
-            "Use --surrogate-route newton, or --kernel linear."
+            f"--surrogate-route multiplicative takes at most {MOST_LANDMARKS:,} rows with the {kernel.name} kernel.",
+            "Use --surrogate-route newton, or --kernel linear.",
         )
     features = _features(rows, kernel)
     method = _newton if route == "newton" else _multiplicative
@@ -90,8 +90,8 @@ def _newton(features: Floats, signs: Floats, cost: Floats, settings: SolverSetti
     found = minimise(features, loss, zeros + 1, zeros, zeros, _MOST_NEWTON_STEPS, lambda: settings.progress(0.5))
     if not found.reached:
         raise NotConverged(
-            f"the solver had not converged after {found.steps:,} Newton steps, so there is no model. "
-            "Use --scale standard, or lower --C."
+            f"the solver had not converged after {found.steps:,} Newton steps, so there is no model.",
+            "Use --scale standard, or lower --C.",
         )
     return found.weights, found.beta, found.steps
 
@@ -125,8 +125,8 @@ def _multiplicative(
             if step == most:
                 break
     raise NotConverged(
-        f"the multiplicative update still had a duality gap of {gap:.2g} after {most:,} steps, so there is no model. "
-        "Use --surrogate-route newton, or raise --tol above that gap."
+        f"the multiplicative update still had a duality gap of {gap:.2g} after {most:,} steps, so there is no model.",
+        "Use --surrogate-route newton, or raise --tol above that gap.",
     )
 
 
@@ -152,5 +152,5 @@ def _on_kernel(space: KernelData, signs: Floats, cost: Floats, settings: SolverS
         point.residual -= move * kernel_matrix(space.kernel, space.rows[[taker]], space.rows)[0]
         point.residual[taker] -= move * dual.ridge[taker]
     raise NotConverged(
-        "the solver could not settle the bias, so there is no model. Use --scale standard, or lower --C."
+        "the solver could not settle the bias, so there is no model.", "Use --scale standard, or lower --C."
     )

@@ -54,7 +54,7 @@ class AuditLog:
                     os.fsync(file.fileno())
                     self._move_head(file.tell(), entry["hash"])
         except OSError as error:
-            raise BadInput(f"cannot write to its log: {error.strerror}.") from None
+            raise BadInput(f"cannot write to its log: {error.strerror}.", public=True) from None
         logger.info(event, extra={"entry": entry})
 
     def read(self) -> LogContents:

@@ -16,8 +16,9 @@ from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.tables import MISSING_CODE, Table
+from ppsvm_party.alignment import Alignment
 from ppsvm_party.policy.row_sets import added_or_removed
-from ppsvm_party.protocol.align import Alignment, pseudonymise
+from ppsvm_party.pseudonyms import pseudonymise
 
 _BUCKETS = 128
 

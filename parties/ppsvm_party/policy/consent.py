@@ -13,37 +13,39 @@ def check_job(site: Site, job: Job) -> None:
     """Runs before any key is made, and so before any data moves."""
     policy, task = site.config, job.task
     if job.study != site.study.fingerprint():
-        raise Refused('refused the job; its study.toml differs from yours. Agree on one copy, then run "ppsvm check".')
-    shows_kernel = task.private if isinstance(task, Scoring) else task.disclose == "kernel"
-    if shows_kernel and policy.allow != "kernel":
         raise Refused(
-            'refused --disclose kernel; its config allows only "model". Use --disclose model, or ask its owner to '
-            'consider allow = "kernel", which lets the coordinator largely rebuild the table.'
+            "refused the job; its study.toml differs from yours.",
+            'Agree on one copy, then run "ppsvm check".',
+            public=True,
         )
+    policy.check_mode(task.disclose)
     if isinstance(task, Scoring):
         if task.client >= len(site.study.parties):
-            raise BadInput("the job names a party that is not in the study.")
+            raise BadInput("the job names a party that is not in the study.", public=True)
         return
     if model_path(site.folder, job.id).exists():
-        raise BadInput("the job has the id of an earlier one, whose model it would replace.")
+        raise BadInput("the job has the id of an earlier one, whose model it would replace.", public=True)
     _check_ids(site, task)
     if task.min_rows < policy.min_rows or task.min_rows_per_weight < policy.min_rows_per_weight:
-        raise Refused("refused the job; its min_rows or min_rows_per_weight is stricter than the job's.")
+        raise Refused("refused the job; its min_rows or min_rows_per_weight is stricter than the job's.", public=True)
     if any(holder >= len(site.study.parties) for column in task.columns for holder in column.holders):
-        raise BadInput("the job names a party that is not in the study.")
-    check_rows(sum(own.table.rows for own in site.tables), policy.min_rows, "its table has")
+        raise BadInput("the job names a party that is not in the study.", public=True)
+    check_rows(site.rows, policy.min_rows, "its table has")
 
 
 def _check_ids(site: Site, task: Training) -> None:
     ids = {column_key(info.name) for own in site.tables for info in own.info.columns if info.id_like}
     if task.weight and column_key(task.weight) in {*ids, column_key(site.study.id_column)}:
-        raise Refused("refused the job; it names an id column as the weight, which would disclose the ids.")
+        raise Refused(
+            "refused the job; it names an id column as the weight, which would disclose the ids.", public=True
+        )
     for column in task.columns:
         if column.kind == "text" and column.held_in(site.index, ids) and not site.config.allow_id_categories:
             raise Refused(
                 f"refused to read column {quoted(column.header)} as categories; it looks like an id, and the model "
-                "would name each value that has many rows. Leave it out, or ask its owner to consider "
-                "allow_id_categories = true."
+                "would name each value that has many rows.",
+                "Leave it out, or ask its owner to consider allow_id_categories = true.",
+                public=True,
             )
 
 
@@ -53,11 +55,32 @@ def check_weights(task: Training, summary: Summary) -> None:
     if task.options.kernel == "linear" and weights > task.max_weights(summary):
         weights *= task.options.outputs(len(summary.classes))
         raise Refused(
-            f"refused a linear model of {weights:,} weights on {summary.rows:,} rows. Use fewer columns, or ask "
-            f"each party's owner to consider a min_rows_per_weight under {task.min_rows_per_weight:g}."
+            f"refused a linear model of {weights:,} weights on {summary.rows:,} rows.",
+            "Use fewer columns, or ask each party's owner to consider a min_rows_per_weight under "
+            f"{task.min_rows_per_weight:g}.",
+            public=True,
         )
 
 
 def check_rows(rows: int, min_rows: int, subject: str) -> None:
     if rows < min_rows:
-        raise Refused(f"refused the job; {subject} fewer than min_rows = {min_rows} rows.")
+        raise Refused(f"refused the job; {subject} fewer than min_rows = {min_rows} rows.", public=True)
+
+
+def describe_task(task: Training | Scoring, site: Site) -> str:
+    if isinstance(task, Scoring):
+        client = site.study.party_names[task.client] if task.client < len(site.study.parties) else "nobody"
+        return f"score {task.query.rows:,} rows for {client} with model {task.query.model}"
+    verb = "train" if task.selection is None else "tune" if task.selection.tunes else "validate and train"
+    costs = ", ".join(f"{cost:g}" for cost in (task.selection and task.selection.C) or [task.options.C])
+    weight = f" --weight {quoted(task.weight)}" if task.weight else ""
+    return (
+        f"{verb} {task.options.type} ({task.options.kernel} kernel, C = {costs}) on {len(task.columns):,} columns "
+        f"with --disclose {task.disclose} --scale {task.scale}{weight}"
+    )
+
+
+def own_columns(task: Training, site: Site) -> list[str]:
+    """Return the quoted names of the columns that the job reads at this party."""
+    headers = {header for own in site.tables for header in own.info.headers}
+    return [quoted(column.header) for column in task.columns if column.held_in(site.index, headers)]

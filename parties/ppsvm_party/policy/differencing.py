@@ -5,7 +5,6 @@ from typing import Literal, Self
 from pydantic import NonNegativeInt
 
 from ppsvm_common.data.encoding import Summary
-from ppsvm_common.limits import MAX_MAP_WIDTH
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.description import Policy
@@ -27,11 +26,9 @@ class PublicModel(Schema):
 
     @classmethod
     def of(cls, task: Training, study: StudyConfig, summary: Summary) -> Self:
-        linear = task.options.kernel == "linear"
-        each = summary.encoding.features + 1 if linear else min(task.max_weights(summary), MAX_MAP_WIDTH + 1)
         return cls(
             terms=digest(digested_text(task) + ascii((study.label, study.label_groups))),
-            weights=each * task.options.outputs(len(summary.classes)),
+            weights=task.most_opened_weights(summary) * task.options.outputs(len(summary.classes)),
         )
 
 

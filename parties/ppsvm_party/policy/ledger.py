@@ -17,7 +17,7 @@ from ppsvm_common.net.prg import KEY_BYTES
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Query
-from ppsvm_party.policy.differencing import Conflicts, Entry, Release, conflicts_of
+from ppsvm_party.policy.differencing import Entry, Release, conflicts_of
 from ppsvm_party.policy.digests import digest, digested_text
 
 _Record = TypeVar("_Record", bound=Schema)
@@ -35,13 +35,9 @@ class Scored(Schema):
     rows: NonNegativeInt = 0
 
 
+@dataclass(eq=False)
 class NeedsApproval(Refused):
-    def __init__(self, job: str, conflicts: Conflicts) -> None:
-        super().__init__(
-            f"refused job {job}; {', and '.join(conflicts)}. Ask its owner to consider "
-            f'"ppsvm party approve DIR --job {job}", then train again.'
-        )
-        self.reasons = tuple(conflicts.values())  # With figures that stay at the party.
+    reasons: tuple[str, ...] = ()  # With figures that stay at the party.
 
 
 @dataclass(frozen=True)
@@ -105,7 +101,9 @@ class Ledger:
         if scored + query.rows > max_queries:
             raise Refused(
                 f"refused to score {query.rows:,} rows; this model has used {scored:,} of its max_queries = "
-                f"{max_queries:,}. Ask its owner to consider a higher max_queries in party.toml."
+                f"{max_queries:,}.",
+                "Ask its owner to consider a higher max_queries in party.toml.",
+                public=True,
             )
         return scored
 
@@ -116,16 +114,25 @@ class Ledger:
     def _read_key(self) -> bytes:
         path = self.folder / "key"
         if not path.exists() or len(key := read_file(path)) != KEY_BYTES:
-            raise BadInput(f"{path} is missing or damaged, so the ledger cannot be used. Restore it from a backup.")
+            raise BadInput(
+                f"{path} is missing or damaged, so the ledger cannot be used.",
+                "Restore it from a backup.",
+                public="its ledger's key is missing or damaged.",
+            )
         return key
 
     def _check(self, entry: Entry, policy: Policy, asked: str) -> None:
         parts = self._new_parts(entry.release)
         if parts and (conflicts := conflicts_of(parts, list(self._entries()), policy)):
-            refusal = NeedsApproval(entry.job, conflicts)
-            waiting = Waiting(job=entry.job, release=entry.release, asked=asked, reasons=refusal.reasons)
+            reasons = tuple(conflicts.values())
+            waiting = Waiting(job=entry.job, release=entry.release, asked=asked, reasons=reasons)
             _write(waiting, self.folder / "waiting.json")
-            raise refusal
+            raise NeedsApproval(
+                f"refused job {entry.job}; {', and '.join(conflicts)}.",
+                f'Ask its owner to consider "ppsvm party approve DIR --job {entry.job}", then train again.',
+                reasons,
+                public=True,
+            )
 
     def _add(self, entry: Entry) -> None:
         for part in self._new_parts(entry.release):

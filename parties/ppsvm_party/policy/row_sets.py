@@ -10,7 +10,8 @@ from pydantic import Field, PositiveInt
 from ppsvm_common.arrays import Ring
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
-from ppsvm_party.protocol.align import Alignment, pseudonymise
+from ppsvm_party.alignment import Alignment
+from ppsvm_party.pseudonyms import pseudonymise
 from ppsvm_party.site import OwnTable
 
 _BUCKETS = 4096

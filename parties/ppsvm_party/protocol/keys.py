@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
@@ -31,27 +32,35 @@ class Relay:
                     self._ciphers[way] = AESGCM(_derive(secret, transcript, f"relay/{way[0]}/{way[1]}"))
         self._sequences = dict.fromkeys(self._ciphers, 0)
 
-    def seal(self, recipient: int, text: bytes) -> wire.Relayed:
+    def encrypt(self, recipient: int, text: bytes) -> wire.Relayed:
         sequence, cipher = self._next(self._index, recipient)
         ciphertext = cipher.encrypt(sequence.to_bytes(12), text, None)
         return wire.Relayed(sender=self._index, recipient=recipient, sequence=sequence, ciphertext=ciphertext)
 
-    def unseal(self, sender: int, message: wire.Relayed) -> bytes:
+    def decrypt(self, sender: int, message: wire.Relayed) -> bytes:
         sequence, cipher = self._next(sender, self._index)
         try:
             if (message.sender, message.recipient, message.sequence) != (sender, self._index, sequence):
                 raise InvalidTag
             return cipher.decrypt(sequence.to_bytes(12), message.ciphertext, None)
         except InvalidTag:
-            raise BadInput("a message from another party was altered, replayed or misdirected on its way.") from None
+            raise BadInput(
+                "a message from another party was altered, replayed or misdirected on its way.", public=True
+            ) from None
 
     def _next(self, sender: int, recipient: int) -> tuple[int, AESGCM]:
         self._sequences[sender, recipient] += 1
         return self._sequences[sender, recipient], self._ciphers[sender, recipient]
 
 
-async def agree_keys(channel: Channel, membership: Membership, index: int, job_text: bytes) -> tuple[Prg, Prg]:
-    """Return the parties' group key, and randomness that is public but that no member chose.
+class JobKeys(NamedTuple):
+    group: Prg  # Known to every party, never to the coordinator.
+    dealer: Prg  # Known to this party and the coordinator.
+    public: Prg  # Known to every member, and chosen by none.
+
+
+async def agree_keys(channel: Channel, membership: Membership, index: int, job_text: bytes) -> JobKeys:
+    """Agree the parties' group key, and receive the dealer's seed.
 
     Source: signed ephemeral Diffie-Hellman; then each party sends all the others a random part of the key.
     A party learns: the group key, and that every other party signed the very same job.
@@ -75,17 +84,17 @@ async def agree_keys(channel: Channel, membership: Membership, index: int, job_t
     try:
         relay = Relay(index, own, public_keys, transcript)
     except ValueError:
-        raise BadInput("another party signed a key that is not a usable X25519 key.") from None
+        raise BadInput("another party signed a key that is not a usable X25519 key.", public=True) from None
     others = [other for other in range(len(parties)) if other != index]
     parts = {index: secrets.token_bytes(KEY_BYTES)}
-    sealed = wire.KeyRound(relayed=[relay.seal(other, parts[index]) for other in others])
-    await channel.send_bytes("keys/sealed", sealed.SerializeToString())
+    encrypted = wire.KeyRound(relayed=[relay.encrypt(other, parts[index]) for other in others])
+    await channel.send_bytes("keys/encrypted", encrypted.SerializeToString())
     relayed = (await receive_key_round(channel, "keys/relayed")).relayed
     if len(relayed) != len(others):
         raise channel.violation("too few or too many relayed messages")
-    parts |= {other: relay.unseal(other, message) for other, message in zip(others, relayed, strict=True)}
+    parts |= {other: relay.decrypt(other, message) for other, message in zip(others, relayed, strict=True)}
     group_key = _derive(b"".join(parts[party] for party in sorted(parts)), transcript, "group")
-    return Prg(group_key), public_prg(transcript)
+    return JobKeys(Prg(group_key), Prg(await channel.receive_bytes("keys/dealt", KEY_BYTES)), public_prg(transcript))
 
 
 def _derive(secret: bytes, transcript: bytes, purpose: str) -> bytes:

@@ -1,4 +1,4 @@
-"""The folds of the rows whose labels this party holds."""
+"""The labels, sample weights and folds of the rows whose labels this party holds."""
 
 import hashlib
 
@@ -6,13 +6,31 @@ import numpy as np
 
 from ppsvm_common.arrays import Indices
 from ppsvm_common.data.blocks import LocalData
-from ppsvm_common.svm.folds import assign_folds
-from ppsvm_common.svm.selection import Selection
-from ppsvm_party.protocol.align import Alignment
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.net.contexts import PartyContext
+from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.job import Training
+from ppsvm_common.svm.folds import assign_folds, check_folds
+from ppsvm_party.alignment import Alignment
 
 
-def own_folds(alignment: Alignment, local: LocalData, classifies: bool, selection: Selection, party: int) -> Indices:
-    """One for each of the holding's `label_rows`. They follow from the labels, and are as secret as those."""
+async def disclose_labels(
+    context: PartyContext, task: Training, alignment: Alignment, summary: Summary, local: LocalData
+) -> None:
+    """The coordinator learns all three, for the pseudonymous rows. Only under `--disclose kernel`."""
+    await context.channel.send(Disclosure.LABELS, local.targets)
+    if task.weight:
+        await context.channel.send(Disclosure.SAMPLE_WEIGHTS, local.weights)
+    if task.selection:
+        folds = own_folds(alignment, local, summary, task, context.index)
+        await context.channel.send(Disclosure.FOLDS, folds.astype(np.float64))
+
+
+def own_folds(alignment: Alignment, local: LocalData, summary: Summary, task: Training, party: int) -> Indices:
+    """Return a fold for each of `local.label_rows`. The folds follow from the labels, and are as secret as those."""
+    selection, classifies = task.selection, task.options.classifies
+    assert selection is not None  # Only a job that validates has folds.
+    check_folds(selection, summary, task.min_rows)
     positions = [
         placed.positions[placed.labelled][np.argsort(placed.picked[placed.labelled])] for placed in alignment.tables
     ]
@@ -24,7 +42,7 @@ def own_folds(alignment: Alignment, local: LocalData, classifies: bool, selectio
 
 
 def _digest(alignment: Alignment) -> bytes:
-    """Of this party's tables. Nobody else can know it, yet the same tables and seed hold out the same rows again."""
+    """Digest this party's tables. Nobody else can know the result, yet a repeated job holds out the same rows."""
     digest = hashlib.sha256()
     for placed in alignment.tables:
         for name in placed.table.names:

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices, Ring
-from ppsvm_common.data.blocks import Block
+from ppsvm_common.data.blocks import Block, LocalData
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.errors import Refused
+from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import PartyContext
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.text import quoted
-from ppsvm_party.protocol.align import OfferedRows, find_positions, held_columns
+from ppsvm_party.protocol.align import OfferedRows, find_positions
 from ppsvm_party.site import OwnTable, Site
 
 
@@ -23,11 +25,11 @@ class NewRows:
     count: int  # Those asked about for which every column was found.
     client_columns: list[int]
     blocks: list[Block]
-    picked: Indices | None  # At the asker: which of its rows each position holds.
+    picked: Indices | None  # At the client: which of its rows each position holds.
 
 
 def pack_rows(features: Floats, id_digests: Ring | None) -> NDArray[Any]:
-    """The asker's rows as they wait in its folder. A feature that another party must supply is NaN."""
+    """The client's rows as they wait in its folder. A feature that another party must supply is NaN."""
     rows = np.zeros(len(features), [("id", np.uint64, (2,)), ("features", np.float64, (features.shape[1],))])
     rows["features"] = features
     if id_digests is not None:
@@ -35,11 +37,11 @@ def pack_rows(features: Floats, id_digests: Ring | None) -> NDArray[Any]:
     return rows
 
 
-async def ask(context: PartyContext, encoding: Encoding, rows: NDArray[Any]) -> NewRows:
-    """The asker's side. It learns which of its rows the other parties know."""
+async def offer_own_rows(context: PartyContext, encoding: Encoding, rows: NDArray[Any]) -> NewRows:
+    """The client's side. It learns which of its rows the other parties know."""
     lacking = np.isnan(rows["features"][0])
     wanted = np.array([lacking[encoding.features_of([index])].any() for index in range(len(encoding.columns))])
-    await context.channel.send("new/wanted", wanted.view(np.uint8))
+    await context.channel.send(Disclosure.WANTED_COLUMNS, wanted.view(np.uint8))
     offer = OfferedRows.of(
         context, np.ones(len(rows), bool), np.ascontiguousarray(rows["id"]) if wanted.any() else None
     )
@@ -49,9 +51,9 @@ async def ask(context: PartyContext, encoding: Encoding, rows: NDArray[Any]) -> 
     return NewRows(count, np.flatnonzero(~wanted).tolist(), [block], picked)
 
 
-async def supply(context: PartyContext, site: Site, encoding: Encoding, columns: tuple[Column, ...]) -> NewRows:
+async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, columns: tuple[Column, ...]) -> NewRows:
     """Another party's side. It offers the wanted columns of its `scoring_tables`, and learns which rows are used."""
-    wanted = await context.channel.receive("new/wanted", (len(columns),), np.uint8) > 0
+    wanted = await context.channel.receive(Disclosure.WANTED_COLUMNS, (len(columns),), np.uint8) > 0
 
     def read() -> list[tuple[OwnTable, dict[int, str]]]:
         # Read afresh for each job, since rows to be scored keep arriving.
@@ -59,12 +61,13 @@ async def supply(context: PartyContext, site: Site, encoding: Encoding, columns:
         return [(own, headers) for own in tables if (headers := wanted_headers(own))]
 
     def wanted_headers(own: OwnTable) -> dict[int, str]:
-        held = [index for index in held_columns(own, columns, context.index) if encoding.columns[index].width]
-        # An asker that made up all other columns could read the remaining one from the scores.
+        held = [index for index in own.info.held(columns, context.index) if encoding.columns[index].width]
+        # An client that made up all other columns could read the remaining one from the scores.
         if wanted[held].any() and not wanted[held].all():
             raise Refused(
-                "refused to supply only some columns of its table, since the scores would reveal them. "
-                f"Leave {quoted(columns[held[wanted[held].argmin()]].name)} out of the rows to score."
+                "refused to supply only some columns of its table, since the scores would reveal them.",
+                f"Leave {quoted(columns[held[wanted[held].argmin()]].name)} out of the rows to score.",
+                public=True,
             )
         return {index: columns[index].header for index in held if wanted[index]}
 
@@ -72,7 +75,7 @@ async def supply(context: PartyContext, site: Site, encoding: Encoding, columns:
     held = np.zeros((len(supplied), len(columns)), np.uint8)
     for at, (_, headers) in enumerate(supplied):
         held[at, list(headers)] = 1
-    await context.channel.send("new/held", held)
+    await context.channel.send(Disclosure.SUPPLIED_COLUMNS, held)
     offers = await asyncio.to_thread(
         lambda: [OfferedRows.of(context, np.zeros(own.table.rows, bool), own.id_digests()) for own, _ in supplied]
     )
@@ -82,3 +85,12 @@ async def supply(context: PartyContext, site: Site, encoding: Encoding, columns:
         for (own, headers), (picked, positions) in zip(supplied, found, strict=True)
     ]
     return NewRows(count, np.flatnonzero(~wanted).tolist(), blocks, None)
+
+
+async def send_layout(channel: Channel, local: LocalData) -> None:
+    """Remind the coordinator which blocks of the training rows this party holds."""
+    await channel.send("layout/blocks", np.array([len(local.blocks)], np.int64))
+    for block in local.blocks:
+        await channel.send("layout/rows", block.rows)
+        await channel.send("layout/features", block.features)
+    await channel.send("layout/labels", local.label_rows)

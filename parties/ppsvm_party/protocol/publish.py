@@ -1,12 +1,15 @@
 """Receive and store the classifier."""
 
 import asyncio
+import dataclasses
 
 import numpy as np
 
 from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.data.encoding import Summary
+from ppsvm_common.errors import BadInput
 from ppsvm_common.net.channel import Channel
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import MAX_MODEL_BYTES, Model, model_path
 from ppsvm_common.svm.predictor import Predictor
@@ -16,7 +19,7 @@ from ppsvm_party.store.kept_rows import KeptRows
 from ppsvm_party.store.staging import Staging
 
 
-async def receive_model(
+async def publish(
     channel: Channel,
     site: Site,
     job_id: str,
@@ -30,7 +33,10 @@ async def receive_model(
     If that word does not arrive, the model stays staged, and the coordinator's next call settles it.
     A party learns: the model's public part and, for a private model, the coefficients of the rows that it labels.
     """
-    model = Model.from_bytes(await channel.receive_bytes("model/file", range(MAX_MODEL_BYTES)), "the model")
+    try:
+        model = Model.from_bytes(await channel.receive_bytes(Disclosure.MODEL, range(MAX_MODEL_BYTES)), "the model")
+    except BadInput as error:  # Its words can quote only what the coordinator sent.
+        raise dataclasses.replace(error, public=True) from None
     header = model.header
     if (header.id, header.summary, header.private, header.home) != (job_id, summary, task.keeps_rows, None) or (
         not task.covers(header.options)
@@ -41,7 +47,7 @@ async def receive_model(
     staging = Staging(site.folder)
     if header.private:
         shape = (len(local.label_rows), task.options.coefficients_per_row(len(summary.classes)))
-        kept = KeptRows(local, await channel.receive("model/coefficients", shape, np.float64))
+        kept = KeptRows(local, await channel.receive(Disclosure.COEFFICIENTS, shape, np.float64))
         await asyncio.to_thread(kept.save, staging.folder(job_id), job_id)
     await asyncio.to_thread(model.save, model_path(staging.folder(job_id), job_id))
     await channel.send_bytes("model/received", b"")
@@ -51,7 +57,7 @@ async def receive_model(
 
 
 def _alike(own: Predictor, sent: Predictor) -> bool:
-    """Up to rounding, which differs between machines."""
+    """Whether two models agree up to rounding, which differs between machines."""
     pairs = [(own.coefficients, sent.coefficients), (own.intercepts, sent.intercepts)]
     if own.centres is not None and sent.centres is not None:
         pairs.append((own.centres, sent.centres))

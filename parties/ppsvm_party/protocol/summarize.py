@@ -1,14 +1,19 @@
-"""Pool the figures that fix the encoding, then encode this party's cells."""
+"""Pool the statistics that fix the encoding, then encode this party's cells.
+
+Everything sent here is a masked part of a sum over all parties (secure aggregation, `PartyContext.contribute`).
+Everyone learns: the `Summary`. With two parties, a pooled figure minus one's own is the other's.
+The coordinator also learns: the pooled count of each rare level, under a keyed hash that it cannot read.
+"""
 
 import asyncio
 import hashlib
 import secrets
 import struct
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Floats, Ring
 from ppsvm_common.data.blocks import Block, LocalData
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import sample_weights, targets_of
@@ -16,43 +21,44 @@ from ppsvm_common.data.statistics import Statistics
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.limits import MAX_CLASSES, MAX_FEATURES
 from ppsvm_common.mpc.iblt import SIZES, Item, make_iblt
-from ppsvm_common.mpc.secure_sum import BOUND_BITS, NAME_WORDS, WIDE_WORDS, from_wide, to_wide, weighted_name
+from ppsvm_common.mpc.secure_sum import BOUND_BITS, NAME_WORDS, WIDE, to_wide, weighted_name
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
-from ppsvm_party.protocol.align import Alignment, Placed
+from ppsvm_party.alignment import Alignment, Placed
 
-# Is given each numeric column's pooled number of filled cells, and may refuse.
-BeforeSums = Callable[[dict[str, int]], None]
+
+class Counted(NamedTuple):
+    filled: dict[str, int]  # Each numeric column's pooled number of filled cells.
+    names: Ring  # This party's part of the names of the common levels.
+    sums: Ring  # Its numeric columns' exact sums, and sums of squares.
+
+
+async def count_cells(context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment) -> Counted:
+    """Pool only counts, so that this party can see that each name and each sum will rest on enough rows."""
+    stats = await asyncio.to_thread(_own_statistics, study, task, alignment)
+    numbers = [index for index, column in enumerate(task.columns) if column.kind == "number"]
+    await context.contribute(Disclosure.FILLED_CELLS, np.array([stats.present[index] for index in numbers], np.uint64))
+    common = await _count_levels(context, task, stats)
+
+    present = await context.channel.receive(Disclosure.FILLED_CELLS, (len(numbers),))
+    if ((present > 0) & (present < task.min_rows)).any():
+        raise Refused(f"refused the job; a column has fewer than min_rows = {task.min_rows} cells.", public=True)
+    filled = {column_key(task.columns[at].name): count for at, count in zip(numbers, present.tolist(), strict=True)}
+    return Counted(
+        filled, common, to_wide([part[index] for part in (stats.totals, stats.squares) for index in numbers])
+    )
 
 
 async def summarize(
-    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, before_sums: BeforeSums
+    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, counted: Counted
 ) -> tuple[Summary, LocalData]:
-    """Everything sent here is a masked term of a sum over all parties (`PartyContext.contribute`).
-
-    Inputs: each party, the counts and exact sums of its own cells, and its levels and classes.
-    Everyone learns: the `Summary`. With two parties, a pooled figure minus one's own is the other's.
-    The coordinator also learns: the pooled count of each rare level, under a keyed hash that it cannot read.
-    """
-    stats = await asyncio.to_thread(_own_statistics, study, task, alignment)
-    numbers = [index for index, column in enumerate(task.columns) if column.kind == "number"]
-    await context.contribute("summary/present", np.array([stats.present[index] for index in numbers], np.uint64))
-    common = await _count_levels(context, task, stats)
-
-    # Nothing is named or summed before this party has seen that it rests on enough rows.
-    present = await context.channel.receive("summary/present", (len(numbers),))
-    if ((present > 0) & (present < task.min_rows)).any():
-        raise Refused(f"refused the job; a column has fewer than min_rows = {task.min_rows} cells.")
-    filled = {column_key(task.columns[at].name): count for at, count in zip(numbers, present.tolist(), strict=True)}
-    await asyncio.to_thread(before_sums, filled)
-    await context.contribute("summary/names", common)
-    sums = [part[index] for part in (stats.totals, stats.squares) for index in numbers]
-    await _contribute_wide(context, "summary/sums", sums)
-
-    summary = await context.channel.receive_record("summary/pooled", Summary)
+    await context.contribute(Disclosure.LEVELS, counted.names)
+    await context.contribute(Disclosure.SUMS, counted.sums, WIDE)
+    summary = await context.channel.receive_record(Disclosure.MOMENTS, Summary)
     agreed = [(column.name, column.kind) for column in task.columns]
     encoding = summary.encoding
     if (encoding.rows, encoding.scale, [(column.name, column.kind) for column in encoding.columns]) != (
@@ -74,8 +80,10 @@ async def agree_bound(context: PartyContext, own: list[Floats]) -> int:
     largest = max((max(values.max(initial=0), -values.min(initial=0)) for values in own), default=0.0)
     exceeded = np.ldexp(1.0, BOUND_BITS) < largest
     if exceeded.all():
-        raise BadInput("a cell is too far from the others to be represented. Its operator should look for a typo.")
-    await context.contribute("bound/exceeded", Prg.fresh().draw("bound", exceeded.shape) * exceeded)
+        raise BadInput(
+            "a cell is too far from the others to be represented.", "Its operator should look for a typo.", public=True
+        )
+    await context.contribute(Disclosure.BOUND, Prg.fresh().draw("bound", exceeded.shape) * exceeded)
     (bits,) = (await context.channel.receive("bound/bits", (1,), np.int64)).tolist()
     if bits not in BOUND_BITS[~exceeded]:
         raise context.channel.violation("a bound that this party's values exceed")
@@ -83,7 +91,7 @@ async def agree_bound(context: PartyContext, own: list[Floats]) -> int:
 
 
 async def _count_levels(context: PartyContext, task: Training, stats: Statistics) -> np.ndarray:
-    """Count under keyed hashes, and return this party's term of the names of the levels that proved common."""
+    """Count under keyed hashes, and return this party's part of the names of the levels that proved common."""
     key = context.group_prg.subkey("levels")
     class_column, spelling_column = len(task.columns), len(task.columns) + 1
     texts = dict(stats.levels)
@@ -93,14 +101,14 @@ async def _count_levels(context: PartyContext, task: Training, stats: Statistics
     items = {_item(key, *text): text for text in texts}
     counts = {item: texts[text] for item, text in items.items()}
     for size in SIZES:
-        await context.contribute("summary/sketch", await asyncio.to_thread(make_iblt, counts, size))
+        await context.contribute(Disclosure.LEVEL_COUNTS, await asyncio.to_thread(make_iblt, counts, size))
         if (await context.channel.receive("summary/decoded", (1,), np.uint8))[0]:
             break
     common = (await context.channel.receive("summary/common", (range(MAX_FEATURES + 64 * MAX_CLASSES), 4))).tolist()
     if any(count < task.min_rows and column != spelling_column for column, _, _, count in common):
-        raise Refused(f"refused to name a level that has fewer than min_rows = {task.min_rows} rows.")
+        raise Refused(f"refused to name a level that has fewer than min_rows = {task.min_rows} rows.", public=True)
     if {item for item in items if item[0] == class_column} - {tuple(row[:3]) for row in common}:
-        raise Refused(f"refused the job; a class has fewer than min_rows = {task.min_rows} rows.")
+        raise Refused(f"refused the job; a class has fewer than min_rows = {task.min_rows} rows.", public=True)
     names = np.zeros((len(common), NAME_WORDS), np.uint64)
     for at, (column, low, high, _) in enumerate(common):
         if (item := (column, low, high)) in items:
@@ -112,17 +120,6 @@ def _item(key: bytes, column: int, text: str) -> Item:
     digest = hashlib.blake2b(f"{column}/{text}".encode(), key=key, digest_size=8).digest()
     low, high = struct.unpack("<2I", digest)
     return column, low, high
-
-
-async def _contribute_wide(context: PartyContext, tag: str, own: list[int]) -> None:
-    """`contribute` for integers of many words: word by word, the missing carries would tell of the terms."""
-    mine, following = (
-        from_wide(context.group_prg.draw(f"wide/{holder % context.parties}", (len(own), WIDE_WORDS)))
-        for holder in (context.index, context.index + 1)
-    )
-    await context.channel.send(
-        tag, to_wide([sum(terms) for terms in zip(own, mine, (-mask for mask in following), strict=True)])
-    )
 
 
 def _own_statistics(study: StudyConfig, task: Training, alignment: Alignment) -> Statistics:
@@ -147,11 +144,11 @@ def _encode(study: StudyConfig, task: Training, alignment: Alignment, summary: S
 
 
 def _labels(study: StudyConfig, task: Training, placed: Placed, summary: Summary) -> Floats:
-    """The targets above the weights."""
+    """Return two rows: the targets, and the sample weights."""
     picked = placed.picked[placed.labelled]
     if len(picked) == 0:
         return np.zeros((2, 0))
     targets = targets_of(placed.table, study.label, study.label_groups, task.options, summary.classes)[picked]
     if task.options.classifies and targets.min() < 0:
-        raise BadInput("the coordinator's list of classes lacks one that was counted.")
+        raise BadInput("the coordinator's list of classes lacks one that was counted.", public=True)
     return np.stack([targets, sample_weights(placed.table, task.weight, picked)])

@@ -17,8 +17,8 @@ from ppsvm_common.compute.ring import matmul
 from ppsvm_common.data.exact_sums import exact_sums
 from ppsvm_common.errors import BadInput
 from ppsvm_common.net.transport import LEAST_PING_MS, keepalive
-from ppsvm_party.config import CONFIG_FILE
-from ppsvm_party.safe_errors import for_log, log_to_standard_error
+from ppsvm_common.study.config import CONFIG_FILE
+from ppsvm_party.server.safe_errors import for_log, log_to_standard_error
 from ppsvm_party.server.service import PartyService
 from ppsvm_party.site import Site
 
@@ -44,8 +44,9 @@ async def listening(service: PartyService) -> AsyncIterator[health.aio.HealthSer
         server.add_secure_port(address, grpc.ssl_server_credentials([own], callers.encode(), require_client_auth=True))
     except RuntimeError:
         raise BadInput(
-            f"{service.site.name}: cannot listen on {address}. Is a daemon already running there? "
-            f"Stop it, or change `listen` in {CONFIG_FILE}."
+            f"cannot listen on {address}. Is a daemon already running there?",
+            f"Stop it, or change `listen` in {CONFIG_FILE}.",
+            member=service.site.name,
         ) from None
     await server.start()
     try:
@@ -88,14 +89,14 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, until_stdin_clos
 
 
 def _log_table_faults(service: PartyService) -> None:
-    """The coordinator hears of these without their lines, which the operator finds here."""
+    """The coordinator hears only the kind of each fault. The operator finds its line in the log."""
     for own in service.site.tables:
         for error in own.faults(service.site.study):
-            service.log.append("table", **for_log(error, [own.table.source]))
+            service.log.append("table", **for_log(error))
 
 
 def load_compiled_code() -> None:
-    """So that the first job does not wait for it."""
+    """Load numba's loops now, so that the first job does not wait for them."""
     exact_sums(np.ones(1))
     square = np.ones((64, 64), np.uint64)
     for left, right in (square, square), (square, square[:, :1]), (square.T, square[:, :1]):

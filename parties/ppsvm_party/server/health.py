@@ -7,8 +7,8 @@ from grpc_health.v1 import health, health_pb2
 
 from ppsvm_common.errors import Unreachable
 from ppsvm_common.net.transport import dial, silence_seconds
-from ppsvm_common.study.config import Membership, Party
-from ppsvm_party.config import CONFIG_FILE, PartyConfig
+from ppsvm_common.study.config import CONFIG_FILE, Membership, Party
+from ppsvm_party.config import PartyConfig
 
 
 async def check_health(folder: Path) -> None:
@@ -22,6 +22,6 @@ async def check_health(folder: Path) -> None:
         try:
             answer = await check(b"", timeout=silence_seconds())
         except grpc.aio.AioRpcError:
-            raise Unreachable(f"{own.name}: its daemon does not answer at {address}.") from None
+            raise Unreachable(f"its daemon does not answer at {address}.", member=own.name) from None
     if health_pb2.HealthCheckResponse.FromString(answer).status != health_pb2.HealthCheckResponse.SERVING:
-        raise Unreachable(f"{own.name}: its daemon is stopping.")
+        raise Unreachable("its daemon is stopping.", member=own.name)

@@ -3,31 +3,34 @@
 import asyncio
 import contextlib
 import functools
-import time
 from collections.abc import AsyncIterator
 
 import grpc
 
-from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
-from ppsvm_common.net.channel import Channel, decode_envelope
-from ppsvm_common.net.prg import KEY_BYTES, Prg
-from ppsvm_common.net.transport import SERVICE, status_of
+from ppsvm_common.errors import PpsvmError, Refused, Unreachable
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.net.transport import SERVICE, silence_seconds
+from ppsvm_common.steps import Step
 from ppsvm_common.study.description import Recovery
+from ppsvm_common.study.disclosures import Disclosure, traits_of
 from ppsvm_common.study.identity import parse_certificate
-from ppsvm_common.study.job import PROTOCOL_VERSION, STEPS, Job, Scoring, Step, Training
+from ppsvm_common.study.job import Job, Scoring, Training
 from ppsvm_party.policy.audit_log import AuditLog, Event
-from ppsvm_party.policy.consent import check_job
-from ppsvm_party.policy.gate import Gate, describe_task, own_columns
-from ppsvm_party.policy.ledger import NeedsApproval
+from ppsvm_party.policy.consent import check_job, describe_task, own_columns
+from ppsvm_party.policy.disclosure_guard import DisclosureGuard, log_disclosure
+from ppsvm_party.policy.gate import TrainingGate
+from ppsvm_party.policy.ledger import Ledger, NeedsApproval
+from ppsvm_party.policy.row_sets import digest_rows
 from ppsvm_party.protocol.keys import agree_keys
-from ppsvm_party.protocol.session import OpenJob
-from ppsvm_party.safe_errors import for_coordinator, for_log
+from ppsvm_party.protocol.score import score
+from ppsvm_party.protocol.session import Session
+from ppsvm_party.protocol.train import train
+from ppsvm_party.server.link import Context, ServerLink
+from ppsvm_party.server.safe_errors import for_coordinator, for_log
 from ppsvm_party.site import Site
 from ppsvm_party.store.staging import Staging
 from ppsvm_protos import party_pb2 as wire
 
-Context = grpc.aio.ServicerContext[bytes, wire.Envelope]
-_MAX_MESSAGE_BYTES = 2000  # It travels as metadata, which may be three times as long and must stay under 8 KB.
 _OPENING_SECONDS = 60
 
 
@@ -35,19 +38,20 @@ class PartyService:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.log = AuditLog(site.folder)
-        self.jobs: dict[str, OpenJob] = {}
+        self.jobs: dict[str, Session] = {}
         self.admitted: set[str] = set()  # The open jobs, and those still agreeing their keys.
         self.stopping = False
-        self._gate = Gate(site, self.log)
-        self._staging = Staging(site.folder)
+        self._ledger, self._staging = Ledger(site.folder), Staging(site.folder)
+        self._key = self._ledger.key()
+        self._digests = [digest_rows(own, self._key) for own in site.tables]
         self._described = False
 
     def rpc_handler(self) -> grpc.GenericRpcHandler:
         methods: dict[str, grpc.RpcMethodHandler[bytes, wire.Envelope]] = {
-            step: grpc.stream_stream_rpc_method_handler(
+            step.method: grpc.stream_stream_rpc_method_handler(
                 functools.partial(self._serve, step), response_serializer=wire.Envelope.SerializeToString
             )
-            for step in STEPS
+            for step in Step
         }
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
@@ -58,57 +62,46 @@ class PartyService:
         return shown is not None and parse_certificate(shown) == parse_certificate(pinned)
 
     async def _serve(self, step: Step, _requests: AsyncIterator[bytes], context: Context) -> None:
-        link, job_id = _ServerLink(context), ""
+        link, job_id, is_coordinator = ServerLink(context), "", self.is_coordinator(context)
         try:
-            if not self.is_coordinator(context):
-                raise Refused("refused the call; you are not its coordinator.")
-            job_id = await _receive_start(link)
-            await self._dispatch(step, job_id, link)
+            if not is_coordinator:
+                raise Refused("refused the call; you are not its coordinator.", public=True)
+            job_id = await link.receive_start()
+            await self._dispatch(step, job_id, Channel(link, "the coordinator"))
             return
         except Exception as error:
-            self._log_failure(step, job_id, error)
-            answer = for_coordinator(error)
-            status, message = status_of(answer), answer.public.encode(errors="replace")[:_MAX_MESSAGE_BYTES]
-        await context.abort(status, message.decode(errors="ignore"))
+            details = for_log(error) | ({"reasons": error.reasons} if isinstance(error, NeedsApproval) else {})
+            with contextlib.suppress(PpsvmError):  # The log itself may be what failed.
+                event = "refused" if isinstance(error, Refused) else "failed"
+                self.log.append(event, sync=True, job=job_id[:16], step=step, **details)
+            failure = for_coordinator(error)
+        await link.fail(failure, patience=None if is_coordinator else silence_seconds())
 
-    def _log_failure(self, step: Step, job_id: str, error: Exception) -> None:
-        details = for_log(error, [own.table.source for own in self.site.tables])
-        if isinstance(error, NeedsApproval):
-            details["reasons"] = error.reasons
-        with contextlib.suppress(PpsvmError):  # The log itself may be what failed.
-            event = "refused" if isinstance(error, Refused) else "failed"
-            self.log.append(event, sync=True, job=job_id[:16], step=step, **details)
-
-    async def _dispatch(self, step: Step, job_id: str, link: "_ServerLink") -> None:
-        channel = Channel(link, "the coordinator")
-        if step == "Describe":
+    async def _dispatch(self, step: Step, job_id: str, channel: Channel) -> None:
+        if step == Step.DESCRIBE:
             await self._describe(channel)
-        elif step == "Settle":
+        elif step == Step.RECOVER:
             self._recover(await channel.receive_record("recovery", Recovery))
-        elif step == "OpenJob":
+        elif step == Step.OPEN_JOB:
             await self._admit(channel, job_id)
-        elif job_id not in self.jobs:
-            raise Unreachable("it does not know this job; its daemon may have restarted.")
-        elif step == "CloseJob":
-            self.jobs[job_id].closed.set()
+        elif job_id in self.jobs:
+            await self.jobs[job_id].serve(step, channel)
         else:
-            link.job = self.jobs[job_id]
-            await link.job.run_step(step, channel)
+            raise Unreachable("it does not know this job; its daemon may have restarted.", public=True)
 
     async def _describe(self, channel: Channel) -> None:
-        if self.stopping:
-            raise Unreachable("its daemon is stopping.")
+        self._check_serving()
         if not self._described:  # The answer changes only with a restart, and a coordinator may ask every second.
-            self.log.append("disclosing", step="Describe", what="column names and kinds, and the policy")
+            log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
-        staged = tuple(self._in_doubt())
-        await channel.send_record("description", self.site.describe().model_copy(update={"staged": staged}))
+        await channel.send_record(Disclosure.DESCRIPTION, self.site.describe(staged=self._in_doubt()))
 
-    def _in_doubt(self) -> list[str]:
+    def _in_doubt(self) -> tuple[str, ...]:
         """The models whose job ended between their arrival and the word to store them."""
-        return [model for model in self._staging.waiting() if model not in self.admitted]
+        return tuple(model for model in self._staging.waiting() if model not in self.admitted)
 
     def _recover(self, recovery: Recovery) -> None:
+        """Finish the two-phase commit of each model in doubt, and pass on why any query was declined."""
         for model in self._in_doubt():
             if model in recovery.published:
                 self._staging.store(model)
@@ -120,76 +113,52 @@ class PartyService:
             self.site.queries.decline(declined)
 
     async def _admit(self, channel: Channel, job_id: str) -> None:
-        """Consent to a job, and hold it."""
+        """Consent to a job, and run it. It is dropped at once if this call ends, as when the coordinator is lost."""
         site = self.site
-        text = await channel.receive_bytes("job")
-        job = Job.parse(text, "the job")
+        text = await channel.receive_bytes(Disclosure.JOB)
+        job = Job.parse(text, "the job", public=True)
         if job.id != job_id or job_id in self.admitted:
             raise channel.violation("a job under the wrong id")
         own: Event = {"own_columns": own_columns(job.task, site)} if isinstance(job.task, Training) else {}
-        self.log.append("asked", job=job.id, by=site.study.coordinator.name, task=describe_task(job, site), **own)
-        if self.stopping:
-            raise Unreachable("its daemon is stopping.")
+        self.log.append("asked", job=job.id, by=site.study.coordinator.name, task=describe_task(job.task, site), **own)
+        self._check_serving()
         check_job(site, job)
         if isinstance(job.task, Scoring):
-            self._gate.ledger.check_queries(job.task.query, site.config.max_queries)
+            self._ledger.check_queries(job.task.query, site.config.max_queries)
         if len(self.admitted) >= site.config.max_jobs:
-            raise Refused(f"refused the job; it is busy with its max_jobs = {site.config.max_jobs}. Try again later.")
+            busy = f"refused the job; it is busy with its max_jobs = {site.config.max_jobs}."
+            raise Refused(busy, "Try again later.", public=True)
         self.admitted.add(job.id)
+        ending = "dropped"
         try:
-            await self._hold(channel, job, text)
+            await self._run(channel, job, text)
+            ending = "finished"
         finally:
             self.admitted.remove(job.id)
-            opened = self.jobs.pop(job.id, None)
-            self.log.append("finished" if opened and opened.finished else "dropped", sync=True, job=job.id)
+            self.jobs.pop(job.id, None)
+            self.log.append(ending, sync=True, job=job.id)
 
-    async def _hold(self, channel: Channel, job: Job, text: bytes) -> None:
-        """Agree keys, and keep the job until it is closed or expires, or the coordinator is lost."""
-        site = self.site
+    async def _run(self, channel: Channel, job: Job, text: bytes) -> None:
+        site, task = self.site, job.task
+        if isinstance(task, Training):
+            traits = traits_of(site.study.partition, task.disclose, task.options, task.selection is not None)
+            gate = TrainingGate(site, self._key, self._digests, job.id, task)
+            program = functools.partial(train, gate=gate, job_id=job.id, task=task)
+        else:
+            traits = traits_of(site.study.partition, task.disclose)
+            program = functools.partial(score, ledger=self._ledger, task=task)
+        guard = DisclosureGuard(self.log, job.id, Step.OPEN_JOB, traits)
+        guard.check("received", Disclosure.JOB, len(text))
+        channel.guard = guard.check
         try:
             async with asyncio.timeout(min(_OPENING_SECONDS, site.config.idle_seconds)):
-                group, public = await agree_keys(channel, site.membership, site.index, text)
-                dealt = Prg(await channel.receive_bytes("keys/dealt", KEY_BYTES))
+                keys = await agree_keys(channel, site.membership, site.index, text)
         except TimeoutError:
-            raise Unreachable("the job's keys were not agreed in time.") from None
-        self.jobs[job.id] = opened = OpenJob(site, self._gate, job, group, dealt, public)
+            raise Unreachable("the job's keys were not agreed in time.", public=True) from None
+        self.jobs[job.id] = session = Session(site, guard, keys)
         await channel.send_bytes("opened", b"")
-        await opened.hold()
+        await session.run(program)
 
-
-async def _receive_start(link: "_ServerLink") -> str:
-    """The job's id."""
-    envelope = await link.receive()
-    if not envelope.HasField("start"):
-        raise BadInput("the coordinator broke the protocol: its call did not begin with a Start.")
-    if envelope.start.protocol_version != PROTOCOL_VERSION:
-        raise BadInput(
-            f"it speaks protocol version {PROTOCOL_VERSION} and the coordinator version "
-            f"{envelope.start.protocol_version}. Install the same release at both."
-        )
-    return envelope.start.job_id
-
-
-class _ServerLink:
-    job: OpenJob | None = None  # Every message keeps it from expiring.
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-
-    async def send(self, envelope: wire.Envelope) -> None:
-        try:
-            await self._context.write(envelope)
-        except grpc.aio.BaseError:
-            raise Unreachable("the coordinator hung up.") from None
-        self._keep_job()
-
-    async def receive(self) -> wire.Envelope:
-        raw = await self._context.read()
-        if not isinstance(raw, bytes):
-            raise Unreachable("the coordinator hung up.")
-        self._keep_job()
-        return decode_envelope(raw, "the coordinator")
-
-    def _keep_job(self) -> None:
-        if self.job:
-            self.job.last_heard = time.monotonic()
+    def _check_serving(self) -> None:
+        if self.stopping:
+            raise Unreachable("its daemon is stopping.", public=True)

@@ -40,14 +40,14 @@ class Queries:
     def waiting(self) -> tuple[Query, ...]:
         queries = []
         for path in sorted((self.party_folder / "queries").glob("*.json")):
-            with contextlib.suppress(PpsvmError):  # Its asker has just withdrawn it.
+            with contextlib.suppress(PpsvmError):  # Its client has just withdrawn it.
                 queries.append(Query.parse(read_file(path), path.name))
         return tuple(queries)
 
     def take(self, query: Query) -> NDArray[Any]:
         """The rows of a query that this party's own user made."""
         if query not in self.waiting():
-            raise BadInput("it has no such rows waiting to be scored.")
+            raise BadInput("it has no such rows waiting to be scored.", public=True)
         rows: NDArray[Any] = np.load(self._path(query, "rows"))
         return rows
 

@@ -25,7 +25,7 @@ def refusal():
             call()
         for secret in secrets:
             assert secret in str(caught.value)
-            assert secret not in caught.value.public
+            assert secret not in caught.value.for_others().text
         return caught.value
 
     return refused

@@ -80,9 +80,9 @@ def test_categories_agree_between_sites():
 
 def test_limits_on_levels(refusal):
     many = column([f"k{number}" for number in range(limits.MAX_LEVELS + 1)])
-    assert "--drop" in refusal(lambda: many.categories("c")).public
-    assert "--label" in refusal(lambda: many.labels("c")).public
-    assert "--drop" in refusal(lambda: column(["a", "é" * 121]).categories("c"), "row 2").public
+    assert "--drop" in refusal(lambda: many.categories("c")).for_others().text
+    assert "--label" in refusal(lambda: many.labels("c")).for_others().text
+    assert "--drop" in refusal(lambda: column(["a", "é" * 121]).categories("c"), "row 2").for_others().text
 
 
 def test_labels_keep_their_spelling(refusal):
@@ -111,8 +111,8 @@ def test_ids_are_exact_text(read):
 
 def test_blank_and_repeated_ids_leave_only_as_counts(read, refusal):
     error = refusal(lambda: read("id,x\np1,1\np7,1\np7,2\n").ids("id"), '"p7"', "line 3", "line 4")
-    assert "1 of 3" in error.public
-    assert "2 of 3" in refusal(lambda: read("id,x\np1,1\n,1\n,2\n").ids("id"), "line 3").public
+    assert "1 of 3" in error.for_others().text
+    assert "2 of 3" in refusal(lambda: read("id,x\np1,1\n,1\n,2\n").ids("id"), "line 3").for_others().text
 
 
 WHOLE = RANDOM.permutation(900_000)[:200] + 10_000

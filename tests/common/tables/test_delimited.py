@@ -151,7 +151,7 @@ def test_a_list_in_one_cell_does_not_change_other_numbers(read):
     ids=range(8),
 )
 def test_an_unusable_file_names_the_cause(read, refusal, content, cause):
-    assert cause in refusal(lambda: read(content), "patients.csv").public
+    assert cause in refusal(lambda: read(content), "patients.csv").for_others().text
 
 
 def test_a_file_name_is_only_a_name(read, refusal, tmp_path):
@@ -168,11 +168,14 @@ def test_limits_hold_before_the_rows_are_kept(read, refusal, monkeypatch, limit,
     monkeypatch.setattr(limits, limit, value)
     monkeypatch.delattr("ppsvm_common.tables.header_detection.TableLayout.gather")
     content = gzip.compress(join([HEADER, *clean_rows(100)]).encode())
-    assert f"more than {value:,}" in refusal(lambda: read(content)).public
+    assert f"more than {value:,}" in refusal(lambda: read(content)).for_others().text
 
 
 def test_an_endless_line_is_refused(read, refusal):
-    assert "a line of over" in refusal(lambda: read(gzip.compress(b"1" * (limits.MAX_LINE_BYTES + 1), 1))).public
+    assert (
+        "a line of over"
+        in refusal(lambda: read(gzip.compress(b"1" * (limits.MAX_LINE_BYTES + 1), 1))).for_others().text
+    )
 
 
 def test_pandas_is_never_imported(tmp_path):

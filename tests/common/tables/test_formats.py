@@ -100,18 +100,18 @@ def test_two_sheets_of_data_are_ambiguous(read, refusal):
 
 
 def test_damaged_files_are_refused(read, refusal):
-    assert "damaged" in refusal(lambda: read(frame().to_parquet()[:-20])).public
-    assert "damaged" in refusal(lambda: read(workbook(data=ROWS)[:-40])).public
+    assert "damaged" in refusal(lambda: read(frame().to_parquet()[:-20])).for_others().text
+    assert "damaged" in refusal(lambda: read(workbook(data=ROWS)[:-40])).for_others().text
 
 
 def test_limits_hold_in_every_format(read, refusal, monkeypatch):
-    assert "columns" in refusal(lambda: read("1 2000000000:1\n")).public
+    assert "columns" in refusal(lambda: read("1 2000000000:1\n")).for_others().text
     monkeypatch.setattr(limits, "MAX_CELLS", 11)
     for content in (frame().to_parquet(), workbook(data=ROWS), ARFF):
-        assert "more than 11 cells" in refusal(lambda content=content: read(content)).public
+        assert "more than 11 cells" in refusal(lambda content=content: read(content)).for_others().text
 
 
 def test_an_absent_reader_names_the_extra(read, refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "arff", None)
     monkeypatch.delitem(sys.modules, "ppsvm_common.tables.weka", raising=False)
-    assert "ppsvm[formats]" in refusal(lambda: read(ARFF)).public
+    assert "ppsvm[formats]" in refusal(lambda: read(ARFF)).for_others().text

@@ -8,6 +8,7 @@ from sklearn.svm import SVC, SVR
 
 import ppsvm
 from ppsvm_common.errors import NotConverged
+from ppsvm_common.steps import Step
 from ppsvm_coordinator.solvers.problem import Problem
 from tests.support.pooled_folds import pooled
 from tests.support.studies import LocalStudy, assert_scores_agree, patients, run
@@ -72,7 +73,7 @@ def test_one_job_publishes_only_the_best_trained_on_all_rows(hospitals):
         ours = ppsvm.load_model(published).decision_function(hospitals.read(0))
         assert_scores_agree(ours, theirs[: len(ours)])
     record = ppsvm.load_model(result["model"]).header.run
-    assert [cost.stage for cost in record.costs].count("LocalGram") == 1
+    assert [cost.stage for cost in record.costs].count(Step.LOCAL_GRAM) == 1
     assert record.convergence[-1][1] < 1e-3 < record.convergence[0][1]
 
 

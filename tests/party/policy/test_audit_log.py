@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ppsvm_common.steps import Step
 from ppsvm_party.policy.audit_log import AuditLog
 from tests.support.daemons import running
 from tests.support.studies import LocalStudy, patients, run, run_process
@@ -28,7 +29,7 @@ def test_it_tells_who_asked_for_what_and_what_came_of_it(tmp_path):
         job = study.train("--kernel", "linear").json["id"]
     events = run("party", "log", study.parties[0], "--job", job, "--json").json["events"]
     assert [event.get("step", event["event"]) for event in events] == [
-        *("asked", "Align", "Summarize", "TrainSealed", "stored", "finished")
+        *("asked", Step.ALIGN, Step.SUMMARIZE, Step.TRAIN_ON_SHARES, "stored", "finished")
     ]
     assert events[0]["by"] == "coordinator" and "--disclose model" in events[0]["task"]
     assert (events[2]["own_rows"], events[2]["pooled_rows"]) == (200, 400)
@@ -83,7 +84,9 @@ def test_an_internal_error_is_logged_by_place_and_not_by_its_words(tmp_path, mon
     with study.serving():
         result = study.train()
     shown = "".join(run("party", "log", party).out for party in study.parties)
-    assert result.code == 4 and "internal error" in result.err and "ValueError" in shown and "test_audit_log.py:" in shown
+    assert (
+        result.code == 4 and "internal error" in result.err and "ValueError" in shown and "test_audit_log.py:" in shown
+    )
     assert SECRET not in result.err + shown
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from ppsvm_common.errors import Refused
 from ppsvm_common.study.model_file import Model, model_path
-from ppsvm_coordinator.protocol.score import answer
+from ppsvm_coordinator.protocol.score import score
 from ppsvm_party.store.queries import Queries
 from tests.support.enrolled import Enrolled, halves
 from tests.support.studies import LocalStudy, patients, run
@@ -41,7 +41,7 @@ def test_the_asker_hears_of_a_refusal(tmp_path, refuser):
         model = Model.load(model_path(study.coordinator, study.train("--disclose", "kernel").json["id"]))
         with queries.asking(model.header.id, np.zeros((6, model.predictor.features))) as query:
             with pytest.raises(Refused):
-                asyncio.run(answer(study.membership, 0, query))
+                asyncio.run(score(study.membership, 0, query))
             assert not queries.waiting()
             with pytest.raises(Refused, match=f"party-{refuser + 1}.*max_queries = 5"):
                 queries.scores(query)

@@ -14,6 +14,7 @@ import pytest
 from ppsvm_common.errors import Refused
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.prg import KEY_BYTES
+from ppsvm_common.steps import Step
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol import train as training
 from ppsvm_party.policy.cell_sets import CellSet
@@ -56,7 +57,7 @@ def test_one_row_fewer_waits_for_approval_and_needs_no_restart(tmp_path, partiti
         refused = study.train(*QUICK)
         assert refused.code == 3 and "party-1, party-2" in refused.err and "ppsvm party approve" in refused.err
         steps = [event.get("step") for event in services[1].log.read().events if event["event"] == "disclosing"]
-        assert steps.count("Summarize") == 1
+        assert steps.count(Step.SUMMARIZE) == 1
         assert run("party", "approve", study.parties[0]).code == 0
         again = study.train(*QUICK)
         assert again.code == 3 and "party-2" in again.err and "party-1" not in again.err
@@ -246,7 +247,7 @@ def test_earlier_weights_count_while_their_rows_are_in_use(tmp_path, kept, code)
     assert train(study).code == code
 
 
-@pytest.mark.parametrize(("disclose", "step"), [("kernel", "LocalGram"), ("model", "TrainSealed")])
+@pytest.mark.parametrize(("disclose", "step"), [("kernel", Step.LOCAL_GRAM), ("model", Step.TRAIN_ON_SHARES)])
 def test_the_weights_of_all_models_of_the_same_rows_add_up(tmp_path, disclose, step):
     """Each has 6 weights, and 48 rows allow 12."""
     table = patients(48).drop(columns=["ward", "smoker"])
@@ -334,7 +335,9 @@ def test_of_two_concurrent_jobs_only_one_discloses_its_kernel(tmp_path, monkeypa
         errors = [pool.submit(_train_directly, study, drop) for drop in "ab"]
         assert any(error.result() for error in errors)
         for service in services:
-            assert [event.get("step") for event in service.log.read().events if "what" in event].count("LocalGram") <= 1
+            assert [event.get("step") for event in service.log.read().events if "what" in event].count(
+                Step.LOCAL_GRAM
+            ) <= 1
 
 
 def _train_directly(study, drop):

@@ -10,13 +10,14 @@ import pytest
 from ppsvm_common.errors import Refused, Unreachable
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Member, Membership
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.identity import Identity
 from ppsvm_coordinator.connection import Connection, Lost
+from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.protocol.train import train
 from ppsvm_party.server.service import PartyService
 from tests.support.studies import LocalStudy, patients
 
@@ -25,7 +26,7 @@ def describe_first_party(study, caller):
     async def call():
         connection = Connection(caller, study.study.parties[0])
         try:
-            channel = Channel(await connection.call("Describe", timeout=10), "party-1")
+            channel = Channel(await connection.call(Step.DESCRIBE, timeout=10), "party-1")
             return await channel.receive_record("description", Description)
         finally:
             await connection.close()

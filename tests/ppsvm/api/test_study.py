@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 
 import ppsvm
 from ppsvm.event_loop import wait_for
+from ppsvm_common.steps import Step
 from tests.support.studies import LocalStudy, assert_scores_agree, encode_with_pandas, patients
 
 
@@ -46,7 +47,7 @@ def test_a_study_from_its_folder(tmp_path):
         model = study.tune(kernel="linear", C=[0.001, 1], folds=3, probability=True)
         with pytest.raises(ppsvm.Refused, match="party-"):
             study.train(disclose="kernel")
-    assert {"Align", "TrainSealed", "Publish"} <= stages
+    assert {Step.ALIGN, Step.TRAIN_ON_SHARES, Step.PUBLISH} <= stages
     assert [candidate.C for candidate in model.grid.candidates] == [0.001, 1] and model.validation.folds == 3
     test = patients(100, seed=1)
     assert list(model.classes_[model.predict_proba(test).argmax(axis=1)]) == list(model.predict(test))

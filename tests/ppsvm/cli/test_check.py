@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from ppsvm_common.steps import Step
 from ppsvm_common.study.job import PROTOCOL_VERSION
 from ppsvm_coordinator.connection import Connection
 from tests.support.enrolled import Enrolled, edit, halves, ok
@@ -41,7 +42,7 @@ def test_a_sound_study_passes_and_no_job_is_opened(study, monkeypatch):
     with study.serving():
         assert check(study.coordinator, "--disclose", "kernel") == (0, {})
         assert check(study.root / "north") == (0, {})
-    assert steps == ["Describe", "Describe"]
+    assert steps == [Step.DESCRIBE, Step.DESCRIBE]
 
 
 def test_every_problem_is_reported_at_once_by_party(tmp_path):

@@ -36,8 +36,9 @@ class Bounds:
         if degree * math.log2(largest / mean) / 2 > _MOST_IDLE_BITS or abs(degree * math.log2(mean)) > 64:
             raise Unsupported(
                 f"a polynomial kernel of degree {degree} spans too wide a range for arithmetic on shares, where this "
-                f"table's values may reach {2.0**summary.bound_bits:g}. Lower --degree, use --kernel rbf, or use "
-                "--disclose kernel, to which every party must consent."
+                f"table's values may reach {2.0**summary.bound_bits:g}.",
+                "Lower --degree, use --kernel rbf, or use --disclose kernel, to which every party must consent.",
+                public=True,
             )
         longest_bits, certain = math.ceil(degree * math.log2(largest) / 2), mean * largest ** (degree - 1)
         # A guess is confirmed on shares, so it must stand well above the rounding there.

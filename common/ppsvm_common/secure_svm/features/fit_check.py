@@ -18,7 +18,7 @@ import numpy as np
 
 from ppsvm_common.arrays import Indices, Ring
 from ppsvm_common.compute.ring import to_ring
-from ppsvm_common.data.blocks import LocalData
+from ppsvm_common.data.blocks import LocalData, RoleInput
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import Unsupported
 from ppsvm_common.mpc import Engine, Masked, Shared, concatenate
@@ -28,9 +28,10 @@ from ppsvm_common.secure_svm.admm import SharedSolution
 from ppsvm_common.secure_svm.features.kernel_values import whole_rows
 from ppsvm_common.secure_svm.features.landmarks import checked_rows
 from ppsvm_common.secure_svm.features.width import EXACT
-from ppsvm_common.secure_svm.inputs import RoleInput, at_party
+from ppsvm_common.secure_svm.inputs import at_party
 from ppsvm_common.secure_svm.labels import of_own_class, signs_of
 from ppsvm_common.secure_svm.precision import FEATURE_BITS, RELAXATION, Costs, bits_for, mantissas
+from ppsvm_common.study.disclosures import Disclosure
 
 NOTED_GAIN, REFUSED_GAIN = 0.02, 0.05
 _STANDARD_ERRORS = 3  # By which r'u must exceed zero.
@@ -67,13 +68,14 @@ async def check_fit(
     moves = await engine.rescale(moves, _SLACK_BITS + bits_for(half))
     is_over = await _gain_is_over(engine, slacks[:half], moves, weights[:half], costs, summary.rows)
 
-    if not (await engine.open(is_over[:1], "exact kernel fits better")).item():
+    if not (await engine.open(is_over[:1], Disclosure.FIT_CHECK)).item():
         return ()
-    if (await engine.open(is_over[1:], "exact kernel fits better")).item():
+    if (await engine.open(is_over[1:], Disclosure.FIT_CHECK)).item():
         raise Unsupported(
-            "the rbf kernel would give a poor model on shares, so none was published: the feature map misses a pattern "
-            f"that is worth about {100 * REFUSED_GAIN:.0f} points of accuracy or more, {_WHY}. Use fewer columns, "
-            f"more rows or --kernel linear. {EXACT}"
+            "the rbf kernel would give a poor model on shares, so none was published: the feature map misses a "
+            f"pattern that is worth about {100 * REFUSED_GAIN:.0f} points of accuracy or more, {_WHY}.",
+            f"Use fewer columns, more rows or --kernel linear. {EXACT}",
+            public=True,
         )
     return (
         f"The exact rbf kernel may be {100 * NOTED_GAIN:.0f} or more points more accurate: the feature map "

@@ -7,12 +7,12 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.compute.ring import to_ring
-from ppsvm_common.data.blocks import LocalData, Region
+from ppsvm_common.data.blocks import LocalData, Region, RoleInput, regions_of
 from ppsvm_common.mpc import Engine, Masked, Shared
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.basis import WHITENING_BITS, Basis, lengths
 from ppsvm_common.secure_svm.features.bounds import BASE_BITS, KERNEL_BITS, SUM_BITS, Bounds
-from ppsvm_common.secure_svm.inputs import RoleInput, at_party, regions_of
+from ppsvm_common.secure_svm.inputs import at_party
 
 # Every value below is scaled into [-1, 1], so no product of two, and no whitened kernel value, can wrap.
 _FACTOR_BITS = KERNEL_BITS // 2

@@ -6,12 +6,12 @@ import numpy as np
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.compute.ring import to_ring
-from ppsvm_common.data.blocks import LocalData, Region, row_tiles
+from ppsvm_common.data.blocks import LocalData, Region, RoleInput, regions_of, row_tiles
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.mpc import Engine, Masked
 from ppsvm_common.mpc.roles import cells_of
 from ppsvm_common.options import Kernel
-from ppsvm_common.secure_svm.inputs import RoleInput, SharedFeatures, regions_of
+from ppsvm_common.secure_svm.inputs import SharedFeatures
 from ppsvm_common.secure_svm.precision import FEATURE_BITS, Costs, Geometry, ladder
 from ppsvm_common.svm.predictor import Predictor
 

@@ -8,11 +8,12 @@ import dataclasses
 import numpy as np
 
 from ppsvm_common.arrays import Indices, Ring
-from ppsvm_common.data.blocks import LocalData
+from ppsvm_common.data.blocks import LocalData, RoleInput
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.mpc import Engine
-from ppsvm_common.secure_svm.inputs import RoleInput, at_party
+from ppsvm_common.secure_svm.inputs import at_party
 from ppsvm_common.secure_svm.precision import bits_for
+from ppsvm_common.study.disclosures import Disclosure
 
 
 async def thin_columns(engine: Engine, own: RoleInput, encoding: Encoding, min_rows: int) -> list[int]:
@@ -40,7 +41,7 @@ async def thin_columns(engine: Engine, own: RoleInput, encoding: Encoding, min_r
         return np.array(counts[features], np.uint64)
 
     spare = engine.input(await at_party(own, count_far), features.shape) - engine.integers(limits)
-    is_thin = await engine.open(await engine.is_negative(spare, bits_for(encoding.rows + 1)), "column is thin")
+    is_thin = await engine.open(await engine.is_negative(spare, bits_for(encoding.rows + 1)), Disclosure.NEAR_CONSTANT)
     return [index for index, thin in zip(tested, is_thin, strict=True) if thin]
 
 

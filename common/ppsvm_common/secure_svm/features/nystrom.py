@@ -6,7 +6,7 @@ import numpy as np
 
 from ppsvm_common.arrays import Indices
 from ppsvm_common.compute.ring import to_ring
-from ppsvm_common.data.blocks import row_tiles
+from ppsvm_common.data.blocks import RoleInput, row_tiles
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.mpc import Engine, Masked, Shared
 from ppsvm_common.options import Kernel
@@ -16,7 +16,8 @@ from ppsvm_common.secure_svm.features.kernel_values import split_row_features, t
 from ppsvm_common.secure_svm.features.landmarks import checked_rows
 from ppsvm_common.secure_svm.features.near_constant import thin_columns, without
 from ppsvm_common.secure_svm.features.width import AMPLE_PERCENT, attempts, refusal
-from ppsvm_common.secure_svm.inputs import JobLimits, RoleInput, SharedFeatures
+from ppsvm_common.secure_svm.inputs import JobLimits, SharedFeatures
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.text import quoted
 
 _PROGRESS = 0.4  # The part of a job's work that is done here.
@@ -78,7 +79,7 @@ async def _tightest_bounds(engine: Engine, own: RoleInput, summary: Summary, ker
         total = await total_squared_length(engine, own, kernel, bounds, np.arange(summary.rows))
         for guess in bounds.guesses:
             limit = engine.constant(to_ring(np.array([summary.rows * guess]), SUM_BITS - 2 * bounds.longest_bits))
-            if await _open_is_less(engine, total, limit, "polynomial is under a bound"):
+            if await _open_is_less(engine, total, limit, Disclosure.POLYNOMIAL_BOUND):
                 return bounds.confirmed(guess)
     return bounds
 
@@ -105,8 +106,8 @@ async def _captures(
     bounds = basis.bounds
     whole = await total_squared_length(engine, own, basis.kernel, bounds, rows)
     whole = await engine.truncate(whole, SUM_BITS - 2 * (bounds.longest_bits + bounds.fraction_bits))
-    return await _open_is_less(engine, whole * percent, captured * 100, "feature map is good enough")
+    return await _open_is_less(engine, whole * percent, captured * 100, Disclosure.RETAINED_TRACE)
 
 
-async def _open_is_less(engine: Engine, left: Shared, right: Shared, what: str) -> bool:
-    return bool((await engine.open(await engine.is_negative(left - right), what))[0])
+async def _open_is_less(engine: Engine, left: Shared, right: Shared, entry: Disclosure) -> bool:
+    return bool((await engine.open(await engine.is_negative(left - right), entry))[0])

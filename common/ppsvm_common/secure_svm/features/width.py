@@ -65,23 +65,30 @@ def refusal(summary: Summary, kernel: Kernel, last: Attempt) -> Unsupported:
     if last.width < _WIDTHS[0] and len(summary.classes) > 2:
         remedy += " For a wider map, group the classes, or ask each owner to consider a lower min_rows_per_weight."
     return Unsupported(
-        f"the {kernel.name} kernel would give a poor model on shares, so none was trained: the widest feature map "
-        f"for this table ({last.width:,} features) captures under {last.percent}% of it. {remedy} {EXACT}"
+        f"the {kernel.name} kernel would give a poor model on shares, so none was trained: the widest feature map for "
+        f"this table ({last.width:,} features) captures under {last.percent}% of it.",
+        f"{remedy} {EXACT}",
+        public=True,
     )
 
 
 def _check_offered(summary: Summary, kernel: Kernel, max_weights: int) -> None:
     if kernel.name == "poly" and (kernel.coef0 < 0 or kernel.degree < 1):
-        raise BadInput(f"on shares, --kernel poly needs a --degree of 1 or more and a --coef0 of 0 or more. {EXACT}")
+        raise BadInput(
+            "on shares, --kernel poly needs a --degree of 1 or more and a --coef0 of 0 or more.", EXACT, public=True
+        )
     if summary.rows > _MOST_ROWS:
         raise BadInput(
             f"on shares, --kernel {kernel.name} takes at most {_MOST_ROWS:,} rows, and this table has "
-            f"{summary.rows:,}. Use --kernel linear. {EXACT}"
+            f"{summary.rows:,}.",
+            f"Use --kernel linear. {EXACT}",
+            public=True,
         )
     if max_weights < 2 or not summary.encoding.features:
         raise BadInput(
-            f"{summary.rows:,} rows of {summary.encoding.features:,} encoded columns leave no feature to train on. "
-            "Use more rows, or ask each party's owner to consider a lower min_rows_per_weight in party.toml."
+            f"{summary.rows:,} rows of {summary.encoding.features:,} encoded columns leave no feature to train on.",
+            "Use more rows, or ask each party's owner to consider a lower min_rows_per_weight in party.toml.",
+            public=True,
         )
 
 

@@ -12,6 +12,7 @@ from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.mpc import Masked, Shared, concatenate
 from ppsvm_common.secure_svm.precision import bits_for
 from ppsvm_common.secure_svm.validation.held_out import SCORE_RANGE, SCORE_UNIT, SharedFolds, column_sums, negative_part
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.svm.metrics import ScoreBins
 
 # Scores are clipped at about nine margins, so that no row can stand out in a mean, and then shortened.
@@ -53,7 +54,7 @@ class Histogram:
         under = await engine.mask(self.under[:, :, : _POSITIVES + 1])
         positives, negatives = under[:, :, _POSITIVES], under[:, :, _ROWS] - under[:, :, _POSITIVES]
         pairs = engine.multiply(positives[1:] - positives[:-1], negatives[1:] + negatives[:-1])
-        doubled = (await engine.open(pairs.apply(column_sums), "pairs in the right order")).tolist()
+        doubled = (await engine.open(pairs.apply(column_sums), Disclosure.AUC)).tolist()
         own_counts = counts[-len(doubled) :]
         areas = [twice / (2 * own * (sum(counts) - own)) for twice, own in zip(doubled, own_counts, strict=True)]
         return math.fsum(areas) / len(areas)
@@ -61,7 +62,7 @@ class Histogram:
     async def open_bins(self, min_rows: int) -> tuple[ScoreBins, ...]:
         """Opens which edges are kept, and the totals between them. Each such bin has at least `min_rows` rows."""
         engine, kept = self.held_out.engine, await self._open_kept_edges(min_rows)
-        totals = await engine.open(self.under[kept], "score bins")
+        totals = await engine.open(self.under[kept], Disclosure.SCORE_BINS)
         under = np.zeros(self.under.shape, np.int64)
         under[kept] = totals.view(np.int64)
         outputs = []
@@ -85,7 +86,7 @@ class Histogram:
         last = np.zeros(len(outputs), np.int64)
         for edge in range(1, len(kept) - 1):
             short = await engine.is_negative(reach[edge] - rows[last, outputs] - least, bits)
-            kept[edge] = await engine.open(short, "bin is too small") == 0
+            kept[edge] = await engine.open(short, Disclosure.SMALL_BINS) == 0
             last[kept[edge]] = edge
         return kept
 
@@ -103,7 +104,7 @@ async def _edges(held_out: SharedFolds, short: Masked) -> Indices:
     """(edges, outputs)"""
     engine = held_out.engine
     powers = concatenate([short.shared[:, None], engine.multiply(short, short)[:, None]], 1)
-    opened = await engine.open(powers.apply(column_sums), "moments of the scores")
+    opened = await engine.open(powers.apply(column_sums), Disclosure.SCORE_MOMENTS)
     mean, square = opened.view(np.int64) / held_out.counts.sum()
     edges = mean + np.sqrt(np.maximum(square - mean**2, 0)) * _EDGES[:, None]
     return np.array(np.clip(edges, -(2 << _SHORT_RANGE), 2 << _SHORT_RANGE), np.int64)

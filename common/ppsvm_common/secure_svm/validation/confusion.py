@@ -10,6 +10,7 @@ from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.mpc import Shared, concatenate
 from ppsvm_common.secure_svm.precision import bits_for
 from ppsvm_common.secure_svm.validation.held_out import SCORE_RANGE, SCORE_UNIT, SharedFolds, negative_part
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.svm.calibration import Platt
 
 _SLOPE_BITS = 13
@@ -29,14 +30,14 @@ async def confusion(held_out: SharedFolds, scores: Shared, platt: Platt | None =
 async def open_accuracy(held_out: SharedFolds, counts: Shared, *, balanced: bool) -> float:
     """Opens the number of rows that were predicted rightly or, if `balanced`, that number for each class."""
     hits = counts.apply(lambda array: array.diagonal().copy() if balanced else np.array([array.trace()]))
-    opened = (await held_out.engine.open(hits, "rows predicted rightly")).view(np.int64)
+    opened = (await held_out.engine.open(hits, Disclosure.HITS)).view(np.int64)
     # Python's own arithmetic, so that every role ranks the candidates alike.
     rows = held_out.counts.tolist() if balanced else [int(held_out.counts.sum())]
     return math.fsum(right / count for right, count in zip(opened.tolist(), rows, strict=True)) / len(rows)
 
 
 async def open_confusion(held_out: SharedFolds, counts: Shared) -> Indices:
-    return (await held_out.engine.open(counts, "confusion counts")).view(np.int64)
+    return (await held_out.engine.open(counts, Disclosure.CONFUSION)).view(np.int64)
 
 
 async def _log_odds(held_out: SharedFolds, scores: Shared, platt: Platt) -> Shared:

@@ -8,15 +8,15 @@ from typing import Self
 import numpy as np
 
 from ppsvm_common.arrays import Indices, Ring
-from ppsvm_common.data.blocks import LocalData
+from ppsvm_common.data.blocks import LocalData, RoleInput
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine, Masked, Shared
 from ppsvm_common.secure_svm.admm import SharedSolution
-from ppsvm_common.secure_svm.inputs import RoleInput
 from ppsvm_common.secure_svm.labels import signs_of
 from ppsvm_common.secure_svm.precision import RELAXATION
 from ppsvm_common.secure_svm.train import shared_labels
+from ppsvm_common.study.disclosures import Disclosure
 
 # What the integer 1 is worth in a score.
 SCORE_UNIT = 2.0**-20 / RELAXATION
@@ -43,10 +43,12 @@ class SharedFolds:
             marks[own.label_rows[held], folds[held]] = 1
             marks[own.label_rows[held], splits + own.targets[held].astype(np.int64)] = 1
         both = await engine.mask(engine.input(marks, shape))
-        counts = (await engine.open(both[:, splits:].apply(column_sums), "held-out rows by class")).view(np.int64)
+        counts = (await engine.open(both[:, splits:].apply(column_sums), Disclosure.HELD_OUT_ROWS)).view(np.int64)
         for name, count, whole in zip(summary.classes, counts, summary.class_counts, strict=True):
             if count == 0 or (splits == 1 and count == whole):
-                raise BadInput(f'class "{name}" has too few rows to be both trained on and held out. Use --folds.')
+                raise BadInput(
+                    f'class "{name}" has too few rows to be both trained on and held out.', "Use --folds.", public=True
+                )
         return cls(engine, await shared_labels(engine, own, summary), both[:, :splits], both[:, splits:], counts)
 
     @property

@@ -11,12 +11,13 @@ import asyncio
 import numpy as np
 
 from ppsvm_common.arrays import Indices
+from ppsvm_common.data.blocks import RoleInput
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import NotConverged, Unsupported
 from ppsvm_common.mpc import Engine, Shared
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.secure_svm.admm import SharedSolution, Solver
-from ppsvm_common.secure_svm.inputs import JobLimits, RoleInput, SharedFeatures
+from ppsvm_common.secure_svm.inputs import JobLimits, SharedFeatures
 from ppsvm_common.secure_svm.train import OpenedModel, check_supported, costs_of, shared_features, train_and_open
 from ppsvm_common.secure_svm.validation.bins import Histogram
 from ppsvm_common.secure_svm.validation.confusion import confusion, open_accuracy, open_confusion

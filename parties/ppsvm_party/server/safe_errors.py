@@ -1,11 +1,9 @@
-"""Faults in words that are fit for a log. An error's own text may quote a cell or an id, so it is never logged."""
+"""Faults in words that may reach the coordinator or a log. An error's own text may quote a cell or an id."""
 
 import json
 import logging
-import re
 import sys
 import traceback
-from collections.abc import Iterable
 from pathlib import Path
 
 from ppsvm_common.errors import BadInput, PpsvmError
@@ -13,25 +11,22 @@ from ppsvm_party.policy.audit_log import Event, now
 
 
 def for_coordinator(error: BaseException) -> PpsvmError:
-    """An error whose `public` text may leave the party."""
+    """Return an error that may leave the party."""
     if isinstance(error, PpsvmError):
-        return error
+        return error.for_others()
     if isinstance(error, MemoryError):
-        return BadInput("the job needs more memory than its machine has. Use fewer rows or columns.")
-    return PpsvmError('its daemon met an internal error, which "ppsvm party log" shows there.')
+        return BadInput("the job needs more memory than its machine has.", "Use fewer rows or columns.", public=True)
+    return PpsvmError('its daemon met an internal error, which "ppsvm party log" shows there.', public=True)
 
 
-def for_log(error: BaseException, files: Iterable[str] = ()) -> Event:
-    """The public wording, and where to look: the line of one of these table files, or of the code."""
-    details: Event = {"message": for_coordinator(error).public}
-    if not isinstance(error, PpsvmError):
-        frames = traceback.extract_tb(error.__traceback__)
-        calls = [f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}" for frame in frames]
-        return details | {"exception": type(error).__name__, "calls": calls}
-    for file in files:
-        if place := re.search(rf"(?<![\w.-]){re.escape(file)} (line|row) \d+", str(error)):
-            return details | {"at": place[0]}
-    return details
+def for_log(error: BaseException) -> Event:
+    """Return the public wording, and where to look: the line of a table or, if the wording is no help, of the code."""
+    details: Event = {"message": for_coordinator(error).text}
+    if isinstance(error, PpsvmError) and error.public:
+        return details | ({"at": error.place} if error.place else {})
+    frames = traceback.extract_tb(error.__traceback__)
+    calls = [f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}" for frame in frames]
+    return details | {"exception": type(error).__name__, "calls": calls}
 
 
 def log_to_standard_error() -> None:

@@ -1,0 +1,36 @@
+"""The steps of a job. A step's value is the words that users read."""
+
+from enum import StrEnum
+
+
+class Step(StrEnum):
+    # Each of these is one call in party.proto, which says what it does.
+    DESCRIBE = "describing its table"
+    OPEN_JOB = "agreeing keys"
+    ALIGN = "matching rows"
+    SUMMARIZE = "pooling statistics"
+    LOCAL_GRAM = "adding Gram matrices"
+    MASKED_PRODUCT = "multiplying masked cells"
+    DISCLOSE_LABELS = "sending labels"
+    OPEN_WEIGHTS = "opening the weights"
+    TRAIN_ON_SHARES = "training on shares"
+    PUBLISH = "publishing the model"
+    SCORE = "scoring rows"
+    RECOVER = "catching up"
+
+    @property
+    def method(self) -> str:
+        """The call's name in party.proto."""
+        return self.name.title().replace("_", "")
+
+
+# Work that the coordinator does alone, between two steps.
+FACTOR, SELECT, SOLVE = "factoring the kernel", "validating", "solving"
+
+_STORED_AS = {"TrainSealed": Step.TRAIN_ON_SHARES, "Settle": Step.RECOVER, "CloseJob": "closing the job"}
+_STORED_AS |= {"Factor": FACTOR, "Select": SELECT, "Solve": SOLVE} | {step.method: step for step in Step}
+
+
+def in_plain_words(stage: str) -> str:
+    """Models and logs of release 0.1.0 name a step by its call."""
+    return str(_STORED_AS.get(stage, stage))

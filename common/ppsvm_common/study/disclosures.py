@@ -1,0 +1,147 @@
+"""The one table of what a job discloses, and the list of the messages that disclose nothing.
+
+A party refuses any message that is in neither, and any disclosure past its largest size. The consent text, the log
+and the report are rendered from the table, and a test holds docs/security.md to it.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from enum import StrEnum
+from typing import Literal, Self
+
+from ppsvm_common.options import SvmOptions
+from ppsvm_common.study.config import Partition
+from ppsvm_common.study.job import Mode
+
+Audience = Literal["every member", "the coordinator", "one party"]
+ALL: Audience = "every member"
+COORDINATOR: Audience = "the coordinator"
+ONE: Audience = "one party"
+
+
+class Disclosure(StrEnum):
+    """An entry's value is its tag on the wire.
+
+    `when` names the traits that a job must have for the entry to apply (see `traits_of`).
+    `largest` is a product of numbers and of the job's public sizes. It bounds the elements disclosed in a whole job.
+    """
+
+    audience: Audience
+    when: frozenset[str]
+    largest: list[str]
+    sentence: str
+
+    def __new__(cls, tag: str, audience: Audience, when: str, largest: str, sentence: str) -> Self:
+        entry = str.__new__(cls, tag)
+        entry._value_, entry.audience, entry.sentence = tag, audience, sentence
+        entry.when, entry.largest = frozenset(when.split()), largest.split(" x ")
+        return entry
+
+    def most_elements(self, sizes: Mapping[str, int]) -> int:
+        """A size that is not yet known counts as zero, so nothing that depends on it can be disclosed early."""
+        return math.prod(int(factor) if factor.isdecimal() else sizes.get(factor, 0) for factor in self.largest)
+
+    # fmt: off
+    DESCRIPTION = ("description", COORDINATOR, "", "record",
+        "Each party's policy, the names and kinds of all its columns, and the kind of any fault in its table.")
+    JOB = ("job", ALL, "", "record",
+        "The job: the columns that it uses, their kinds and their holders; or who wants how many rows scored.")
+    TABLE_ROWS = ("align/rows", ALL, "", "tables",
+        "The number of rows in each table.")
+    PSEUDONYMS = ("align/pseudonyms", COORDINATOR, "ids", "2 x own_rows",
+        "Which tables share each row, under keyed pseudonyms that it cannot read.")
+    LABEL_HOLDERS = ("align/labelled", COORDINATOR, "ids", "own_rows",
+        "Which table holds each pseudonymous row's label.")
+    POOLED_ROWS = ("align/pooled", ALL, "", "1",
+        "The number of rows that the job uses: their total, or the size of the overlap.")
+    POSITIONS = ("align/positions", ONE, "", "own_rows",
+        "Which of its own rows the job uses and so, where rows are matched by id, that others hold those ids too.")
+    FILLED_CELLS = ("summary/present", ALL, "training", "columns",
+        "Each numeric column's pooled number of filled cells.")
+    LEVEL_COUNTS = ("summary/sketch", COORDINATOR, "training", "13480960",
+        "The pooled count of each rare level, unnamed, and roughly how many parties use each spelling of a class.")
+    LEVELS = ("summary/names", ALL, "training", "10168000",
+        "The names and pooled counts of the classes, and of the levels that at least min_rows rows have.")
+    SUMS = ("summary/sums", COORDINATOR, "training", "80 x columns",
+        "Each numeric column's pooled sum and sum of squares, unrounded.")
+    MOMENTS = ("summary/pooled", ALL, "training", "record",
+        "Each numeric column's pooled mean and deviation.")
+    BOUND = ("bound/exceeded", ALL, "", "256",
+        "The least power of two that bounds all encoded values.")
+    NEAR_CONSTANT = ("open/near-constant", ALL, "training shares landmarks", "columns x candidates",
+        "For an RBF or polynomial kernel, which numeric columns vary in fewer than min_rows rows.")
+    POLYNOMIAL_BOUND = ("open/polynomial-bound", ALL, "training shares poly", "12 x candidates",
+        "For a polynomial kernel, the mean of k(x, x) over all rows, to within a factor of 16.")
+    RETAINED_TRACE = ("open/retained-trace", ALL, "training shares landmarks", "3 x candidates",
+        "For each number of landmarks tried, whether they approximate the kernel well enough.")
+    CONVERGED = ("open/converged", ALL, "training shares", "200 x candidates x folds",
+        "After how many steps the solver converged.")
+    FIT_CHECK = ("open/fit-check", ALL, "training shares rbf", "2",
+        "For an RBF kernel, whether the exact kernel would fit clearly better than its approximation.")
+    HELD_OUT_ROWS = ("open/held-out-rows", ALL, "shares validation", "classes",
+        "In validation, the number of held-out rows of each class.")
+    HITS = ("open/hits", ALL, "shares validation", "classes x candidates",
+        "In validation, how many held-out rows each candidate predicts rightly.")
+    SCORE_MOMENTS = ("open/score-moments", ALL, "shares validation", "2 x outputs x candidates",
+        "In validation, the mean and deviation of the held-out scores.")
+    AUC = ("open/auc", ALL, "shares validation", "outputs x candidates",
+        "In validation, each classifier's AUC.")
+    SMALL_BINS = ("open/small-bins", ALL, "shares validation", "39 x outputs",
+        "In validation, which bins of scores must be joined so that each has min_rows rows.")
+    SCORE_BINS = ("open/score-bins", ALL, "shares validation", "123 x outputs",
+        "In validation, each joined bin's number of rows, its number of positive rows and its sum of scores.")
+    CONFUSION = ("open/confusion", ALL, "shares validation", "classes x classes",
+        "In validation, the held-out rows by true and by predicted class.")
+    GRAM = ("gram", COORDINATOR, "kernel", "rows x sketch",
+        "The Gram matrix of all rows, from which it can largely rebuild the table.")
+    LABELS = ("labels/targets", COORDINATOR, "kernel", "rows",
+        "Every row's label and so, once it has solved, the support vectors and every row's score.")
+    SAMPLE_WEIGHTS = ("labels/weights", COORDINATOR, "training kernel", "rows",
+        "Every row's sample weight, if the job has any.")
+    FOLDS = ("labels/folds", COORDINATOR, "kernel validation", "rows",
+        "In validation, every row's fold, and so its held-out scores. A Dask cluster that it uses sees the same.")
+    WEIGHTS = ("open/weights", ALL, "training weights", "weights x outputs",
+        "The model's weights. They are exact, with no differential privacy, and can give rows away.")
+    MODEL = ("model/file", ALL, "training", "1073741824",
+        "The model's file: its options, its intercepts and any pooled validation figures.")
+    COEFFICIENTS = ("model/coefficients", ONE, "training kernel support", "rows x outputs",
+        "The coefficient of each row whose label it holds, and so which of those rows are support vectors.")
+    WANTED_COLUMNS = ("new/wanted", ALL, "scoring", "columns",
+        "In scoring, which columns the asking party lacks.")
+    SUPPLIED_COLUMNS = ("new/held", COORDINATOR, "scoring", "tables x columns",
+        "In scoring, which of those columns each other table supplies.")
+    KEPT_COEFFICIENTS = ("kept/coefficients", COORDINATOR, "scoring kernel", "rows x outputs",
+        "In scoring, the coefficients again, with the new rows in the Gram matrix, and so those rows' scores.")
+    SCORES = ("open/scores", ONE, "scoring", "new_rows x outputs",
+        "In scoring, the scores of the rows that it asked about, which tell of the other parties' cells.")
+    # fmt: on
+
+
+# Every other message, by the reason why it tells its receiver nothing more.
+UNINFORMATIVE = {
+    "is under a one-time mask": ("shares/masked", "shares/dealt"),
+    "agrees keys": ("keys/own", "keys/all", "keys/encrypted", "keys/relayed", "keys/dealt"),
+    "is empty, or names only models and queries": ("opened", "model/received", "model/store", "recovery"),
+    "follows from entries above": (
+        *("summary/decoded", "summary/common", "bound/bits", "public/whitening", "public/sigmoids"),
+        *("layout/blocks", "layout/rows", "layout/features", "layout/labels"),
+    ),
+}
+
+
+def traits_of(partition: Partition, mode: Mode, options: SvmOptions | None = None, validates: bool = False) -> set[str]:
+    """The traits of a job that trains with these options or, without any, of one that scores."""
+    linear = options is not None and options.kernel == "linear"
+    traits = {
+        "scoring" if options is None else "training": True,
+        "shares" if mode == "model" else "kernel": True,
+        "ids": partition != "horizontal",
+        "validation": validates,
+        "landmarks": mode == "model" and not linear,
+        "weights" if mode == "model" or linear else "support": True,
+    }
+    return {trait for trait, holds in traits.items() if holds} | ({options.kernel} if options else set())
+
+
+def disclosed_by(traits: Collection[str]) -> list[Disclosure]:
+    return [entry for entry in Disclosure if entry.when.issubset(traits)]

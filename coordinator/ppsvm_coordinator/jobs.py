@@ -1,0 +1,70 @@
+"""What the coordinator's user asks for: to train, and to answer the parties' waiting queries."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from ppsvm_common.errors import PpsvmError, Unreachable
+from ppsvm_common.net.transport import seconds_from_environment
+from ppsvm_common.study.config import Membership
+from ppsvm_common.study.model_file import model_path
+from ppsvm_coordinator.connection import Lost
+from ppsvm_coordinator.outcome import Outcome
+from ppsvm_coordinator.plan import Request
+from ppsvm_coordinator.protocol.score import score
+from ppsvm_coordinator.protocol.session import Session, Watch
+from ppsvm_coordinator.protocol.train import train_once
+
+ATTEMPTS = 3
+_PAUSE_SECONDS = 0.2
+
+
+async def train(
+    membership: Membership, request: Request, watch: Watch | None = None, dask: str | None = None
+) -> Outcome:
+    """Train and publish a model. If a party is lost and all soon answer again, a new job starts with fresh keys.
+
+    `dask` is the address of a scheduler that runs the folds. Its workers see what the coordinator sees.
+    """
+    patience = seconds_from_environment("PPSVM_RETRY_SECONDS", 5, least=0)
+    await asyncio.to_thread(request.check, dask)
+    started, losses = time.perf_counter(), list[str]()
+    while True:
+        try:
+            outcome = await train_once(membership, request, watch, dask, started, losses)
+            break
+        except Lost as loss:
+            if len(losses) + 1 == ATTEMPTS or not await _all_answer_within(membership, patience):
+                raise
+            losses.append(f"Lost {loss.member} while {loss.step}, and started again with fresh keys and masks.")
+    # The copy that was published lacks the record of the run.
+    await asyncio.to_thread(outcome.model.save, model_path(membership.folder, outcome.model.header.id))
+    return outcome
+
+
+async def answer_queries(membership: Membership, answered: Callable[[str, int], None]) -> list[PpsvmError]:
+    """Score each waiting query, and tell `answered` its party and rows. A failure stops no other, and is returned."""
+    async with Session(membership) as session:
+        descriptions = await session.describe()
+    failures = []
+    for client, description in enumerate(descriptions):
+        for query in description.queries:
+            try:
+                await score(membership, client, query)
+                answered(membership.study.party_names[client], query.rows)
+            except PpsvmError as error:
+                failures.append(error)
+    return failures
+
+
+async def _all_answer_within(membership: Membership, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while True:
+                await asyncio.sleep(_PAUSE_SECONDS)
+                with contextlib.suppress(Unreachable):
+                    async with Session(membership) as session:
+                        await session.describe()
+                    return True
+    return False
