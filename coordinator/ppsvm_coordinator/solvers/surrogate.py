@@ -15,6 +15,7 @@ from ppsvm_common.arrays import Floats
 from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.errors import BadInput, NotConverged
 from ppsvm_common.options import Kernel, SurrogateRoute
+from ppsvm_common.svm.nystrom import whitening_matrix
 from ppsvm_coordinator.solvers.decomposition import SolverSettings, decompose
 from ppsvm_coordinator.solvers.dual import BinarySolution, Dual, Iterate
 from ppsvm_coordinator.solvers.kernel_rows import KernelData
@@ -65,9 +66,7 @@ def _features(table: Floats, kernel: Kernel) -> SurrogateFeatures:
     if kernel.name != "linear":
         # An indefinite kernel leaves the dual unbounded, so only its positive part is kept.
         centres = table[:MOST_LANDMARKS]  # The examples come in a scrambled order.
-        values, vectors = np.linalg.eigh(kernel_matrix(kernel, centres, centres))
-        kept = values > 1e-10 * np.abs(values).max()
-        basis = vectors[:, kept] / np.sqrt(values[kept])
+        basis = whitening_matrix(kernel_matrix(kernel, centres, centres), relative_floor=1e-10)
         batches = np.array_split(table, -(-len(table) // 4096))
         table = np.concatenate([kernel_matrix(kernel, batch, centres) @ basis for batch in batches])
     elif table.shape[1] > len(table):
