@@ -12,6 +12,10 @@ from pathlib import Path
 from benchmarks.speed import estimators, jobs, parts, tuning
 from benchmarks.speed.bench import Bench, Result
 
+HEADING = """# Speed
+
+The output of `python -m benchmarks`. [performance.md](../../docs/performance.md#method) explains the cases."""
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -46,6 +50,7 @@ def main() -> int:
 
 
 def _print_tables(results: dict[str, Result]) -> None:
+    print(HEADING)
     groups: dict[str, dict[str, Result]] = {}
     for title, result in results.items():
         group, _, case = title.partition(": ")
