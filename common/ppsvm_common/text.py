@@ -1,4 +1,4 @@
-"""Showing text that someone else wrote."""
+"""Text for a terminal or a log: names that someone else wrote, short lists, and tables."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,16 @@ def printable(text: str) -> str:
 
 
 def quoted(text: str, longest: int = 60) -> str:
-    """A name or a cell as a message shows it: printable, cut short, and in quotes."""
+    """Show a name or a cell in a message: printable, cut short, and in quotes."""
     return f'"{printable(text[:longest])}{"..." if len(text) > longest else ""}"'
 
 
 def listed(names: Sequence[str], most: int) -> str:
-    """The first few, and a sign that there are more."""
-    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+    """Join the first `most` names, with an ellipsis if there are more."""
+    return ", ".join(names if len(names) <= most else [*names[:most], "..."])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out a table as lines. The first column is flush left, and the others are flush right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([title.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for title, *cells in rows]

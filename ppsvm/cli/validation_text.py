@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from ppsvm_common.text import aligned
+
 if TYPE_CHECKING:
     from ppsvm.api.model import TrainedModel
     from ppsvm_common.svm.metrics import Grid
@@ -37,7 +39,7 @@ def describe_selection(trained: "TrainedModel") -> tuple[dict[str, Any], list[st
         counts = [
             [name, *(f"{count:,}" for count in row)] for name, row in zip(classes, validation.confusion, strict=True)
         ]
-        lines += _aligned([["true \\ predicted", *classes], *counts])
+        lines += aligned([["true \\ predicted", *classes], *counts])
     return result, lines
 
 
@@ -50,10 +52,5 @@ def _grid_lines(grid: "Grid") -> list[str]:
     heading = ["C \\ gamma", *gammas] if gammas else ["C", grid.metric]
     return [
         f"Best {grid.metric}: --C {best.C:g}" + (f" --gamma {best.gamma:.6g}" if best.gamma else ""),
-        *_aligned([heading, *([f"{cost:g}", *scores] for cost, scores in by_cost.items())]),
+        *aligned([heading, *([f"{cost:g}", *scores] for cost, scores in by_cost.items())]),
     ]
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["".join(cell.rjust(width + 2) for cell, width in zip(row, widths, strict=True)) for row in rows]

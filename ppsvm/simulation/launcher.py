@@ -1,23 +1,25 @@
 """Real party daemons on this machine, for as long as a block of code runs.
 
-Loading a daemon's code takes a second, so one launcher loads it, and forks a process for each party before any key or
-table is read. The launcher is a fresh interpreter, since gRPC does not survive a fork once it is in use.
+Loading a daemon's code is slow, so one launcher loads it and forks a process for each party before any key or table
+is read. The launcher is a fresh interpreter: gRPC does not survive a fork once it is in use, and the other start
+methods of `multiprocessing` would run the user's script again.
 """
 
+import asyncio
 import contextlib
-import gc
+import multiprocessing
 import os
-import select
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from ppsvm_common.compute.threads import CORES
-from ppsvm_common.errors import Unreachable
+from ppsvm_common.errors import PpsvmError, Unreachable
+from ppsvm_party.server.daemon import load_compiled_code, serve
 
-_ERRORS = "daemon.err"
+_READY = "ready"
 
 
 @contextlib.contextmanager
@@ -27,64 +29,57 @@ def running(folders: Sequence[Path], meanwhile: Callable[[], object] = lambda: N
     The daemons also stop when the launcher's input closes, as it does if this process is killed.
     """
     with subprocess.Popen(
-        [sys.executable, "-P", "-Wignore::DeprecationWarning", "-m", "ppsvm.simulation.launcher", *map(str, folders)],
+        [sys.executable, "-P", "-Wignore::DeprecationWarning", "-m", __name__, *map(str, folders)],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | {"OPENBLAS_NUM_THREADS": str(max(1, CORES // len(folders))), "GRPC_VERBOSITY": "NONE"},
-        start_new_session=True,  # Out of Ctrl-C's reach.
+        start_new_session=True,  # Ctrl-C then reaches only the caller, which stops the daemons below.
     ) as launcher:
         assert launcher.stdin is not None and launcher.stdout is not None
         try:
             meanwhile()
-            if (answer := launcher.stdout.readline()) != b"ready\n":
-                raise Unreachable(answer.decode(errors="replace").strip() or "the daemons did not start.")
+            for folder in folders:
+                if (answer := launcher.stdout.readline().decode(errors="replace").strip()) != _READY:
+                    raise Unreachable(f"its daemon did not start. {answer}", member=folder.name)
             yield
         finally:
-            # A byte, since a child that the caller has forked meanwhile would keep the pipe open.
+            # Closing the pipe is not enough: a child that the caller has forked meanwhile would keep it open.
             with contextlib.suppress(BrokenPipeError):
                 launcher.stdin.write(b".")
             launcher.wait()
 
 
 def _launch(folders: list[Path]) -> None:
-    gc.disable()  # Nothing that is loaded here is garbage.
-    from ppsvm_party.server.daemon import load_compiled_code
-
+    """Print a line for each daemon, which says that it is ready or why it is not. Stop them all on any input."""
     load_compiled_code()
-    gc.freeze()
-    gc.enable()
-    daemons = [_fork_daemon(folder) for folder in folders]
     try:
-        for folder, (_, output) in zip(folders, daemons, strict=True):
-            if output not in select.select([output, sys.stdin], [], [])[0]:
-                return
-            if not os.read(output, 1):
-                last_words = (folder / _ERRORS).read_text(errors="replace").strip().rpartition("\n")[2]
-                print(f"{folder.name}: its daemon did not start. {last_words}", flush=True)
-                return
-        print("ready", flush=True)
-        select.select([sys.stdin], [], [])
+        for answer in [_start(folder) for folder in folders]:
+            if answer in wait([answer, sys.stdin.fileno()]):
+                print(answer.recv(), flush=True)
+        wait([sys.stdin.fileno()])
     finally:
         # Whatever a daemon stores, it stores atomically, so it needs no time to stop.
-        for process, _ in daemons:
-            os.kill(process, signal.SIGKILL)
-        for process, _ in daemons:
-            os.waitpid(process, 0)
+        for daemon in multiprocessing.active_children():
+            daemon.kill()
+            daemon.join()
         os._exit(0)
 
 
-def _fork_daemon(folder: Path) -> tuple[int, int]:
-    """Its process id, and the pipe on which it prints its line once it is ready."""
-    from ppsvm.cli import run
+def _start(folder: Path) -> Connection:
+    """Fork a daemon, and return the pipe on which it answers."""
+    answer, sending = multiprocessing.Pipe(duplex=False)
 
-    reading, writing = os.pipe()
-    if process := os.fork():
-        os.close(writing)
-        return process, reading
-    os.dup2(writing, sys.stdout.fileno())
-    os.dup2(os.open(folder / _ERRORS, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), sys.stderr.fileno())
-    sys.exit(run(["party", "serve", "--until-stdin-closes", "--", str(folder)]))
+    def run() -> None:
+        with (folder / "daemon.err").open("w", buffering=1) as log, contextlib.redirect_stderr(log):
+            try:
+                asyncio.run(serve(folder, lambda _: sending.send(_READY), until_stdin_closes=True))
+            except PpsvmError as error:
+                sending.send(error.text)
+
+    with sending:
+        multiprocessing.get_context("fork").Process(target=run).start()
+    return answer
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import signal
-import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -72,7 +71,8 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, until_stdin_clos
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(signal_number, on_stop)
     if until_stdin_closes:
-        loop.add_reader(sys.stdin, on_stop)  # A closed input stays readable, so this stops at once.
+        # A closed input stays readable, so this stops at once. In a forked daemon, `sys.stdin` is not descriptor 0.
+        loop.add_reader(0, on_stop)
     async with listening(service) as status:
         service.log.append(
             "started", sync=True, study=site.study.fingerprint(), **site.config.model_dump(exclude={"version"})
