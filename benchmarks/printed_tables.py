@@ -20,7 +20,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from benchmarks import tables
 from ppsvm.api.estimators import SVC, SurrogateSVC
-from ppsvm.api.fit import pose
+from ppsvm.api.local_fit import pose
 from ppsvm.audit import baselines
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from

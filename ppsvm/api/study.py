@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ppsvm.api import fit as fitting
+from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, warn
 from ppsvm.api.options import Options, Settings, names_of
 from ppsvm.column_roles import ColumnRoles
@@ -158,7 +158,7 @@ def fit(
     """Train on one local table, with a study's encoding and solvers. The arguments are those of `simulate`."""
     settings = Settings.of(options)
     table, roles = _labelled(data, label, id, groups, settings.columns)
-    return _noted(fitting.fit(table, roles, settings, min_rows))
+    return _noted(fit_table(table, roles, settings, min_rows))
 
 
 def _noted(model: TrainedModel, earlier: Sequence[str] = ()) -> TrainedModel:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsvm.api.fit import pose
+from ppsvm.api.local_fit import pose
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split

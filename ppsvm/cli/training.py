@@ -34,12 +34,12 @@ def add_commands(commands: "flags.Commands") -> None:
 
 
 def run_fit(args: Args, tune: bool = False) -> None:
-    from ppsvm.api.fit import fit
+    from ppsvm.api.local_fit import fit_table
 
     roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
     table, scored = _read_tables(args)
     progress = functools.partial(show_progress, "solving")
-    _finish(args, fit(table, roles, settings, progress=progress, **flags.policy_of(args)), scored)
+    _finish(args, fit_table(table, roles, settings, progress=progress, **flags.policy_of(args)), scored)
 
 
 def run_simulate(args: Args, tune: bool = False) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import ortho_group
 
-from ppsvm.api.fit import fit
+from ppsvm.api.local_fit import fit_table
 from ppsvm.api.options import Settings
 from ppsvm.audit import attacks, membership, scoring
 from ppsvm.audit.matching import in_true_order
@@ -83,7 +83,7 @@ def test_a_model_with_more_weights_than_rows_names_its_members():
         columns = {f"x{at}": column for at, column in enumerate(cells[trained_on].T)}
         table = table_from(columns | {"label": classes[trained_on]})
         options = SvmOptions(solver="surrogate", kernel="linear", C=0.001)
-        model = fit(table, ColumnRoles(label="label"), Settings(options, ColumnOptions(scale="none"))).model
+        model = fit_table(table, ColumnRoles(label="label"), Settings(options, ColumnOptions(scale="none"))).model
         return scoring.members_recovered(membership.from_weights(model, None, cells, classes), np.arange(100) < 50)
 
     assert advantage(slice(50)).recovered == pytest.approx(1)

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from ppsvm.api.fit import fit
+from ppsvm.api.local_fit import fit_table
 from ppsvm.api.options import Settings
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
@@ -40,7 +40,7 @@ def new_visits(classes=2):
 
 
 def fit_frame(frame, label="label", scale="standard", **options):
-    return fit(
+    return fit_table(
         table_from(frame), ColumnRoles(label=label), Settings(SvmOptions(**options), ColumnOptions(scale=scale))
     ).model
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppsvm.api.fit import fit
+from ppsvm.api.local_fit import fit_table
 from ppsvm.api.options import Settings
 from ppsvm.api.predictions import predict
 from ppsvm.column_roles import ColumnRoles
@@ -30,7 +30,7 @@ HOSTILE = [
 
 def fitted(frame, label="label", selection=None, scale="standard", **options):
     table, columns = table_from(frame), ColumnOptions(scale=scale)
-    return fit(table, ColumnRoles(label=label), Settings(SvmOptions(**options), columns, selection)).model
+    return fit_table(table, ColumnRoles(label=label), Settings(SvmOptions(**options), columns, selection)).model
 
 
 def changed(model, **fields):

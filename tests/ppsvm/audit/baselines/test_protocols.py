@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import svm
 
-from ppsvm.api.fit import pose
+from ppsvm.api.local_fit import pose
 from ppsvm.audit import baselines
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from

@@ -62,7 +62,7 @@ def _check_not_a_quantity(summary: Summary) -> None:
         )
 
 
-def fit(
+def fit_table(
     table: Table,
     roles: ColumnRoles,
     settings: Settings,
