@@ -153,7 +153,7 @@ class Rig:
 
     def _strike_coordinator(self, fault: str, job: str, moment: Moment, _party: int) -> str:
         number = signal.SIGKILL if fault == "kill coordinator" else signal.SIGSTOP
-        strike = f"lambda now: now == {moment} and signal.raise_signal({number.value})"
+        strike = f"lambda now: now == {str(moment[0]), moment[1]} and signal.raise_signal({number.value})"
         code = f"from benchmarks.soak import *; run_job(Path({str(self.study.coordinator)!r}), {job!r}, {strike})"
         with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[1]) as coordinator:
             try:

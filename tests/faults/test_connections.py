@@ -77,7 +77,7 @@ def test_loopback_is_dialled_directly_and_a_failing_proxy_is_named(study, proxy_
 
 
 def test_a_party_one_version_behind_is_named_before_data_moves(study, monkeypatch):
-    monkeypatch.setattr("ppsvm_party.server.service.PROTOCOL_VERSION", PROTOCOL_VERSION - 1)
+    monkeypatch.setattr("ppsvm_party.server.link.PROTOCOL_VERSION", PROTOCOL_VERSION - 1)
     with study.serving():
         failed = study.train()
     assert failed.code == 2 and "party-" in failed.err

@@ -109,7 +109,7 @@ def test_a_lasting_partition_ends_the_job_and_a_brief_one_is_retried(study):
     with training(study, **SILENCE, PPSVM_RETRY_SECONDS="0.5") as finish:
         partition_midway(study)
         result = finish(30)
-    assert result["exit_code"] == 4 and "lost party-2" in result["error"]
+    assert result["exit_code"] == 4 and result["error"].startswith("party-2, while") and "lost" in result["error"]
     eventually(lambda: dropped_jobs() == [1, 1])  # The party that is cut off notices by itself.
     assert [models(folder) for folder in (study.coordinator, *study.parties)] == before
 

@@ -21,7 +21,7 @@ from tests.support.watched import configure, dial_at, eventually, models, once_i
 from tests.support.wires import Wire
 
 STEPS = [
-    *(("weights", step) for step in [Step.OPEN_JOB, Step.ALIGN, Step.SUMMARIZE, Step.LOCAL_GRAM, Step.MASKED_PRODUCT]),
+    *(("weights", step) for step in [Step.OPEN_JOB, Step.ALIGN, Step.SUMMARIZE, Step.MASKED_PRODUCT]),
     *(("weights", step) for step in [Step.DISCLOSE_LABELS, Step.OPEN_WEIGHTS, Step.PUBLISH]),
     ("shares", Step.TRAIN_ON_SHARES),
 ]
@@ -48,9 +48,6 @@ def study(wired, monkeypatch):
 
 
 def on_first_message_of(step, action):
-    """Or as it begins, in the step where the party has no column of its own to send."""
-    if step == Step.LOCAL_GRAM:
-        return {"progress": once_in(step, action)}
     stages, pending = [], [action]
     return {
         "progress": lambda stage, _: stages.append(stage),
@@ -78,7 +75,7 @@ def test_a_retry_has_fresh_keys_and_masks(study):
         if party == "party-1" and tag in ("job", "keys/own", "keys/dealt", "align/pseudonyms", "summary/sums"):
             seen.append(array.tobytes())
 
-    train_watched(study, progress=once_in(Step.LOCAL_GRAM, study.wire.cut), observer=observe)
+    train_watched(study, progress=once_in(Step.MASKED_PRODUCT, study.wire.cut), observer=observe)
     assert len(seen) >= 10 and len(set(seen)) == len(seen)
 
 
@@ -90,7 +87,7 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
         study.wire.down = True
         study.wire.cut()
 
-    with pytest.raises(Unreachable, match=r"lost party-2 .* in step Publish"):
+    with pytest.raises(Unreachable, match="party-2, while publishing the model: lost it"):
         train_watched(study, **on_first_message_of(Step.PUBLISH, fail))
     eventually(lambda: not any(service.admitted for service in study.services))
     assert [models(folder) for folder in (study.coordinator, *study.parties)] == before
@@ -99,24 +96,24 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
     assert not any(path for party in study.parties for path in party.glob("staged/*"))
 
 
-@pytest.mark.parametrize("step", [Step.ALIGN, Step.LOCAL_GRAM, Step.MASKED_PRODUCT, Step.SCORE])
+@pytest.mark.parametrize("step", [Step.ALIGN, Step.MASKED_PRODUCT, Step.SCORE])
 def test_an_outage_while_scoring_names_the_party_and_the_rows_wait(study, step):
     model = train_watched(study, "support vectors").model
     queries = Queries(study.parties[0])
     with queries.asking(model.header.id, pack_rows(np.ones((3, model.predictor.features)), None)) as query:
-        with pytest.raises(Unreachable, match="lost party-2"):
+        with pytest.raises(Unreachable, match=f"party-2, while {step}: lost it"):
             asyncio.run(score(study.membership, 0, query, Watch(once_in(step, study.wire.cut))))
         assert run("study", "answer", study.coordinator).code == 0 and queries.scores(query).shape == (3, 1)
 
 
 def test_a_refusal_is_heard_though_the_coordinator_is_writing(study, monkeypatch):
     async def refuse(*_):
-        raise Refused("refused the model.")
+        raise Refused("refused the model.", public=True)
 
     def write_too_late(_party, _direction, tag, _array):
         time.sleep(0.2 * (tag == "model/file"))  # The refusal arrives while the coordinator's loop is held up.
 
-    monkeypatch.setattr("ppsvm_party.protocol.train.receive_model", refuse)
+    monkeypatch.setattr("ppsvm_party.protocol.train.publish", refuse)
     with pytest.raises(Refused, match="refused the model"):
         train_watched(study, observer=write_too_late)
 
@@ -146,13 +143,13 @@ def test_a_party_that_missed_the_broadcast_gets_the_model_later(study, fault, tm
 
 def test_a_party_that_computes_in_silence_is_not_lost(study, monkeypatch):
     """Its event loop is blocked for many pings, and for several times the silence that counts as a loss."""
-    stats, pauses = summarize._encode, [3]
+    pauses = [3]
 
-    async def blocking(function, *args):
-        time.sleep(pauses.pop() if pauses and function is stats else 0)
-        return function(*args)
+    async def slowly(*args):
+        time.sleep(pauses.pop() if pauses else 0)
+        return await summarize.summarize(*args)
 
-    monkeypatch.setattr(summarize, "asyncio", type("asyncio", (), {"to_thread": staticmethod(blocking)}))
+    monkeypatch.setattr("ppsvm_party.protocol.train.summarize", slowly)
     assert not any("Lost" in notice for notice in train_watched(study).run.notices) and not pauses
 
 

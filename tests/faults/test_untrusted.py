@@ -13,7 +13,7 @@ from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.steps import Step
-from ppsvm_common.study.job import Job, new_id
+from ppsvm_common.study.job import PROTOCOL_VERSION, Job, new_id
 from ppsvm_common.study.model_file import Model
 from ppsvm_coordinator.connection import Call, Connection
 from ppsvm_coordinator.jobs import train
@@ -221,7 +221,7 @@ async def planned(session, job="shares"):
     return Job(id=new_id(), study=session.study.fingerprint(), task=task)
 
 
-@pytest.mark.parametrize("step", [Step.SUMMARIZE, Step.LOCAL_GRAM, Step.DISCLOSE_LABELS, Step.PUBLISH, Step.SCORE])
+@pytest.mark.parametrize("step", [Step.SUMMARIZE, Step.MASKED_PRODUCT, Step.DISCLOSE_LABELS, Step.PUBLISH, Step.SCORE])
 def test_a_step_out_of_order_or_outside_the_job_sends_nothing(study, step):
     async def skip_ahead():
         async with Session(study.membership) as session:
@@ -232,7 +232,7 @@ def test_a_step_out_of_order_or_outside_the_job_sends_nothing(study, step):
 
             await session.run(await planned(session), work)
 
-    with pytest.raises(BadInput, match=f"step {step} out of order"):
+    with pytest.raises(BadInput, match=f"while {step}: .* a step out of order"):
         asyncio.run(skip_ahead())
 
 
@@ -241,10 +241,10 @@ def test_a_step_is_never_run_twice(study):
     call = Connection.call
 
     async def again(connection, step, *args, **options):
-        return await call(connection, Step.LOCAL_GRAM if step == Step.MASKED_PRODUCT else step, *args, **options)
+        return await call(connection, Step.MASKED_PRODUCT if step == Step.DISCLOSE_LABELS else step, *args, **options)
 
     study.patch.setattr(Connection, "call", again)
-    with pytest.raises(BadInput, match="step LocalGram out of order"):
+    with pytest.raises(BadInput, match=r"while multiplying masked cells: .* a step out of order"):
         train_watched(study)
 
 
@@ -253,7 +253,11 @@ def test_a_step_is_never_run_twice(study):
     [
         (b"\xff\xff\xff", BadInput, "cannot be decoded"),
         (wire.Envelope(tile=wire.Tile(tag="job")).SerializeToString(), BadInput, "did not begin with a Start"),
-        (wire.Envelope(start=wire.Start(protocol_version=1, job_id="?")).SerializeToString(), Unreachable, "not know"),
+        (
+            wire.Envelope(start=wire.Start(protocol_version=PROTOCOL_VERSION, job_id="?")).SerializeToString(),
+            Unreachable,
+            "not know",
+        ),
         (bytes(5 << 20), PpsvmError, VICTIM),
     ],
     ids=["noise", "no start", "unknown job", "over the size limit"],

@@ -51,7 +51,7 @@ def test_support_vectors_stay_with_their_owners(tmp_path, new_rows):
         assert predictor.centres.size == predictor.coefficients.size == 0
     kept = [KeptRows.load(folder, model_id) for folder in study.parties]
     assert [len(party.coefficients) for party in kept] == [400, 0, 0]
-    assert sum(block.values.shape[1] for party in kept for block in party.holding.blocks) == 10
+    assert sum(block.values.shape[1] for party in kept for block in party.local.blocks) == 10
     assert not list(study.coordinator.rglob("*.rows")) and not list(tmp_path.glob("*/queries/*"))
     assert run("predict", tmp_path / "copy", new_rows).code == 4
 

@@ -9,58 +9,49 @@ import pytest
 from ppsvm_common.mpc.secure_sum import read_name
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.steps import Step
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_party.protocol import align, gram, keys
+from ppsvm_party.protocol import align, keys
+from ppsvm_party.protocol import train as party_training
+from ppsvm_party.protocol.gram import assemble_gram
 from ppsvm_party.site import Site
 from ppsvm_protos import party_pb2 as wire
 from tests.support.studies import PARTITIONS, LocalStudy, patients
 
 ROWS = 600
-# Every tag that may carry something other than uniform noise, and why it is public.
+# Every tag that may carry something other than uniform noise. Written out here, apart from the product's own table.
 TO_A_PARTY = {
-    "job": "what is asked",
-    "keys/all": "public keys",
-    "keys/relayed": "ciphertext with a header",
-    "align/pooled": "the row count",
-    "align/positions": "where its own rows go",
-    "summary/decoded": "whether the sketch was large enough",
-    "summary/common": "common levels' hashes and counts",
-    "summary/present": "pooled counts of cells",
-    "summary/pooled": "the encoding",
-    "bound/bits": "the bound",
-    "model/file": "the classifier",
-    "model/coefficients": "the coefficients of the rows that it labels",
+    *("job", "keys/all", "keys/relayed", "align/pooled", "align/positions", "summary/decoded", "summary/common"),
+    *("summary/present", "summary/pooled", "bound/bits", "open/weights", "model/file", "model/coefficients"),
 }
 TO_THE_COORDINATOR = {
-    "description": "columns and policy",
-    "keys/own": "a public key",
-    "keys/encrypted": "ciphertext with a header",
-    "align/rows": "row counts",
-    "align/pseudonyms": "keyed hashes, sorted",
-    "align/labelled": "who holds the label",
-    "labels/targets": "the labels",
+    *("description", "keys/own", "keys/encrypted", "align/rows", "align/pseudonyms", "align/labelled"),
+    "labels/targets",
 }
 
 
 class Recording:
-    """One linear job: its traffic, and for comparison each party's secrets."""
+    """One linear job: its traffic, and for comparison each party's cells."""
 
     def __init__(self, study, monkeypatch):
-        self.arrays = defaultdict(list)
-        self.secrets = {}
-        masked_product = gram.GramShares.masked_product
+        self.arrays, self.by_step = defaultdict(list), defaultdict(list)
+        self.blocks, steps = {}, []
 
-        def spy(shares, party_end):
-            self.secrets[study.study.party_names[party_end.index]] = (shares, party_end)
-            return masked_product(shares, party_end)
+        def spy(context, plan, local):
+            self.plan, self.blocks[study.study.party_names[context.index]] = plan, local.blocks
+            return assemble_gram(context, plan, local)
+
+        def observe(party, way, tag, array):
+            self.arrays[party, way, tag].append(array)
+            self.by_step[steps[-1] if steps else None, party, way].append(array)
 
         with monkeypatch.context() as patch:
-            patch.setattr(gram.GramShares, "masked_product", spy)
-            watch = Watch(observer=lambda party, way, tag, array: self.arrays[party, way, tag].append(array))
+            patch.setattr(party_training, "assemble_gram", spy)
             request = Request(disclose="kernel", options=SvmOptions(kernel="linear"))
-            asyncio.run(train(study.membership, request, watch))
+            asyncio.run(train(study.membership, request, Watch(lambda step, _: steps.append(step), observe)))
+        (self.gram_step,) = set(steps) & {Step.LOCAL_GRAM, Step.MASKED_PRODUCT}
 
     def masked(self, way, public):
         """The arrays that are supposed to be noise."""
@@ -72,14 +63,20 @@ class Recording:
 
     def cells(self, party):
         """A party's encoded cells within the pooled table, zero elsewhere."""
-        shares, _ = self.secrets[party]
-        table = np.zeros((ROWS, shares._plan.features))
-        for block in shares._blocks:
+        table = np.zeros((ROWS, self.plan.features))
+        for block in self.blocks[party]:
             table[np.ix_(block.rows, block.features)] = block.values
         return table
 
-    def probe(self):
-        return next(iter(self.secrets.values()))[0]._plan.sketch.at(slice(None))
+    def sketch(self):
+        return self.plan.sketch.at(slice(None))
+
+    def gram_shares(self, party):
+        """What a party sent for the Gram matrix: its share of T, its cells in the shared columns, its share of Y."""
+        words = np.concatenate(self.by_step[self.gram_step, party, "received"])
+        width = self.plan.sketch.width
+        t, cells, y = np.split(words, [len(self.plan.shared) * width, len(words) - ROWS * width])
+        return t.reshape(-1, width), cells, y.reshape(-1, width)
 
 
 def uneven(words):
@@ -96,39 +93,29 @@ def correlated(ring, truth):
 
 
 def leaks_to_coordinator(recording):
-    """Contributions that are not uniform, or that follow some party's cells or some block of the Gram matrix."""
+    """Shares that are not uniform, or that follow a party's cells, the table's sketch or a Gram block."""
     leaks = {tag for (_, tag), words in recording.masked("received", TO_THE_COORDINATOR).items() if uneven(words)}
-    tables = {party: recording.cells(party) for party in recording.secrets}
-    blocks = [one @ (other.T @ recording.probe()) for one in tables.values() for other in tables.values()]
+    shared, sketch = recording.plan.shared, recording.sketch()
+    tables = {party: recording.cells(party) for party in recording.blocks}
+    blocks = [one @ (other.T @ sketch) for one in tables.values() for other in tables.values()]
     for party in tables:
-        if any(
-            correlated(share, block) for share in recording.arrays[party, "received", "gram/share"] for block in blocks
-        ):
+        _, sent, y = recording.gram_shares(party)
+        if any(correlated(y, block) for block in blocks):
             leaks.add("a Gram block")
-        shares, _ = recording.secrets[party]
-        own = shares._cells(slice(0, ROWS), shares._plan.shared.get(recording.secrets[party][1].index, []))
-        for sent, (_, _, cells) in zip(recording.arrays[party, "received", "gram/cells"], own, strict=True):
-            if correlated(sent, cells.view(np.int64).astype(float)):
-                leaks.add("cells")
+        own = [block.values[:, np.isin(block.features, shared)].ravel() for block in recording.blocks[party]]
+        if len(shared) and correlated(sent, np.concatenate(own)):
+            leaks.add("cells")
+    total = sum(recording.gram_shares(party)[0] for party in tables)
+    if len(shared) and correlated(total, (sum(tables.values()).T @ sketch)[shared]):
+        leaks.add("the sketch of the table")
     return leaks
 
 
 def leaks_to_parties(recording):
-    """The same for what parties receive, once they have removed every mask that they know."""
     leaks = {tag for (_, tag), words in recording.masked("sent", TO_A_PARTY).items() if uneven(words)}
-    for party, (shares, party_end) in recording.secrets.items():
-        (received,) = recording.arrays[party, "sent", "gram/difference"]
-        if received.size:
-            bare = received - type(party_end.group_prg)(party_end.group_prg.key).draw("gram/cover", received.shape)
-            own = shares._plan.shared[party_end.index]
-            at = np.searchsorted(shares._plan.shared_features, own)
-            bare[at] += type(party_end.dealer_prg)(party_end.dealer_prg.key).draw(
-                "gram/mask", (len(own), bare.shape[1])
-            )
-            others = sum(recording.cells(other) for other in recording.secrets if other != party)
-            if uneven(bare.ravel()) or correlated(bare, (others.T @ recording.probe())[shares._plan.shared_features]):
-                leaks.add("the others' columns")
-    return leaks
+    return leaks | {
+        "the Gram step" for party in recording.blocks if recording.by_step[recording.gram_step, party, "sent"]
+    }
 
 
 def common_words(first, second):
@@ -138,7 +125,7 @@ def common_words(first, second):
                 array[: len(array) // 8 * 8].view(np.uint64) if array.dtype == np.uint8 else array
                 for way, public in (
                     ("sent", TO_A_PARTY),
-                    ("received", TO_THE_COORDINATOR.keys() - {"align/pseudonyms"}),
+                    ("received", TO_THE_COORDINATOR - {"align/pseudonyms"}),
                 )
                 for array in recording.masked(way, public).values()
             ]
@@ -168,7 +155,7 @@ def studies(tmp_path_factory):
 @pytest.mark.parametrize("partition", PARTITIONS)
 def test_nobody_sees_another_members_data(studies, partition, monkeypatch):
     recording = Recording(studies[partition], monkeypatch)
-    assert len(recording.masked("received", TO_THE_COORDINATOR)) >= 3 * 8
+    assert len(recording.masked("received", TO_THE_COORDINATOR)) >= 3 * 6
     assert leaks_to_coordinator(recording) == set()
     assert leaks_to_parties(recording) == set()
 
@@ -176,11 +163,12 @@ def test_nobody_sees_another_members_data(studies, partition, monkeypatch):
 @pytest.mark.parametrize(
     ("partition", "streams", "leak"),
     [
-        ("vertical", ["zero/"], "a Gram block"),
-        ("horizontal", ["gram/cells"], "cells"),
-        ("arbitrary", ["gram/cells"], "cells"),
+        ("vertical", ["sum/"], "a Gram block"),
+        ("horizontal", ["shares/mask"], "cells"),
+        ("arbitrary", ["shares/mask"], "cells"),
+        ("horizontal", ["shares/mask"], "the sketch of the table"),
         ("horizontal", ["sum/"], "summary/sketch"),
-        ("horizontal", ["wide/"], "summary/sums"),
+        ("horizontal", ["sum/"], "summary/sums"),
     ],
 )
 def test_the_coordinator_would_see_it_without_the_masks(studies, monkeypatch, partition, streams, leak):
@@ -188,29 +176,24 @@ def test_the_coordinator_would_see_it_without_the_masks(studies, monkeypatch, pa
     assert leak in leaks_to_coordinator(Recording(studies[partition], monkeypatch))
 
 
-@pytest.mark.parametrize("partition", ["horizontal", "arbitrary"])
-def test_a_party_would_see_it_without_the_dealt_masks(studies, monkeypatch, partition):
-    switch_off(monkeypatch, "gram/mask")
-    assert "the others' columns" in leaks_to_parties(Recording(studies[partition], monkeypatch))
-
-
-@pytest.mark.parametrize("protected", [True, False])
-def test_the_coordinator_cannot_remove_its_own_masks(studies, monkeypatch, protected):
-    if not protected:
-        switch_off(monkeypatch, "gram/cover")
-    recording = Recording(studies["horizontal"], monkeypatch)
-    opened = recording.arrays["party-1", "sent", "gram/difference"][0]
-    for party in recording.secrets:
-        key = recording.arrays[party, "sent", "keys/dealt"][0].tobytes()
-        opened = opened + Prg(key).draw("gram/mask", opened.shape)
-    probed = sum(map(recording.cells, recording.secrets)).T @ recording.probe()
-    assert correlated(opened, probed) != protected
+def test_a_party_would_see_the_solution_without_the_dealers_masks(studies, monkeypatch):
+    switch_off(monkeypatch, "shares/dealt")
+    request, dealt = Request(disclose="kernel", options=SvmOptions(kernel="linear")), []
+    watch = Watch(observer=lambda _party, _way, tag, array: tag == "shares/dealt" and dealt.append(array))
+    asyncio.run(train(studies["vertical"].membership, request, watch))
+    # Bare fixed-point numbers keep clear of the ring's top two bits. Each uniform one does so with chance 1/2.
+    (bare,) = dealt
+    assert (abs(bare.view(np.int64)) < 2**62).all()
+    monkeypatch.undo()
+    for _ in range(2):
+        asyncio.run(train(studies["vertical"].membership, request, watch))
+    assert bare.size > 20 and not (abs(np.concatenate(dealt[1:]).view(np.int64)) < 2**62).all()
 
 
 @pytest.mark.parametrize("protected", [True, False])
 def test_the_relay_hides_the_parts_of_the_group_key(studies, monkeypatch, protected):
-    parts, seal = [], keys.Relay.seal
-    monkeypatch.setattr(keys.Relay, "seal", lambda relay, to, text: parts.append(text) or seal(relay, to, text))
+    parts, seal = [], keys.Relay.encrypt
+    monkeypatch.setattr(keys.Relay, "encrypt", lambda relay, to, text: parts.append(text) or seal(relay, to, text))
     if not protected:
 
         class Clear:
@@ -257,5 +240,5 @@ def test_a_rare_level_is_never_named(studies, monkeypatch):
     recording = Recording(studies["horizontal"], monkeypatch)
     seen = b"".join(array.tobytes() for arrays in recording.arrays.values() for array in arrays)
     assert b"north" in seen and b"annex" not in seen
-    names = sum(recording.arrays[party, "received", "summary/names"][0] for party in recording.secrets)
+    names = sum(recording.arrays[party, "received", "summary/names"][0] for party in recording.blocks)
     assert set(map(read_name, names)) == {"north", "south", "east", "yes", "no", "fair", "good"}

@@ -29,4 +29,4 @@ def test_the_classifiers_on_shares_share_the_allowance(study):
 def test_a_wide_linear_model_is_refused_before_the_kernel_is_touched(study, disclose):
     refused = study.train("--kernel", "linear", "--disclose", disclose)
     assert refused.code == 3
-    assert "(step Summarize)" in refused.err and "min_rows_per_weight" in refused.err
+    assert "party-1, party-2, party-3, while pooling statistics" in refused.err and "min_rows_per_weight" in refused.err

@@ -21,7 +21,7 @@ IN_TERMS = {
 }
 # Fields that are in no digest of version 1, each with its reason.
 EXCLUDED = {
-    "Study.version": "It tells of the file, not of what was agreed.",
+    "StudyConfig.version": "It tells of the file, not of what was agreed.",
     "Party.address": "It may differ between copies.",
 }
 # As 2a576af wrote it for hashing, with the numbers and text that JSON can spell in several ways.

@@ -84,7 +84,7 @@ def test_a_repeat_of_a_stored_job_is_not_charged_again(split, tmp_path):
         for name, stored in MODELS.items():
             # Whether a feature map fits so few rows turns on their secret order.
             if name.startswith(split) and name not in ("vertical-shares-rbf", "vertical-shares-poly"):
-                ppsvm.StudyConfig(study.coordinator).train(**stored["options"])
+                ppsvm.Study(study.coordinator).train(**stored["options"])
         other = study.train(*LINEAR, "--C", 2)
     assert other.code == 3 and "min_rows_per_total_weight" in other.err
     assert before and releases(study) == before

@@ -89,11 +89,11 @@ def test_the_transcript_and_the_public_key_from_it():
 
 
 def test_the_relay_between_two_parties():
-    sealed = Relay(0, OWN[0], PUBLIC, TRANSCRIPT).seal(1, b"part")
+    sealed = Relay(0, OWN[0], PUBLIC, TRANSCRIPT).encrypt(1, b"part")
     cipher = AESGCM(hkdf(OWN[1].exchange(OWN[0].public_key()), TRANSCRIPT, "relay/0/1"))
     fixed = bytes.fromhex("49a7b506d9a585ada7da4cc4a6d42cb0e0839e3c")
     assert sealed.ciphertext == cipher.encrypt((1).to_bytes(12), b"part", None) == fixed
-    assert Relay(1, OWN[1], PUBLIC, TRANSCRIPT).unseal(0, sealed) == b"part"
+    assert Relay(1, OWN[1], PUBLIC, TRANSCRIPT).decrypt(0, sealed) == b"part"
 
 
 def test_the_group_key():

@@ -2,7 +2,7 @@ import runpy
 from pathlib import Path
 
 from ppsvm_common.net.transport import SERVICE
-from ppsvm_common.study.job import STEPS
+from ppsvm_common.steps import Step
 from ppsvm_protos import party_pb2
 
 PROTOS = Path(__file__).parents[3] / "protos"
@@ -19,4 +19,4 @@ def test_the_generated_code_is_current(tmp_path):
 def test_the_daemon_serves_the_contracts_methods():
     service = party_pb2.DESCRIPTOR.services_by_name["Party"]
     assert service.full_name == SERVICE
-    assert {method.name for method in service.methods} == set(STEPS)
+    assert {method.name for method in service.methods} == {step.method for step in Step}

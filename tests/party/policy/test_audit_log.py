@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ppsvm_common.steps import Step
 from ppsvm_party.policy.audit_log import AuditLog
 from tests.support.daemons import running
 from tests.support.studies import LocalStudy, patients, run, run_process
@@ -28,12 +27,16 @@ def test_it_tells_who_asked_for_what_and_what_came_of_it(tmp_path):
         assert study.train("--disclose", "kernel").code == 3
         job = study.train("--kernel", "linear").json["id"]
     events = run("party", "log", study.parties[0], "--job", job, "--json").json["events"]
-    assert [event.get("step", event["event"]) for event in events] == [
-        *("asked", Step.ALIGN, Step.SUMMARIZE, Step.TRAIN_ON_SHARES, "stored", "finished")
+    assert [event.get("tag", event["event"]) for event in events] == [
+        *("asked", "job", "align/rows", "align/pooled", "align/positions", "summary/present", "summary/sketch"),
+        *("summary/names", "summary/sums", "summary/pooled", "bound/exceeded", "open/converged", "open/weights"),
+        *("model/file", "stored", "finished"),
     ]
+    weights = events[-4]
+    assert (weights["step"], weights["to"]) == ("training on shares", "every member") and "weights" in weights["what"]
     assert events[0]["by"] == "coordinator" and "--disclose model" in events[0]["task"]
-    assert (events[2]["own_rows"], events[2]["pooled_rows"]) == (200, 400)
-    assert any("refused --disclose kernel" in run("party", "log", party).out for party in study.parties)
+    assert (weights["own_rows"], weights["pooled_rows"]) == (200, 400)
+    assert any("refuses --disclose kernel" in run("party", "log", party).out for party in study.parties)
 
 
 @pytest.mark.parametrize(

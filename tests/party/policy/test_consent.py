@@ -26,7 +26,7 @@ def test_max_queries_is_counted_for_each_model_and_survives_a_restart(tmp_path):
             return run("predict", model, tmp_path / "new.csv")
 
     assert score(first, 30).code == 0
-    assert "30 rows; and the Gram matrix" in run("party", "log", study.parties[1]).out
+    assert "score 30 rows" in run("party", "log", study.parties[1]).out
     refused = score(first, 21)
     assert refused.code == 3 and "party-2" in refused.err and "used 30 of its max_queries = 50" in refused.err
     assert [score(first, 20).code, score(second, 50).code, score(first, 5).code] == [0, 0, 3]

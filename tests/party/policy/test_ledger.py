@@ -14,11 +14,10 @@ import pytest
 from ppsvm_common.errors import Refused
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.prg import KEY_BYTES
-from ppsvm_common.steps import Step
+from ppsvm_coordinator import jobs
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.protocol import train as training
 from ppsvm_party.policy.cell_sets import CellSet
-from ppsvm_party.policy.gate import Gate
+from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.ledger import Ledger
 from tests.support.enrolled import Enrolled, halves, ok
 from tests.support.studies import PARTITIONS, LocalStudy, patients, run
@@ -56,8 +55,8 @@ def test_one_row_fewer_waits_for_approval_and_needs_no_restart(tmp_path, partiti
     with study.serving() as services:
         refused = study.train(*QUICK)
         assert refused.code == 3 and "party-1, party-2" in refused.err and "ppsvm party approve" in refused.err
-        steps = [event.get("step") for event in services[1].log.read().events if event["event"] == "disclosing"]
-        assert steps.count(Step.SUMMARIZE) == 1
+        tags = [event["tag"] for event in services[1].log.read().events if event["event"] == "disclosing"]
+        assert tags.count("summary/present") == 1
         assert run("party", "approve", study.parties[0]).code == 0
         again = study.train(*QUICK)
         assert again.code == 3 and "party-2" in again.err and "party-1" not in again.err
@@ -247,8 +246,8 @@ def test_earlier_weights_count_while_their_rows_are_in_use(tmp_path, kept, code)
     assert train(study).code == code
 
 
-@pytest.mark.parametrize(("disclose", "step"), [("kernel", Step.LOCAL_GRAM), ("model", Step.TRAIN_ON_SHARES)])
-def test_the_weights_of_all_models_of_the_same_rows_add_up(tmp_path, disclose, step):
+@pytest.mark.parametrize(("disclose", "tag"), [("kernel", "gram"), ("model", "open/weights")])
+def test_the_weights_of_all_models_of_the_same_rows_add_up(tmp_path, disclose, tag):
     """Each has 6 weights, and 48 rows allow 12."""
     table = patients(48).drop(columns=["ward", "smoker"])
     study = LocalStudy(tmp_path, table, parties=2, min_rows_per_total_weight=4)
@@ -260,7 +259,7 @@ def test_the_weights_of_all_models_of_the_same_rows_add_up(tmp_path, disclose, s
         assert [train_at(cost).code for cost in (1, 2, 1)] == [0, 0, 0]
         refused = train_at(3)
         assert refused.code == 3 and "party-1, party-2" in refused.err and "min_rows_per_total_weight" in refused.err
-        assert [event.get("step") for event in services[0].log.read().events].count(step) == 3
+        assert [event.get("tag") for event in services[0].log.read().events].count(tag) == 3
         assert approve_everywhere(study) == [True, True]
         assert [train_at(cost).code for cost in (3, 4)] == [0, 3]
 
@@ -323,34 +322,36 @@ def test_approval_is_for_the_job_that_was_named(tmp_path):
 
 
 def test_of_two_concurrent_jobs_only_one_discloses_its_kernel(tmp_path, monkeypatch):
-    study, check, both_checked = LocalStudy(tmp_path, patients(), parties=2), Gate.check, threading.Barrier(4)
+    study, check, both_checked = (
+        LocalStudy(tmp_path, patients(), parties=2),
+        TrainingGate.check_rows,
+        threading.Barrier(4),
+    )
 
     def check_then_wait(*args):
         release = check(*args)
         both_checked.wait(30)
         return release
 
-    monkeypatch.setattr(Gate, "check", check_then_wait)
+    monkeypatch.setattr(TrainingGate, "check_rows", check_then_wait)
     with study.serving() as services, ThreadPoolExecutor() as pool:
         errors = [pool.submit(_train_directly, study, drop) for drop in "ab"]
         assert any(error.result() for error in errors)
         for service in services:
-            assert [event.get("step") for event in service.log.read().events if "what" in event].count(
-                Step.LOCAL_GRAM
-            ) <= 1
+            assert [event.get("tag") for event in service.log.read().events].count("gram") <= 1
 
 
 def _train_directly(study, drop):
     request = Request(disclose="kernel", options={"kernel": "linear"}, columns={"drop": [drop]})
     try:
-        asyncio.run(training.train(study.membership, request))
+        asyncio.run(jobs.train(study.membership, request))
     except Refused as refusal:
         return refusal
 
 
 def test_nothing_is_released_unless_it_is_on_disk(tmp_path, monkeypatch):
     study, summarized = LocalStudy(tmp_path, patients(), parties=2), []
-    monkeypatch.setattr("ppsvm_party.protocol.train.summarize", lambda *args: summarized.append(args))
+    monkeypatch.setattr("ppsvm_party.protocol.train.count_cells", lambda *args: summarized.append(args))
     monkeypatch.setattr(Ledger, "_path", lambda ledger, _: ledger.folder / "key" / "cannot-be-written")
     refused = train(study)
     assert refused.code == 2 and "cannot write" in refused.err and not summarized

@@ -1,7 +1,6 @@
 """Only the pinned coordinator is served, and only with consent."""
 
 import asyncio
-import contextlib
 import dataclasses
 
 import grpc
@@ -14,7 +13,7 @@ from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Member, Membership
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.identity import Identity
-from ppsvm_coordinator.connection import Connection, Lost
+from ppsvm_coordinator.connection import Connection
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
@@ -31,10 +30,6 @@ def describe_first_party(study, caller):
         finally:
             await connection.close()
 
-    # gRPC loses the reason for a refusal that overtakes the call's first message.
-    for _ in range(3):
-        with contextlib.suppress(Lost):
-            return asyncio.run(call())
     return asyncio.run(call())
 
 
@@ -99,3 +94,22 @@ def test_disclosure_is_never_raised_silently(study):
     for flags in ["--solver", "decomposition"], ["--type", "nu-svc"], ["--kernel", "sigmoid"]:
         refused = study.train(*flags)
         assert refused.code == 2 and "--disclose kernel" in refused.err
+
+
+def test_a_refusal_that_overtakes_the_callers_first_message_is_still_heard(study):
+    """Many calls at once make the party answer before the caller has finished writing."""
+
+    async def call_often(caller):
+        connection = Connection(caller, study.study.parties[0])
+
+        async def describe():
+            await (await connection.call(Step.DESCRIBE, timeout=60)).receive()
+
+        try:
+            return await asyncio.gather(*(describe() for _ in range(200)), return_exceptions=True)
+        finally:
+            await connection.close()
+
+    with study.serving():
+        outcomes = asyncio.run(call_often(Membership.load(study.parties[0])))
+    assert {type(outcome) for outcome in outcomes} == {Refused}

@@ -17,6 +17,7 @@ from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.selection import Selection
+from ppsvm_party.policy.audit_log import AuditLog
 from tests.support.studies import LocalStudy, patients, run
 
 PRINTED_WIDTH = 672  # A4 within the page's margins, in CSS pixels.
@@ -182,12 +183,14 @@ def test_two_parties_on_shares(show, tmp_path):
     page, record = show(ours), ours.header.run
     everyone, coordinator = page.inner_text("#everyone"), page.inner_text("#coordinator")
     assert "party-1 and party-2 can each work out the other's" in everyone
-    assert "5 levels in 2 text columns: those that at least 12 rows have" in everyone
-    assert f"after {record.iterations} steps" in everyone
-    assert "No id was sent" in coordinator and "Gram" not in page.inner_text("body")
-    assert "nothing else" in page.inner_text("#parties")
+    # Exactly what the party's own log says that the job disclosed.
+    events = AuditLog(tmp_path / "study" / "party-1").read().events
+    logged = {event["what"] for event in events if event["event"] == "disclosing"}
+    assert set(page.locator("#disclosure li").all_inner_texts()) == logged
+    assert "min_rows = 12" in page.inner_text("#disclosure") and "converged" in everyone
+    assert "pseudonym" not in coordinator and "Gram" not in page.inner_text("body")
     *steps, total = cells(page, ".costs tbody tr")
-    assert [row[0].split()[0] for row in steps] == [cost.stage for cost in record.costs]
+    assert [row[0].lower() for row in steps] == [cost.stage for cost in record.costs]
     assert all(len(row[0].split()) > 1 for row in steps)  # Each step says what it is for.
     assert value(total[3]) == sum(cost.rounds for cost in record.costs)
 
@@ -200,10 +203,10 @@ def test_two_parties_on_shares(show, tmp_path):
 def test_a_disclosed_kernel(show, tmp_path, partition, warning):
     page = show(trained(tmp_path, partition, 3, "--disclose", "kernel", "--folds", 2)[0])
     assert "largely rebuild the table" in page.inner_text("header")
-    assert "Gram matrix of all 400 rows, and every row's label" in page.inner_text("#coordinator")
+    assert all(what in page.inner_text("#coordinator") for what in ["Gram matrix of all rows", "Every row's label"])
     assert "saw no cell" not in page.inner_text("#coordinator")
     assert warning in page.inner_text("#everyone")
-    assert "overlap" in page.inner_text("#parties") and "support vectors" in page.inner_text("#parties")
+    assert "own rows" in page.inner_text("#parties") and "support vectors" in page.inner_text("#parties")
     assert "party-" in cells(page, ".columns tbody tr")[0][0]
 
 

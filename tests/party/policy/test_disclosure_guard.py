@@ -1,0 +1,108 @@
+"""Real jobs against the table of disclosures: the log, the consent text, and a party's refusal of anything else."""
+
+import numpy as np
+import pytest
+
+from ppsvm_common.errors import Refused
+from ppsvm_common.mpc import Engine
+from ppsvm_common.study.description import Policy
+from ppsvm_common.study.disclosures import UNINFORMATIVE, Disclosure
+from ppsvm_common.study.job import Training
+from ppsvm_party.policy.audit_log import AuditLog
+from ppsvm_party.policy.consent_text import consent_text
+from ppsvm_party.protocol import train as party_training
+from tests.support.studies import LocalStudy, patients, run
+from tests.support.watched import configure, models, train_watched
+
+LINEAR = ("--kernel", "linear")
+
+
+def disclosed(*parties):
+    events = [event for party in parties for event in AuditLog(party).read().events]
+    return {event["tag"] for event in events if event["event"] == "disclosing"}
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Under a real party's default policy."""
+    return LocalStudy(tmp_path, patients(), "vertical", parties=2, **Policy().model_dump())
+
+
+def test_every_entry_is_used_by_some_job_and_none_goes_unlogged(tmp_path):
+    frame, seen = patients(600), set()
+    study = LocalStudy(tmp_path / "study", frame, "vertical", parties=2, auto_approve=True)
+    study.write(0, study.read(0).assign(size=1))
+    configure(study.parties[1], scoring_tables=("data.csv",))
+    study.read(0).to_csv(new := tmp_path / "new.csv", index=False)
+    jobs = [
+        ["--gamma", 0.02, "--drop", "size"],
+        ["--kernel", "poly", "--coef0", 1, "--drop", "size"],
+        [*LINEAR, "--folds", 2, "--probability", "--drop", "size"],
+        ["--disclose", "kernel", "--folds", 2, "--weight", "size"],
+    ]
+    with study.serving():
+        # A job that the fit check refuses has disclosed that bit too.
+        model = [study.train(*flags) for flags in jobs][-1].json["id"]
+        assert run("predict", study.parties[0] / "models" / f"{model}.ppsvm", new).code == 0
+        train_watched(study, observer=lambda _party, _way, tag, _array: seen.add(tag))
+    assert disclosed(*study.parties) == set(Disclosure)
+    assert seen <= disclosed(*study.parties).union(*UNINFORMATIVE.values())
+
+
+@pytest.mark.parametrize("partition", ["horizontal", "vertical"])
+@pytest.mark.parametrize("allow", ["model", "kernel"])
+def test_the_consent_text_has_all_that_the_log_later_shows(tmp_path, partition, allow):
+    policy = Policy(allow=allow)
+    study = LocalStudy(tmp_path, patients(), partition, parties=2, **policy.model_dump())
+    with study.serving():
+        assert study.train("--disclose", allow, *LINEAR, "--folds", 2).code == 0
+    text = "\n".join(consent_text(study.study, policy))
+    assert all(Disclosure(tag).sentence in text for tag in disclosed(*study.parties))
+    assert (Disclosure.GRAM.sentence in text) == (allow == "kernel")
+    assert (Disclosure.PSEUDONYMS.sentence in text) == (partition == "vertical")
+
+
+@pytest.mark.parametrize(
+    ("entry", "copies", "cause"),
+    [
+        ("open/everything", 1, "not among the disclosures of this job"),
+        (Disclosure.GRAM, 1, "not among the disclosures of this job"),
+        (Disclosure.CONFUSION, 1, "not among the disclosures of this job"),
+        (Disclosure.WEIGHTS, 2, "more of"),
+    ],
+)
+def test_a_party_opens_nothing_else_and_no_more(study, monkeypatch, entry, copies, cause):
+    """Every role runs the altered program, as it would after a careless change to the solver."""
+    open_, opened = Engine.open, []
+
+    async def careless(engine, secret, asked):
+        for _ in range(copies if asked == Disclosure.WEIGHTS else 0):
+            opened.append(await open_(engine, secret, entry))
+        return await open_(engine, secret, asked)
+
+    monkeypatch.setattr(Engine, "open", careless)
+    with study.serving():
+        refused = study.train(*LINEAR)
+    assert refused.code == 3 and cause in refused.err and not models(study.coordinator)
+    assert len(opened) <= 3 * (copies - 1)
+
+
+def test_the_limit_on_weights_is_the_models_own_size(study, monkeypatch):
+    most = Training.most_opened_weights
+    monkeypatch.setattr(Training, "most_opened_weights", lambda *args: most(*args) - 1)
+    with study.serving():
+        refused = study.train(*LINEAR)
+    assert refused.code == 3 and "open/weights" in refused.err and "open/weights" not in disclosed(*study.parties)
+
+
+def test_a_party_sends_no_labels_in_a_job_on_shares(study, monkeypatch):
+    publish, received = party_training.publish, set()
+
+    async def careless(channel, *args):
+        await channel.send(Disclosure.LABELS, np.zeros(1))
+        await publish(channel, *args)
+
+    monkeypatch.setattr(party_training, "publish", careless)
+    with study.serving(), pytest.raises(Refused, match=r"labels/targets.* not among the disclosures"):
+        train_watched(study, "shares", observer=lambda _party, _way, tag, _array: received.add(tag))
+    assert "open/weights" in received and Disclosure.LABELS not in received
