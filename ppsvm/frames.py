@@ -1,4 +1,4 @@
-"""Tables from data that is already in memory."""
+"""Make tables from data that is already in memory."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ def named_columns(data: Any) -> list[tuple[str, Any]]:
 
 
 def column_from(cells: Any) -> RawColumn:
-    """A column from a series, an array or a list."""
+    """Make a column from a series, an array or a list."""
     if isinstance(cells, str) or not hasattr(cells, "__len__") or getattr(cells, "ndim", 1) != 1:
         raise BadInput("each column of a table must be a flat list or array of cells.")
     dtype = getattr(cells, "dtype", None)

@@ -21,7 +21,7 @@ POINT_NUMBER = _number_pattern(".", ",")  # 1,234.5
 COMMA_NUMBER = _number_pattern(",", ".")  # 1.234,5
 ANY_NUMBER = f"{POINT_NUMBER}|{COMMA_NUMBER}"
 _NUMBER = re.compile(ANY_NUMBER)
-# Neither 007 nor 1E5, which are as likely to be codes.
+# The numbers whose spellings are one level. That excludes 007 and 1E5, which are as likely to be codes.
 _FOLDABLE = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+][0-9]{1,2})?")
 
 
@@ -30,7 +30,7 @@ def is_number(text: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark that these cells show, unless they show both or neither. 1,234 shows neither."""
+    """Return the decimal mark that these cells use, or None if they show both or neither. 1,234 shows neither."""
     point, comma = re.compile(POINT_NUMBER), re.compile(COMMA_NUMBER)
     marks = set()
     for cell in cells:
@@ -40,12 +40,12 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def tidy(text: str) -> str:
-    """One form for each accent, single spaces, and no invisible marks."""
+    """Give each accent one form, reduce spaces to single ones, and remove invisible marks."""
     return " ".join(re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", text)).split())
 
 
 def level_key(text: str) -> str:
-    """One spelling for a category's level: 1, 1.0 and +1 are the same, and case is kept."""
+    """Return the one spelling of a category's level: 1, 1.0 and +1 are the same, and case is kept."""
     text = tidy(text)
     if text in ("TRUE", "true", "FALSE", "false"):  # Each program has its own spelling.
         return text.title()
@@ -57,12 +57,12 @@ def level_key(text: str) -> str:
 
 
 def column_key(name: str) -> str:
-    """What headers are matched by: `Blood Pressure` is `blood_pressure`."""
+    """Return the key by which headers match: `Blood Pressure` is `blood_pressure`."""
     return tidy(name).casefold().replace(" ", "_")
 
 
 def label_key(text: str) -> str:
-    """What labels are matched by: case, spacing, a trailing dot and the spelling of a number do not count."""
+    """Return the key by which labels match. It ignores case, spacing, a trailing dot and the spelling of a number."""
     text = tidy(text).lower()
     return level_key(text.rstrip(". ") or text).lower()
 
@@ -77,7 +77,7 @@ def sort_labels(labels: Iterable[str]) -> list[str]:
 
 
 def cell_text(value: object) -> str:
-    """A value from a typed source, as a CSV file would hold it. Spreadsheets keep 7 as 7.0, so that is 7."""
+    """Spell a typed value as a CSV file would hold it. Spreadsheets keep 7 as 7.0, so that is spelled 7."""
     if isinstance(value, float):
         return "" if value != value else repr(float(value)).removesuffix(".0")
     if isinstance(value, bytes):

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppsvm.csv_writer import write_table
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.labels import class_cells, labelled_rows, targets_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import label_key
 from ppsvm_common.study.model_file import Model
-from ppsvm_common.tables import Table, write_table
+from ppsvm_common.tables import Table
 from ppsvm_common.text import listed, quoted
 
 DEFAULT_WAIT_SECONDS = 600.0

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from ppsvm.column_roles import ColumnRoles
+from ppsvm.csv_writer import write_table
 from ppsvm_common.arrays import Indices
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
@@ -33,7 +34,7 @@ from ppsvm_common.study.config import (
 )
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.identity import KEY_FILE, Identity
-from ppsvm_common.tables import Table, write_table
+from ppsvm_common.tables import Table
 from ppsvm_party.config import PartyConfig
 
 # Marks a member's folder as part of a study that has one owner, who may act for every member.

@@ -1,7 +1,6 @@
-"""One site's table: reading it as people save it, and writing tables back."""
+"""Read one site's table, in whichever format it was saved."""
 
 from ppsvm_common.tables.formats import read_table
-from ppsvm_common.tables.table import MISSING_CODE, Categories, Table
-from ppsvm_common.tables.writing import write_table
+from ppsvm_common.tables.table import Categories, Table
 
-__all__ = ["MISSING_CODE", "Categories", "Table", "read_table", "write_table"]
+__all__ = ["Categories", "Table", "read_table"]

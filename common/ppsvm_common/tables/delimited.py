@@ -1,6 +1,7 @@
-"""CSV, TSV and columns set apart by spaces.
+"""Read CSV, TSV and columns that are set apart by spaces.
 
-Python's `csv` module defines what a file means. Arrow reads long files of one row per line, ten times as fast.
+Python's `csv` module defines what a file means. A long file with one row on each line goes through Arrow's parser
+instead, which makes the whole read 5 times as fast. Arrow cannot number lines, nor skip a space before a quote.
 """
 
 import csv
@@ -22,7 +23,7 @@ from ppsvm_common.tables.header_detection import Record, TableLayout, filled, fi
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.tables.textfile import TextFile
 
-# Where two fit equally well the first wins: commas may be decimal marks, and spaces occur in any text.
+# Each separator's weight. The first of equals wins, since commas may be decimal marks and spaces occur in any text.
 _SEPARATORS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, " ": 0.5}
 _LONG_FILE_LINES = 1000
 
@@ -54,7 +55,7 @@ def read_delimited(file: TextFile, text: Collection[str]) -> Table:
 
 
 def records(source: str, lines: Iterable[str], separator: str) -> Iterator[Record]:
-    """The rows that are not blank."""
+    """Yield the rows that are not blank."""
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
@@ -66,12 +67,12 @@ def records(source: str, lines: Iterable[str], separator: str) -> Iterator[Recor
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:
-        fault = 'has a quotation mark that is not closed where its cell ends. Inside a cell, write " as "".'
-        raise unusable(source, fault, at=f"line {line}") from None
+        fault = "has a quotation mark that is not closed where its cell ends."
+        raise unusable(source, fault, 'Inside a cell, write " as "".', at=f"line {line}") from None
 
 
 def _sample(file: TextFile, separator: str) -> list[Record]:
-    """The first rows, as far as they can be read with this separator."""
+    """Return the first rows, as far as they can be read with this separator."""
     sample: list[Record] = []
     if separator == "," or any(separator in line for line in file.head):
         with suppress(ValueError):
@@ -80,13 +81,13 @@ def _sample(file: TextFile, separator: str) -> list[Record]:
 
 
 def _fit(sample: list[Record]) -> float:
-    """How many rows agree on a width of two or more."""
-    width, share = usual_width(sample) if sample else (0, 0)
-    return round(share * len(sample)) if width > 1 else 0
+    """Count the rows that agree on a width of two or more."""
+    width, fraction = usual_width(sample) if sample else (0, 0)
+    return round(fraction * len(sample)) if width > 1 else 0
 
 
 def _gather_quickly(file: TextFile, layout: TableLayout, separator: str) -> tuple[list[Strings], Indices] | None:
-    """What `TableLayout.gather` gives, or None unless each line is one whole row."""
+    """Return what `TableLayout.gather` would, or None if any line is not exactly one row."""
     names = [str(position) for position in range(layout.width)]
     try:
         with file.open() as stream:

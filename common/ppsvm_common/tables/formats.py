@@ -1,4 +1,4 @@
-"""Telling a file's format by its content. Each reader is imported only when a file needs it."""
+"""Tell a file's format by its content. The readers that are optional or slow to load are imported only on demand."""
 
 import gzip
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from ppsvm_common.errors import BadInput
 from ppsvm_common.tables.delimited import read_delimited
 from ppsvm_common.tables.table import Table, unusable
-from ppsvm_common.tables.textfile import NOT_TEXT, TextFile
+from ppsvm_common.tables.textfile import TextFile, not_text
 from ppsvm_common.text import printable
 
 _OPTIONAL_READERS = {"python_calamine": "an Excel workbook", "arff": "an ARFF file", "sklearn": "in LIBSVM format"}
@@ -26,21 +26,21 @@ def read_table(path: Path, *, text: Collection[str] = ()) -> Table:
     try:
         return _read(path, source, text)
     except UnicodeDecodeError:
-        raise unusable(source, NOT_TEXT) from None
+        raise not_text(source) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise unusable(source, "is damaged or cut short. Copy it again.") from None
+        raise unusable(source, "is damaged or cut short.", "Copy it again.") from None
     except OSError as error:
         message = f"cannot read {printable(str(path))}: {error.strerror}."
         raise BadInput(message, public="its table cannot be read.") from None
     except ModuleNotFoundError as error:
         if (what := _OPTIONAL_READERS.get(str(error.name).partition(".")[0])) is None:
             raise
-        raise unusable(source, f"is {what}. To read it, run: pip install 'ppsvm[formats]'") from None
+        raise unusable(source, f"is {what}.", "To read it, run: pip install 'ppsvm[formats]'") from None
 
 
 def _read(path: Path, source: str, text: Collection[str]) -> Table:
     if path.exists() and not path.is_file():  # A pipe could be read only once.
-        raise unusable(source, "is not a regular file. Give the path of one saved table.")
+        raise unusable(source, "is not a regular file.", "Give the path of one saved table.")
     with path.open("rb") as stream:
         magic = stream.read(5)
         if magic.startswith(b"PAR1") and magic[4:] < b" " and not magic[4:].isspace():  # Not a column named PAR1.
@@ -58,7 +58,7 @@ def _read(path: Path, source: str, text: Collection[str]) -> Table:
         from ppsvm_common.tables.weka import read_arff
 
         return read_arff(file, text)
-    # A row of zeros is a label alone.
+    # In LIBSVM's format a row of zeros is just its label, so look at the first row that has more.
     if _LIBSVM_ROW.match(next((row for row in rows if len(row.split()) > 1), "")):
         from ppsvm_common.tables.libsvm import read_libsvm
 

@@ -1,4 +1,4 @@
-"""Finding the table in a file's rows: past any title, with or without a header."""
+"""Find the table in a file's rows: past any title, with or without a header."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -25,11 +25,11 @@ class TableLayout:
     unit: str  # What the source counts: lines or rows.
     header: list[str] | None
     width: int
-    first_line: int  # Of the data.
+    first_line: int  # The line on which the data starts.
     notices: tuple[str, ...] = ()
 
     def gather(self, records: Iterable[Record]) -> tuple[list[Strings], Indices]:
-        """The data's columns, and each row's line."""
+        """Return the data's columns, and each row's line."""
         data = dropwhile(lambda record: record[0] < self.first_line, records)
         batches, lines = [], [np.empty(0, np.int64)]
         rows = 0
@@ -38,11 +38,11 @@ class TableLayout:
             check_size(self.source, rows, self.width)
             for line, cells in batch:
                 if len(cells) != self.width and (len(cells) < self.width or filled(cells[self.width :])):
+                    place = f"{self.source} {self.unit} {line}"
                     raise BadInput(
-                        f"{self.source} {self.unit} {line} has {len(cells)} cells where the table has {self.width} "
-                        "columns.",
+                        f"{place} has {len(cells)} cells where the table has {self.width} columns.",
                         f"Correct or remove that {self.unit}; a cell that holds the separator needs quotes.",
-                        place=f"{self.source} {self.unit} {line}",
+                        place=place,
                         public="its table has a row with too few or too many cells.",
                     )
             columns = zip(*(cells for _, cells in batch), strict=False)
@@ -55,7 +55,7 @@ class TableLayout:
             columns = columns[:-1]  # Rows that end in a separator still have their label last.
         table = Table(self.source, self.header, columns, lines=lines, unit=self.unit, notices=self.notices, text=text)
         if _ends_in_total(next(column for column in columns if not column.blank)):
-            raise unusable(self.source, "ends in a row of totals. Remove it.", at=f"({self.unit} {lines[-1]})")
+            raise unusable(self.source, "has a last row of totals.", "Remove it.", at=f"{self.unit} {lines[-1]}")
         return table
 
 
@@ -65,7 +65,7 @@ def filled(cells: Iterable[str]) -> bool:
 
 
 def usual_width(sample: Sequence[Record]) -> tuple[int, float]:
-    """The commonest number of cells, and the share of rows that have it. Comments do not count."""
+    """Return the commonest number of cells, and the fraction of rows that have it. Comments do not count."""
     widths = Counter(len(cells) for _, cells in sample if not cells[0].startswith("#"))
     widths = widths or Counter(len(cells) for _, cells in sample)
     width = max(widths, key=lambda width: (widths[width], width))
@@ -110,7 +110,7 @@ def _is_title(row: list[str], width: int, used: int, keys: set[str]) -> bool:
         return False
     if len(row) != width and (len(cells) == 1 or row[0].startswith("#")):
         return True
-    return len(cells) <= used / 2 and not (used == 2 and not row[0])  # That last is a header over pandas' index.
+    return len(cells) <= used / 2 and not (used == 2 and not row[0])  # Pandas leaves its index unnamed.
 
 
 def _names_rows(cells: list[str]) -> bool:

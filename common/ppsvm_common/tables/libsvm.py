@@ -1,4 +1,4 @@
-"""LIBSVM's sparse format, through scikit-learn."""
+"""Read LIBSVM's sparse format, through scikit-learn."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -19,12 +19,12 @@ class _SparseTable(Table):
     def has(self, name: str) -> bool:
         return super().has(name) or re.fullmatch("x[0-9]+", column_key(name)) is not None
 
-    def _column(self, name: str) -> RawColumn:
-        return RawColumn(np.zeros(self.rows)) if self.has(name) and not super().has(name) else super()._column(name)
+    def column(self, name: str) -> RawColumn:
+        return RawColumn(np.zeros(self.rows)) if self.has(name) and not super().has(name) else super().column(name)
 
 
 class _Rows:
-    """The file as scikit-learn reads it. On the way, each row's line and the spelling of its label are noted."""
+    """Feeds the file to scikit-learn, and notes each row's line and the spelling of its label on the way."""
 
     def __init__(self, file: TextFile) -> None:
         self.file = file

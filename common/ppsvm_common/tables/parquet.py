@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Read Parquet files."""
 
 from collections.abc import Collection
 from typing import Any, BinaryIO
@@ -23,7 +23,7 @@ def read_parquet(source: str, stream: BinaryIO, text: Collection[str]) -> Table:
         check_size(source, stated.num_rows, stated.num_columns, size)
         data = file.read()
     except (pa.ArrowException, OSError):
-        raise unusable(source, "is a damaged or encrypted Parquet file. Copy it again.") from None
+        raise unusable(source, "is a damaged or encrypted Parquet file.", "Copy it again.") from None
     columns = [_column(name, cells) for name, cells in zip(data.column_names, data.columns, strict=True)]
     return Table(source, data.column_names, columns, text=text)
 
@@ -36,6 +36,5 @@ def _column(name: str, cells: Any) -> RawColumn:
     try:
         return RawColumn(pc.coalesce(cells.cast(pa.large_string()), strings([""])[0]))
     except pa.ArrowException:
-        raise BadInput(
-            f"column {quoted(name)} holds neither numbers nor text.", "Save the table without it.", public=True
-        ) from None
+        cause = f"column {quoted(name)} holds neither numbers nor text."
+        raise BadInput(cause, "Save the table without it.", public=True) from None

@@ -1,7 +1,6 @@
 """A table whose columns are read as numbers, categories, labels or ids on request."""
 
 import difflib
-import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common import limits
-from ppsvm_common.arrays import Floats, Indices, Ring
+from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import MISSING, cell_text, column_key, is_number, level_key, sort_labels, tidy
 from ppsvm_common.tables import type_inference
@@ -18,7 +17,6 @@ from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.text import listed, quoted
 
 LARGEST_NUMBER = 1e30
-MISSING_CODE = np.uint64(0x7FF8 << 48)  # The bits of a NaN, so no number has them.
 
 
 @dataclass(frozen=True)
@@ -27,10 +25,10 @@ class Categories:
     levels: tuple[str, ...]
 
 
-def unusable(source: str, fault: str, *, at: str = "") -> BadInput:
-    """A fault of a whole table. `fault` holds nothing of its data; `source` and `at` stay at the site."""
+def unusable(source: str, fault: str, remedy: str = "", *, at: str = "") -> BadInput:
+    """Word a fault of a whole table. `fault` and `remedy` are public, so they must hold nothing of its data."""
     place = f"{source} {at}" if at else None
-    return BadInput(f"{place or source} {fault}", place=place, public=f"its table {fault}")
+    return BadInput(f"{place or source} {fault}", remedy, place=place, public=f"its table {fault} {remedy}".rstrip())
 
 
 def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:
@@ -41,7 +39,7 @@ def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> N
         (size, limits.MAX_TABLE_BYTES, "bytes"),
     ]:
         if count > limit:
-            raise unusable(source, f"has more than {limit:,} {what}, which is the limit. Use a part of it.")
+            raise unusable(source, f"has more than {limit:,} {what}, which is the limit.", "Use a part of it.")
 
 
 class Table:
@@ -81,12 +79,12 @@ class Table:
                 continue  # A spreadsheet's margin.
             name = tidy(written) or f"Unnamed: {position}"
             if len(name.encode()) > limits.MAX_LEVEL_BYTES:
-                raise unusable(source, f"has a column name of over {limits.MAX_LEVEL_BYTES} bytes. Shorten it.")
+                raise unusable(source, f"has a column name of over {limits.MAX_LEVEL_BYTES} bytes.", "Shorten it.")
             if self._columns.setdefault(column_key(name), column) is not column:
                 raise BadInput(
                     f"{source} has two columns named {quoted(name)}, case and spacing aside.",
                     "Rename one.",
-                    public="its table has two columns of one name.",  # A row taken for the header would be data.
+                    public="its table has two columns of one name.",  # The header may really be a row of data.
                 )
             names.append(name)
         self.names = tuple(names)
@@ -98,9 +96,9 @@ class Table:
         return f"{self.source} {self._unit} {self._line(row)}"
 
     def kind(self, name: str) -> Literal["number", "text", "empty"]:
-        column = self._column(name)
-        words = column.reading.words
-        if words is None and np.isnan(column.reading.values).all():
+        column = self.column(name)
+        words = column.parsed.words
+        if words is None and np.isnan(column.parsed.values).all():
             return "empty" if MISSING.issuperset(column.distinct[1].to_pylist()) else "text"
         if words is not None and column_key(name) in self._known_text:
             return "text"
@@ -116,34 +114,33 @@ class Table:
         return "number"
 
     def numbers(self, name: str) -> Floats:
-        """The cells as numbers, NaN where missing. The array is shared, and so read-only."""
-        reading = self._column(name).reading
-        faulty = np.abs(reading.values) > LARGEST_NUMBER if reading.words is None else reading.words
+        """Return the cells as numbers, NaN where missing. The array is not a copy, so it is read-only."""
+        column = self.column(name)
+        values, words = column.parsed.values.view(), column.parsed.words
+        faulty = np.abs(values) > LARGEST_NUMBER if words is None else words
         if faulty.any():
-            row = int(faulty.argmax())
-            cell = self._cell(name, row)
-            if reading.words is None:
-                advice = f"Numbers must be finite and within {LARGEST_NUMBER:g}: correct or empty that cell."
+            row, count = int(faulty.argmax()), faulty.sum()
+            place, cell = self.where(row), column.text[row].as_py()
+            if words is None:
+                remedy = f"Numbers must be finite and within {LARGEST_NUMBER:g}: correct or empty that cell."
             elif is_number(cell):
-                advice = "Its decimal mark is unclear: save it comma-separated, with decimal points and no grouping."
+                remedy = "Its decimal mark is unclear: save it comma-separated, with decimal points and no grouping."
+            elif count == 1:
+                remedy = "Correct or empty that cell."
             else:
-                advice = "Correct or empty that cell." if faulty.sum() == 1 else _advice_for_many(int(faulty.sum()))
-            raise BadInput(
-                f"column {quoted(name)} is numeric, but {self.where(row)} holds {quoted(cell)}.",
-                advice,
-                place=self.where(row),
-                public=f"column {quoted(name)} holds a cell that is not a usable number.",
-            )
-        values = reading.values.view()
+                remedy = f"Make all {count:,} such cells plain numbers or empty, or leave the column out with --drop."
+            cause = f"column {quoted(name)} is numeric, but {place} holds {quoted(cell)}."
+            public = f"column {quoted(name)} holds a cell that is not a usable number."
+            raise BadInput(cause, remedy, place=place, public=public)
         values.flags.writeable = False
         return values
 
     def categories(self, name: str) -> Categories:
-        """The cells as levels, spelled so that sites agree."""
+        """Return the cells as levels, spelled so that sites agree."""
         return self._levels(name, level_key, limits.MAX_LEVELS, "Leave it out with --drop.")
 
     def labels(self, name: str) -> Categories:
-        """The cells as classes, in the user's own spellings."""
+        """Return the cells as classes, in the user's own spellings."""
         labels = self._levels(name, str, limits.MAX_CLASSES, "Check --label; for a quantity, use --type epsilon-svr.")
         seen: dict[str, int] = {}
         for code, level in enumerate(labels.levels):
@@ -160,64 +157,42 @@ class Table:
         return labels
 
     def ids(self, name: str) -> list[str]:
-        """The cells as exact text, each one present and unique."""
-        ids: list[str] = self._column(name).text.to_pylist()
+        """Return the cells as exact text. Each must be present and unique."""
+        ids: list[str] = self.column(name).text.to_pylist()
         unique = set(ids)
         if "" in unique:
             fault = f"id column {quoted(name)} is blank in {ids.count(''):,} of {self.rows:,} rows"
-            raise BadInput(
-                f"{fault}, first at {self.where(ids.index(''))}.",
-                "Give each row an id.",
-                place=self.where(ids.index("")),
-                public=f"{fault}.",
-            )
-        if len(unique) < len(ids):
-            codes = self._column(name).distinct[0]
+            place = self.where(ids.index(""))
+            raise BadInput(f"{fault}, first at {place}.", "Give each row an id.", place=place, public=f"{fault}.")
+        if repeats := len(ids) - len(unique):
+            codes = self.column(name).distinct[0]
             row = int((codes != np.arange(self.rows)).argmax())  # Until the first repeat, each row has a new code.
-            fault = (
-                f"id column {quoted(name)} repeats an earlier id in {len(ids) - len(unique):,} of {self.rows:,} rows"
-            )
-            raise BadInput(
-                f"{fault}: {self.where(row)} holds {quoted(ids[row])}, as does {self._unit} {self._line(codes[row])}.",
-                "Keep one row for each id.",
-                place=self.where(row),
-                public=f"{fault}.",
-            )
+            fault = f"id column {quoted(name)} repeats an earlier id in {repeats:,} of {self.rows:,} rows"
+            place = self.where(row)
+            cause = f"{fault}: {place} holds {quoted(ids[row])}, as does {self._unit} {self._line(codes[row])}."
+            raise BadInput(cause, "Keep one row for each id.", place=place, public=f"{fault}.")
         return ids
 
     def cells(self, name: str) -> Sequence[str | None]:
-        """The cells as a clean CSV file holds them, None where blank."""
-        column = self._column(name)
+        """Return the cells as a clean CSV file holds them, None where blank."""
+        column = self.column(name)
         cells = column.text.to_pylist()
         if _needs_respelling(column) and not type_inference.has_id_name(name):
-            cells = _respell(cells, column.reading.values)
+            cells = _respell(cells, column.parsed.values)
         return [cell or None for cell in cells]
 
     def cells_at(self, name: str, rows: Indices) -> Any:
-        """Some rows of `cells`, for `write_table`. Where it can, it makes no Python object of each."""
-        column = self._column(name)
+        """Return some rows of `cells` as an array, which takes far less memory than a list."""
+        column = self.column(name)
         if _needs_respelling(column):
             return np.array(self.cells(name), object)[rows]
         return column.take(rows)
 
-    def cell_codes(self, name: str) -> Ring:
-        """64 bits for each cell that change with its meaning: 1.0 is 1, and a missing cell is MISSING_CODE."""
-        column = self._column(name)
-        values = column.reading.values
-        numbers = (values + 0.0).view(np.uint64)  # Adding zero turns -0 into 0.
-        if column.reading.words is None:
-            return np.where(np.isnan(values), MISSING_CODE, numbers)
-        codes, distinct = column.distinct
-        cells = distinct.to_pylist()
-        hashed = b"".join(hashlib.blake2s(level_key(cell).encode(), digest_size=8).digest() for cell in cells)
-        words = np.where([cell in MISSING for cell in cells], MISSING_CODE, np.frombuffer(hashed, np.uint64))
-        return np.where(np.isnan(values), words[codes], numbers)  # So one stray word changes one code.
-
     def looks_like_id(self, name: str) -> bool:
-        column = self._column(name)
+        column = self.column(name)
         return type_inference.holds_ids(name, column, leads_unnamed=self._headless and column_key(name) == "x1")
 
-    def _column(self, name: str) -> RawColumn:
+    def column(self, name: str) -> RawColumn:
         if column := self._columns.get(column_key(name)):
             return column
         names = dict(zip(self._columns, self.names, strict=True))
@@ -225,50 +200,39 @@ class Table:
         if close:
             hint = f"Did you mean {' or '.join(map(quoted, close))}?"
         else:
-            hint = f"Its columns are {listed(list(map(quoted, self.names)), 20)}{'.' * (len(names) <= 20)}"
+            hint = f"Its columns are {listed(list(map(quoted, self.names)), 20).removesuffix('.')}."
         fault = f"has no column {quoted(name)}."
-        raise BadInput(f"{self.source} {fault} {hint}", public=f"its table {fault}")
+        raise BadInput(f"{self.source} {fault}", hint, public=f"its table {fault}")
 
     def _line(self, row: int) -> int:
         return int(row + 1 if self._lines is None else self._lines[row])
 
-    def _cell(self, name: str, row: int) -> str:
-        return str(self._column(name).text[row].as_py())
-
-    def _levels(self, name: str, spell: Callable[[str], str], limit: int, advice: str) -> Categories:
-        column = self._column(name)
+    def _levels(self, name: str, spell: Callable[[str], str], limit: int, remedy: str) -> Categories:
+        column = self.column(name)
         codes, distinct = column.distinct
-        too_many = BadInput(
-            f"column {quoted(name)} has more than {limit:,} different values, the limit.", advice, public=True
-        )
-        if len(distinct) > 4 * limit + len(MISSING):  # Spellings may yet merge, but not so many.
-            raise too_many
+        too_many = f"column {quoted(name)} has more than {limit:,} different values, the limit."
+        if len(distinct) > 4 * limit + len(MISSING):  # Several spellings may be one level, hence the margin.
+            raise BadInput(too_many, remedy, public=True)
         cells = distinct.to_pylist()
         if _needs_respelling(column):
             values = np.empty(len(cells))
-            values[codes] = column.reading.values
+            values[codes] = column.parsed.values
             cells = _respell(cells, values)
         spelled = ["" if cell in MISSING else spell(cell) for cell in cells]
         for code, level in enumerate(spelled):
             if len(level.encode()) > limits.MAX_LEVEL_BYTES:
                 fault = f"column {quoted(name)} holds text of over {limits.MAX_LEVEL_BYTES} bytes"
-                row = int((codes == code).argmax())
-                raise BadInput(
-                    f"{fault} at {self.where(row)}.", advice, place=self.where(row), public=f"{fault}. {advice}"
-                )
+                place = self.where(int((codes == code).argmax()))
+                raise BadInput(f"{fault} at {place}.", remedy, place=place, public=f"{fault}. {remedy}")
         levels = sort_labels(set(spelled) - {""})
         if len(levels) > limit:
-            raise too_many
+            raise BadInput(too_many, remedy, public=True)
         position = {level: code for code, level in enumerate(levels)}
         return Categories(np.array([position.get(level, -1) for level in spelled], np.int32)[codes], tuple(levels))
 
 
-def _advice_for_many(cells: int) -> str:
-    return f"Make all {cells:,} such cells plain numbers or empty, or leave the column out with --drop."
-
-
 def _needs_respelling(column: RawColumn) -> bool:
-    return column.reading.respelled and column.reading.words is None
+    return column.parsed.respelled and column.parsed.words is None
 
 
 def _respell(cells: list[str], values: Floats) -> list[str]:

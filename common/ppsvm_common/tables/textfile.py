@@ -1,4 +1,4 @@
-"""A table's text file, gzipped or not, which is measured before any of it is kept."""
+"""A table's text file, gzipped or not, whose size is checked before any of it is loaded."""
 
 import gzip
 import io
@@ -9,10 +9,13 @@ from typing import IO, cast
 import numpy as np
 
 from ppsvm_common import limits
+from ppsvm_common.errors import BadInput
 from ppsvm_common.tables.table import check_size, unusable
 from ppsvm_common.text import printable
 
-NOT_TEXT = 'is not UTF-8 text, Parquet or xlsx. Save it as "CSV UTF-8".'
+
+def not_text(source: str, reason: str = "") -> BadInput:
+    return unusable(source, f"{reason}is not UTF-8 text, Parquet or xlsx.", 'Save it as "CSV UTF-8".')
 
 
 class TextFile:
@@ -20,7 +23,7 @@ class TextFile:
         self.name = printable(path.name)
         self._path, self._gzipped = path, gzipped
         self.line_count = 0
-        self.line = 0  # The last one that `lines` gave, for readers that do not say where they fail.
+        self.line = 0  # The last line that `lines` gave, for readers that do not say where they fail.
         self.has_space_before_quote = False
         self._measure()
         self.head = self._first_lines()
@@ -41,7 +44,7 @@ class TextFile:
         with self.open() as stream:
             while block := stream.read(2**20):
                 if b"\0" in block:
-                    raise unusable(self.name, f"holds a NUL byte, so it {NOT_TEXT}")
+                    raise not_text(self.name, "holds a NUL byte, so it ")
                 ending = b"\n" if b"\n" in block else b"\r"
                 breaks = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(ending))
                 self.line_count += int(breaks)
@@ -55,7 +58,7 @@ class TextFile:
         self.line_count += last not in b"\r\n"
 
     def _first_lines(self) -> list[str]:
-        """Enough to tell the format and the layout, however long the comments and however wide the rows."""
+        """Read enough lines to tell the format and the layout, however long the comments and however wide the rows."""
         head = []
         rows = size = 0
         for line in self.lines():

@@ -1,4 +1,4 @@
-"""What a column is: measurements with a fault, categories, dates or identifiers."""
+"""Guess what a column holds: measurements with a fault, categories, dates or identifiers."""
 
 import re
 
@@ -32,7 +32,7 @@ def holds_categories(column: RawColumn, words: Mask) -> bool:
     counts = np.bincount(codes)
     is_word, is_number = np.zeros((2, len(cells)), bool)
     is_word[codes[words]] = True
-    is_number[codes[~np.isnan(column.reading.values)]] = True
+    is_number[codes[~np.isnan(column.parsed.values)]] = True
     word_rows, number_rows = counts[is_word].sum(), counts[is_number].sum()
 
     if matches(cells, ANY_NUMBER)[is_word].all():  # Only the decimal mark is unclear.
@@ -60,7 +60,7 @@ def has_id_name(name: str) -> bool:
 
 def holds_ids(name: str, column: RawColumn, *, leads_unnamed: bool) -> bool:
     """Whether a column names its rows. `leads_unnamed` marks the first column of a file without a header."""
-    values, words = column.reading.values, column.reading.words
+    values, words = column.parsed.values, column.parsed.words
     if words is None:
         if (values[:100] > np.floor(values[:100])).any():  # Settles most measurements at once.
             return False
@@ -70,7 +70,7 @@ def holds_ids(name: str, column: RawColumn, *, leads_unnamed: bool) -> bool:
         if not has_id_name(name):
             return _counts_rows(_words_of(name), values, len(column), leads_unnamed)
 
-    # Counted as text, since long ids collide as floats.
+    # Count them as text, since long ids collide as floats.
     codes, cells = column.distinct
     counts = np.bincount(codes)[[cell not in MISSING for cell in cells.to_pylist()]]
     mostly_distinct = len(counts) >= 0.9 * counts.sum()
@@ -87,7 +87,7 @@ def _counts_rows(name: str, values: Floats, rows: int, leads_unnamed: bool) -> b
         return True
     if _COUNTER_NAME.fullmatch(name):
         return _distinct(values) >= 0.9 * len(values)
-    if len(values) < _FEW_ROWS or _TIME_NAME.search(name) or values.max() >= 1e9:  # From there on, Unix times.
+    if len(values) < _FEW_ROWS or _TIME_NAME.search(name) or values.max() >= 1e9:  # 1e9 on is a Unix time.
         return False
     if leads_unnamed and values.min() >= 10_000:
         return _distinct(values) >= 0.9 * len(values)
@@ -99,5 +99,5 @@ def _distinct(values: Floats) -> int:
 
 
 def _words_of(name: str) -> str:
-    """`PatientID` and `patient_id` are both `patient id`."""
+    """Split a name into words: `PatientID` and `patient_id` are both `patient id`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))

@@ -1,4 +1,4 @@
-"""ARFF files, through liac-arff."""
+"""Read ARFF files, through liac-arff."""
 
 import re
 from collections.abc import Collection
@@ -15,7 +15,7 @@ _TYPED = re.compile(r"""(?i)^\s*@attribute\s+('.*?'|".*?"|\S+)\s+(numeric|real|i
 
 
 def read_arff(file: TextFile, text: Collection[str]) -> Table:
-    # Declared as text, ids keep their digits and numbers are checked as in any other format.
+    # Redeclare numeric columns as text, so that ids keep their digits and numbers are checked as in any other format.
     lines = (_TYPED.sub(r"@attribute \1 string", line).replace("\t", " ").strip() for line in file.lines())
     try:
         content = arff.load(lines, return_type=arff.DENSE_GEN)

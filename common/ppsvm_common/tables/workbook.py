@@ -1,4 +1,4 @@
-"""Excel workbooks, through calamine."""
+"""Read Excel workbooks, through calamine."""
 
 import re
 import zipfile
@@ -13,7 +13,7 @@ from ppsvm_common.spelling import cell_text, column_key, decimal_mark
 from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.tables.header_detection import Record, filled, find_layout
 from ppsvm_common.tables.table import Table, check_size, unusable
-from ppsvm_common.tables.textfile import NOT_TEXT
+from ppsvm_common.tables.textfile import not_text
 from ppsvm_common.text import quoted
 
 _SAMPLE_ROWS = 200
@@ -28,7 +28,7 @@ def read_workbook(source: str, stream: BinaryIO, text: Collection[str]) -> Table
         loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         sheets = [sheet for sheet in loaded if sheet.height > 1]
     except (CalamineError, zipfile.BadZipFile):
-        raise unusable(source, "is a damaged workbook. Copy it again.") from None
+        raise unusable(source, "is a damaged workbook.", "Copy it again.") from None
     sheet = _choose(source, [sheet for sheet in sheets if sheet.width > 1] or sheets, text)
     if len(sheets) > 1:
         source = f"{source} sheet {quoted(sheet.name)}"
@@ -42,10 +42,10 @@ def read_workbook(source: str, stream: BinaryIO, text: Collection[str]) -> Table
 
 
 def _check_stated_size(source: str, stream: BinaryIO) -> None:
-    """A sheet is loaded as one rectangle, so a single far cell can take all memory."""
+    """Refuse a huge sheet before it is loaded. It is loaded as one rectangle, so one far cell can take all memory."""
     with zipfile.ZipFile(stream) as archive:
         if "xl/workbook.xml" not in archive.namelist():
-            raise unusable(source, NOT_TEXT)
+            raise not_text(source)
         check_size(source, size=sum(entry.file_size for entry in archive.infolist()))
         for name in archive.namelist():
             if name.startswith("xl/worksheets/"):
@@ -57,7 +57,7 @@ def _check_stated_size(source: str, stream: BinaryIO) -> None:
 
 
 def _choose(source: str, sheets: list[CalamineSheet], known: Collection[str]) -> CalamineSheet:
-    """The only sheet with rows, or else the only one whose header has a known column."""
+    """Return the only sheet with rows, or else the only one whose header has a known column."""
     if not sheets:
         raise unusable(source, "has no rows of data.")
     keys = {column_key(name) for name in known}
@@ -76,7 +76,7 @@ def _header_keys(source: str, sheet: CalamineSheet) -> set[str]:
 
 
 def _decimal_mark(sheet: CalamineSheet) -> str | None:
-    """The mark of numbers that were typed as text. Stored fractions arrive with a point, and rule out a comma."""
+    """Find the decimal mark of numbers typed as text. Stored fractions arrive with a point, and rule out a comma."""
     values = [value for row in islice(sheet.iter_rows(), _SAMPLE_ROWS) for value in row]
     decimal = decimal_mark(value.strip() for value in values if isinstance(value, str))
     fractions = any(isinstance(value, float) and not value.is_integer() for value in values)

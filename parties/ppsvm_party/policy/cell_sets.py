@@ -15,8 +15,9 @@ from ppsvm_common.arrays import Indices, Ring
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
-from ppsvm_common.tables import MISSING_CODE, Table
+from ppsvm_common.tables import Table
 from ppsvm_party.alignment import Alignment
+from ppsvm_party.cell_codes import MISSING_CODE, cell_codes
 from ppsvm_party.policy.row_sets import added_or_removed
 from ppsvm_party.pseudonyms import pseudonymise
 
@@ -61,6 +62,6 @@ def sketch_columns(alignment: Alignment, label: str | None, key: bytes) -> dict[
         if label and placed.table.has(label):
             sources[column_key(label)].append((placed.table, rows))
     return {
-        name: CellSet.of(np.concatenate([table.cell_codes(name)[rows] for table, rows in sources[name]]), key)
+        name: CellSet.of(np.concatenate([cell_codes(table, name)[rows] for table, rows in sources[name]]), key)
         for name in sorted(sources)
     }

@@ -11,6 +11,7 @@ from ppsvm_common.arrays import Ring
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_party.alignment import Alignment
+from ppsvm_party.cell_codes import cell_codes
 from ppsvm_party.pseudonyms import pseudonymise
 from ppsvm_party.site import OwnTable
 
@@ -29,7 +30,7 @@ def digest_rows(own: OwnTable, key: bytes) -> Ring:
     state = np.zeros((own.table.rows, 2), np.uint64)
     for start in range(0, len(names), 2):
         for half, name in enumerate(names[start : start + 2]):
-            state[:, half] ^= own.table.cell_codes(name)
+            state[:, half] ^= cell_codes(own.table, name)
         state = pseudonymise(state, key).copy()
     return state
 

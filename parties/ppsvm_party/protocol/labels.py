@@ -12,6 +12,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_party.alignment import Alignment
+from ppsvm_party.cell_codes import cell_codes
 
 
 async def disclose_labels(
@@ -46,5 +47,5 @@ def _digest(alignment: Alignment) -> bytes:
     digest = hashlib.sha256()
     for placed in alignment.tables:
         for name in placed.table.names:
-            digest.update(placed.table.cell_codes(name).tobytes())
+            digest.update(cell_codes(placed.table, name).tobytes())
     return digest.digest()

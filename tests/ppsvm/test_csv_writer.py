@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppsvm_common.tables import read_table, write_table
+from ppsvm.csv_writer import write_table
+from ppsvm_common.tables import read_table
 
 
 def written(path, columns, for_spreadsheet):
@@ -15,7 +16,7 @@ def written(path, columns, for_spreadsheet):
 
 
 def test_floats_read_back_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr("ppsvm_common.tables.writing._BATCH_CELLS", 999)
+    monkeypatch.setattr("ppsvm.csv_writer._BATCH_CELLS", 999)
     random = np.random.default_rng(0)
     values = random.normal(size=3000) * 10.0 ** random.integers(-300, 29, 3000)
     values[5] = np.nan
@@ -33,8 +34,9 @@ def test_any_ids_read_back_unchanged(tmp_path_factory, ids):
     assert read_table(path, text=["id"]).ids("id") == ids
 
 
-def test_cells_make_a_clean_copy(read, tmp_path):
-    table = read("id;dose;income;ward\n007;1,5;1.234;a, b\nNA;?;2.000;\n7;1,234;12;None\n")
+def test_cells_make_a_clean_copy(tmp_path):
+    (tmp_path / "in.csv").write_text("id;dose;income;ward\n007;1,5;1.234;a, b\nNA;?;2.000;\n7;1,234;12;None\n")
+    table = read_table(tmp_path / "in.csv")
     rows = written(tmp_path / "t.csv", {name: table.cells(name) for name in table.names}, False)
     assert rows[1:] == [["007", "1.5", "1234", "a, b"], ["NA", "?", "2000", ""], ["7", "1.234", "12", "None"]]
 
