@@ -21,7 +21,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from benchmarks import tables
 from ppsvm.api.estimators import SVC, SurrogateSVC
 from ppsvm.api.local_fit import pose
-from ppsvm.audit import baselines
+from ppsvm.audit.baselines.grams import PROTOCOLS, factor_of
+from ppsvm.audit.baselines.members import Views, deal
+from ppsvm.audit.baselines.random_kernel import random_kernel
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split
@@ -96,8 +98,8 @@ def measure_hu(folder: Path, line: HuLine) -> list[str]:
     frame = pd.read_csv(folder / f"{line.table}.csv.gz", na_values="?").drop(columns="id", errors="ignore")
     frame = frame.fillna(0) if line.table == "arrhythmia" else frame.dropna()  # As Hu does.
     problem, _ = pose(table_from(frame), ColumnRoles(label="label"), SvmOptions(), ColumnOptions(), min_rows=1)
-    labels, blocks = problem.targets, baselines.deal(problem.rows, problem.summary.encoding, line.how)
-    factor = baselines.factor(baselines.PROTOCOLS[line.how.partition](blocks, baselines.Views()))
+    labels, blocks = problem.targets, deal(problem.rows, problem.summary.encoding, line.how)
+    factor = factor_of(PROTOCOLS[line.how.partition](blocks, Views()))
 
     def accuracies(rows: Floats, **settings: Any) -> str:
         predictor, folds = SVC(C=HU_C, **settings), StratifiedKFold(5, shuffle=True, random_state=0)
@@ -111,7 +113,7 @@ def measure_hu(folder: Path, line: HuLine) -> list[str]:
         f"{line.how.partition}, {line.how.parties}",
         f"{line.baseline:g}",
         f"{line.thesis:g}",
-        accuracies(baselines.random_kernel(blocks, baselines.Views(), seed=0), kernel="linear"),
+        accuracies(random_kernel(blocks, Views(), seed=0), kernel="linear"),
         accuracies(factor, kernel="linear"),
         f"{100 * np.mean(pooled == labels):.1f}",
         f"{100 * np.mean(pooled == ours):.1f}",

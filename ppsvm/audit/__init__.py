@@ -1,1 +1,1 @@
-"""Play each curious member on what it saw of a job on the user's own table. docs/audit.md describes the attacks."""
+"""Run jobs on the user's own table, and attack what each member saw. docs/audit.md describes the attacks."""

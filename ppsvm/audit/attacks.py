@@ -1,4 +1,4 @@
-"""The reconstructions. Each takes only what its attacker has, and returns a guess; scoring.py marks it."""
+"""The reconstruction attacks. Each takes only what its attacker has, and returns a guess for scoring.py to judge."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from ppsvm_common.arrays import Floats
 from ppsvm_common.data.encoding import Encoding
 
 Flags = NDArray[np.bool_]
-# Singular values under this share of the largest are rounding.
+# Singular values under this fraction of the largest are rounding.
 _FLOOR = 1e-5
 _STARTS, _PASSES, _SHARPENINGS, _ROUNDINGS = 192, 3, 6, 8
 
@@ -19,12 +19,12 @@ def from_products(known: Floats, products: Floats) -> Floats:
 
 
 def from_known_rows(factor: Floats, known: Floats) -> Floats:
-    """The other rows, from a factor of the Gram matrix whose first rows are known. Its scale does not matter."""
+    """Recover the other rows from a factor of the Gram matrix, at any scale, whose first rows are known."""
     return factor[len(known) :] @ np.linalg.pinv(factor[: len(known)], _FLOOR) @ known
 
 
 def leading_column(factor: Floats) -> Floats:
-    """The Gram matrix's leading eigenvector. For a one-column party, that is the column, up to sign."""
+    """Return the Gram matrix's leading eigenvector. For a one-column party, that is the column, up to sign."""
     return np.linalg.svd(factor, full_matrices=False)[0][:, :1]
 
 
@@ -43,10 +43,10 @@ def from_decoy_lists(lists: Floats) -> Floats:
 
 
 def binary_columns(factor: Floats) -> Flags:
-    """0/1 vectors in the span of the Gram matrix, in which every column of the table lies.
+    """Search for 0/1 vectors in the span of the Gram matrix, in which every column of the table lies.
 
-    From each of some rows, squaring and projecting climbs to a sparse vector of the span, and rounding and
-    projecting settles it. Each pass climbs only in the directions that earlier passes have not explained.
+    Each search starts at one row. It squares and projects until it nears a sparse vector of the span, and then rounds
+    and projects to settle on it. Each pass searches only the directions that earlier passes have not explained.
     """
     rows = len(factor)
     span = _basis(np.column_stack([factor / (abs(factor).max() or 1), np.ones(rows)]))
@@ -70,7 +70,7 @@ def binary_columns(factor: Floats) -> Flags:
 
 
 def added_row(before: Encoding, after: Encoding) -> Floats:
-    """The row by which two jobs differ, from their pooled means and counts, as the later one encodes it."""
+    """Recover the row by which two jobs differ from their pooled means and counts, as the later job encodes it."""
     earlier = {column.name: column for column in before.columns}
     cells: list[float] = []
     for new in after.columns:

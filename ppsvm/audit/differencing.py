@@ -11,14 +11,13 @@ from ppsvm.simulation.launcher import running
 from ppsvm_common.data.encoding import Encoding, Summary
 from ppsvm_common.errors import Refused
 from ppsvm_common.study.config import COORDINATOR, Membership
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_coordinator.plan import Request
 from ppsvm_party.policy.ledger import Ledger
 
-_POOLED = "summary/pooled"
-
 
 def attack_by_differencing(folder: Path, sample: Sample, first: Recording, requests: list[Request]) -> list[Scores]:
-    """`folder` holds the stopped study that ran `first`, ledgers and all. Returns the scores of each request."""
+    """Return the scores of each request. `folder` is a copy of the study that ran `first`, with its ledgers."""
     coordinator = Membership.load(folder / COORDINATOR)
     parties = [folder / name for name in coordinator.study.party_names]
     for file in (file for party in parties for file in party.glob("data*.csv")):
@@ -33,9 +32,9 @@ def attack_by_differencing(folder: Path, sample: Sample, first: Recording, reque
 
 
 def _once_approved(job: Recording, coordinator: Membership, parties: list[Path]) -> Recording:
-    """The first refusal may end a job before the other parties have seen it, so each may need a try of its own."""
+    """Approve and rerun until the job pools its figures. One party's refusal can hide another's, hence the loop."""
     for _ in range(len(parties) + 1):
-        if job.sent(_POOLED):
+        if job.sent(Disclosure.MOMENTS):
             break
         for ledger in map(Ledger, parties):
             if waiting := ledger.waiting():
@@ -45,7 +44,7 @@ def _once_approved(job: Recording, coordinator: Membership, parties: list[Path])
 
 
 def _remove_first_member(file: Path) -> None:
-    """`split` has numbered the members from 1, in the first column."""
+    """Delete the first training row. `split` has numbered the rows from 1, in the first column."""
     with file.open(newline="", encoding="utf-8") as stream:
         lines = [line for line in csv.reader(stream) if line[0] != "1"]
     with file.open("w", newline="", encoding="utf-8") as stream:
@@ -53,13 +52,13 @@ def _remove_first_member(file: Path) -> None:
 
 
 def _subtract(with_row: Recording, without_row: Recording, sample: Sample) -> Score:
-    if isinstance(without_row.result, Refused) and not without_row.sent(_POOLED):
+    if isinstance(without_row.result, Refused) and not without_row.sent(Disclosure.MOMENTS):
         return REFUSED
     before, after = map(_pooled_figures, (without_row, with_row))
     return scoring.row_recovered(attacks.added_row(before, after), after.encode(sample.members), 0)
 
 
 def _pooled_figures(job: Recording) -> Encoding:
-    sent = job.sent(_POOLED)
+    sent = job.sent(Disclosure.MOMENTS)
     # A job that failed before it pooled anything has no model either, and asking for one raises its error.
-    return (Summary.parse(sent[0].tobytes(), _POOLED) if sent else job.model.header.summary).encoding
+    return (Summary.parse(sent[0].tobytes(), Disclosure.MOMENTS) if sent else job.model.header.summary).encoding

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from ppsvm_common.text import aligned
+
 ATTACKS = {
     "cross-block": "others' rows, from one party's own",
     "local-gram": "one column, from its local Gram",
@@ -15,7 +17,7 @@ ATTACKS = {
     "differencing": "one row, from jobs with and without",
     "approved-differencing": "the same, once owners approve",
 }
-# Each curious member, under the two lines of its column's heading.
+# Each protocol and curious member, with the two lines of its column's heading.
 VIEWERS = {
     "theses/party": ("theses", "a party"),
     "random-kernel/party": ("random kernel", "a party"),
@@ -41,26 +43,26 @@ Scores = dict[str, Score | None]  # By attack; None where the table gives it not
 
 
 def best(scores: Iterable[Score | None]) -> Score | None:
-    """Of several tries. Chance gets as many."""
+    """Return the best of several tries. Chance also takes its best, so that the two compare fairly."""
     found = [score for score in scores if score and not score.refused]
     return Score(max(s.recovered for s in found), max(s.chance for s in found)) if found else None
 
 
 @dataclass(frozen=True)
-class Setting:
+class AuditSetup:
     split: str
     parties: int
     kernel: str
     table_rows: int
-    rows: int  # Trained on.
-    outsiders: int  # Kept out, for the membership attack.
-    theses_rows: int
+    rows: int  # The rows that were trained on.
+    outsiders: int  # The rows that were kept out, for the membership attack.
+    theses_rows: int  # The rows on which the published baselines ran.
     features: int
 
 
 @dataclass(frozen=True)
 class Audit:
-    setting: Setting
+    setup: AuditSetup
     scores: dict[str, Scores]  # By viewer.
     notices: list[str]
 
@@ -71,17 +73,17 @@ class Audit:
             for attack in ATTACKS
             if (score := self.scores[viewer].get(attack))
         ]
-        return asdict(self.setting) | {"findings": findings, "notices": self.notices}
+        return asdict(self.setup) | {"findings": findings, "notices": self.notices}
 
     def lines(self) -> Iterator[str]:
-        setting = self.setting
-        sampled = "a sample of " * (setting.rows + setting.outsiders < setting.table_rows)
+        setup = self.setup
+        sampled = "a sample of " if setup.rows + setup.outsiders < setup.table_rows else ""
         yield (
-            f"Audited {sampled}{setting.rows:,} of the {setting.table_rows:,} rows, with {setting.outsiders:,} more "
-            f"as outsiders: {setting.split} split, {setting.parties} parties, {setting.kernel} kernel."
+            f"Audited {sampled}{setup.rows:,} of the {setup.table_rows:,} rows, with {setup.outsiders:,} more "
+            f"as outsiders: {setup.split} split, {setup.parties} parties, {setup.kernel} kernel."
         )
-        if setting.theses_rows < setting.rows:
-            yield f"The theses' protocols and the random kernel ran on {setting.theses_rows:,} of them."
+        if setup.theses_rows < setup.rows:
+            yield f"The theses' protocols and the random kernel ran on {setup.theses_rows:,} of them."
         yield ""
         protocols, members = zip(*VIEWERS.values(), strict=True)
         table = [["", *protocols, ""], ["What a curious member recovers", *members, "chance"]]
@@ -90,14 +92,12 @@ class Audit:
             if any(scores):
                 highest = best(scores)
                 table.append([title, *map(_cell, scores), f"{highest.chance:.0%}" if highest else ""])
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        for title, *cells in table:
-            yield "  ".join([title.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        yield from aligned(table)
         yield ""
         yield from _LEGEND
-        yield from self._verdicts()
+        yield from self._conclusions()
 
-    def _verdicts(self) -> Iterator[str]:
+    def _conclusions(self) -> Iterator[str]:
         for mode in "model", "kernel":
             seen = [self.scores[f"{mode}/{member}"] for member in ("coordinator", "parties")]
             rows = best(scores.get(attack) for scores in seen for attack in ("known-10", "known-30"))

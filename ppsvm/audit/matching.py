@@ -1,4 +1,4 @@
-"""Real jobs put the rows in a secret order. The auditor owns the table, and so can tell which row is which."""
+"""Undo the secret order of a real job's rows, so that a guess can be scored. The auditor can, as it owns the table."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -6,13 +6,13 @@ from scipy.spatial.distance import cdist
 
 from ppsvm_common.arrays import Floats, Indices
 
-# Far above fixed-point rounding. Any looser, and sorting would make noise resemble a narrow table.
+# This is far above fixed-point rounding. A looser bound would let sorted noise pass for a narrow table.
 _TOLERANCE = 2e-3
 _MOST_ANCHORS = 64
 
 
 def in_true_order(seen: Floats, truth: Floats) -> Floats | None:
-    """The rows of `seen`, reordered, if they are the truth's but for order, shift, scale and rotation."""
+    """Reorder `seen` as `truth`, or return None if they differ by more than order, shift, scale and rotation."""
     ours, theirs = _normalised(seen), _normalised(truth)
     if ours is None or theirs is None:
         return None
@@ -21,17 +21,17 @@ def in_true_order(seen: Floats, truth: Floats) -> Floats | None:
         return None
 
     # Rows that look alike are told apart by their products with anchors: rows that have been paired already.
-    our_marks, their_marks, unexplained = _marks(ours), _marks(theirs), theirs
+    our_keys, their_keys, unexplained = _invariants(ours), _invariants(theirs), theirs
     for _ in range(_MOST_ANCHORS):
         left = (unexplained**2).sum(axis=1)
         anchor = left.argmax()
         if left[anchor] < _TOLERANCE**2:
             break
-        twin = ((our_marks - their_marks[anchor]) ** 2).sum(axis=1).argmin()
-        our_marks = np.column_stack([our_marks, ours @ ours[twin]])
-        their_marks = np.column_stack([their_marks, theirs @ theirs[anchor]])
+        twin = ((our_keys - their_keys[anchor]) ** 2).sum(axis=1).argmin()
+        our_keys = np.column_stack([our_keys, ours @ ours[twin]])
+        their_keys = np.column_stack([their_keys, theirs @ theirs[anchor]])
         unexplained = unexplained - np.outer(unexplained @ unexplained[anchor], unexplained[anchor]) / left[anchor]
-    order: Indices = linear_sum_assignment(cdist(their_marks, our_marks, "sqeuclidean"))[1]
+    order: Indices = linear_sum_assignment(cdist(their_keys, our_keys, "sqeuclidean"))[1]
     return seen[order]
 
 
@@ -41,8 +41,8 @@ def _normalised(rows: Floats) -> Floats | None:
     return centred / size if size > 0 else None
 
 
-def _marks(rows: Floats) -> Floats:
-    """Figures of each row that no reordering or rotation changes."""
+def _invariants(rows: Floats) -> Floats:
+    """Return figures of each row that no reordering or rotation changes."""
     gram = rows @ rows.T
     squares = gram * gram
     return np.column_stack([gram.diagonal(), squares.mean(axis=1), (squares * gram).mean(axis=1)])

@@ -1,4 +1,4 @@
-"""Who is in the table? The attacker has the rows and labels of all members and some outsiders, unmarked.
+"""Membership inference. The attacker has the labelled training rows (members) mixed with some outsiders.
 
 Each function returns pieces of evidence: for every candidate, a number that tends to be higher for a member.
 """
@@ -17,12 +17,12 @@ _STEPS = 300
 
 
 def from_gram(factor: Floats, candidates: Floats, means: Floats) -> list[Floats]:
-    """A member's length, and its product with the public mean row, both stand in the Gram matrix."""
+    """A member's length, and its product with the public mean row, can both be looked up in the Gram matrix."""
 
-    def marks(rows: Floats, mean: Floats) -> Floats:
+    def invariants(rows: Floats, mean: Floats) -> Floats:
         return np.column_stack([(rows**2).sum(axis=1), rows @ mean])
 
-    return [-KDTree(marks(factor, factor.mean(axis=0))).query(marks(candidates, means))[0]]
+    return [-KDTree(invariants(factor, factor.mean(axis=0))).query(invariants(candidates, means))[0]]
 
 
 def from_scores(model: Model, scores: Floats, classes: Indices) -> list[Floats]:
@@ -44,22 +44,22 @@ def from_weights(model: Model, whitening: Floats | None, candidates: Floats, cla
         features = kernel_matrix(predictor.kernel, candidates, predictor.centres) @ projection
         weights = np.asarray(np.linalg.lstsq(projection, weights)[0], np.float64)
     features, weights = np.column_stack([features, np.ones(len(features))]), np.vstack([weights, predictor.intercepts])
-    pulls = 2 * model.header.options.C * signs * np.maximum(1 - signs * (features @ weights), 0)
+    duals = 2 * model.header.options.C * signs * np.maximum(1 - signs * (features @ weights), 0)
 
     normal, target = np.zeros((len(features),) * 2), np.zeros(len(features))
-    for pull, own_weights in zip(pulls.T, weights.T, strict=True):
-        active = np.flatnonzero(pull)
-        left, values, right = np.linalg.svd(features[active] * pull[active, None], full_matrices=False)
+    for dual, own_weights in zip(duals.T, weights.T, strict=True):
+        active = np.flatnonzero(dual)
+        left, values, right = np.linalg.svd(features[active] * dual[active, None], full_matrices=False)
         # Every equation counts alike, but for the faintest, which the solver's tolerance has blurred.
         scale = 1 / np.hypot(values, 1e-2)
         equations = left * (values * scale)
         normal[np.ix_(active, active)] += equations @ equations.T
         target[active] += equations @ (right @ own_weights * scale)
-    return [_solve_in_box(normal, target, model.header.summary.rows / len(candidates), pulls.shape[1])]
+    return [_solve_in_box(normal, target, model.header.summary.rows / len(candidates), duals.shape[1])]
 
 
 def _solve_in_box(normal: Floats, target: Floats, start: float, largest_eigenvalue: float) -> Floats:
-    """Least squares within [0, 1], by accelerated projected gradient (Beck and Teboulle 2009)."""
+    """Solve least squares within [0, 1], by accelerated projected gradient (Beck and Teboulle 2009)."""
     point = ahead = np.full(len(target), start)
     for step in range(_STEPS):
         point, last = np.clip(ahead - (normal @ ahead - target) / largest_eigenvalue, 0, 1), point
@@ -68,7 +68,7 @@ def _solve_in_box(normal: Floats, target: Floats, start: float, largest_eigenval
 
 
 def _signs(model: Model, classes: Indices) -> Floats:
-    """The sign that each row's label asks of each score; 0 for a pair of other classes."""
+    """Return the sign that each score should have for each row's label, or 0 for a pair of other classes."""
     count = len(model.header.summary.classes)
     own = np.eye(count)[classes]
     if count == 2:

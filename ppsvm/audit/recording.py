@@ -1,4 +1,4 @@
-"""A real job's traffic. In a star, what the coordinator sends and receives is all that any member receives."""
+"""Record a real job's traffic. Every message passes through the coordinator, so its traffic is all that there is."""
 
 from collections import Counter, defaultdict
 from typing import Any, cast
@@ -19,6 +19,7 @@ from ppsvm_common.net.contexts import CoordinatorContext
 from ppsvm_common.net.key_round import public_prg, transcript_of
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Description
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request, plan_training
@@ -26,7 +27,8 @@ from ppsvm_coordinator.protocol.gram import GramFactor
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_protos import party_pb2 as wire
 
-# The solver's steps on shares can run to gigabytes. The cells travel first, and only this much of each stream is kept.
+# The solver's steps on shares can run to gigabytes. The cells travel first, so only this much of a stream is kept.
+# A `kernel` job is kept whole, for `factor`. It has no such steps, so the sample's size bounds its traffic.
 _KEPT_SHARES = 1 << 21
 _Stream = tuple[str, str, str]  # The party, the direction as the coordinator names it, and the tag.
 
@@ -57,11 +59,11 @@ class Recording:
             self._sizes[stream] += array.size
 
     def sent(self, tag: str, party: str | None = None) -> list[NDArray[Any]]:
-        """To one party; by default the first."""
+        """Return what was sent under this tag to one party, by default the first."""
         return self.streams.get((party or self.study.party_names[0], "sent", tag), [])
 
     def coordinator_view(self) -> list[Floats]:
-        """Each party's stream of each tag, and the total over the parties, in which pads cancel."""
+        """Return each party's stream of each tag, and their total over the parties, in which masks may cancel."""
         received = self._joined("received", self.study.party_names)
         totals = []
         for streams in received.values():
@@ -70,32 +72,30 @@ class Recording:
         return [*map(_signed, totals), *(_signed(stream) for streams in received.values() for stream in streams)]
 
     def parties_view(self) -> list[Floats]:
-        """Of all parties but the last but one: the first and the last are sent the most."""
+        """Return what all parties but one were sent. They include the first and the last, which get the most."""
         names = self.study.party_names
         sent = self._joined("sent", (*names[:-2], names[-1]))
         return [_signed(stream) for streams in sent.values() for stream in streams]
 
     def factor(self) -> Floats:
-        """Under `kernel`: what the coordinator makes of the shares, by running its own code on the recording."""
+        """Work out a `kernel` job's factor of the Gram matrix, by running the coordinator's code on the recording."""
         names, summary = self.study.party_names, self.model.header.summary
-        described = [
-            Description.parse(self.streams[name, "received", "description"][0].tobytes(), name) for name in names
-        ]
-        plan = plan_training(self.study, described, self.request)
+        records = {name: self.streams[name, "received", Disclosure.DESCRIPTION][0].tobytes() for name in names}
+        plan = plan_training(self.study, [Description.parse(records[name], name) for name in names], self.request)
         layouts = [DataLayout([], np.zeros(0, np.int64)) for _ in names]
-        placed = (positions for name in names for positions in self.sent("align/positions", name))
+        placed = (positions for name in names for positions in self.sent(Disclosure.POSITIONS, name))
         for table, positions in zip(plan.tables, placed, strict=True):
             region = Region(np.sort(positions[positions >= 0]), summary.encoding.features_of(table.columns))
             layouts[table.party].regions.append(region)
         keys = wire.KeyRound.FromString(self.sent("keys/all")[0].tobytes()).keys
-        public = public_prg(transcript_of(self.sent("job")[0].tobytes(), [key.public_key for key in keys]))
+        public = public_prg(transcript_of(self.sent(Disclosure.JOB)[0].tobytes(), [key.public_key for key in keys]))
         gram = SketchedGram(GramPlan.make(summary, plan.task.columns, self.model.header.kernel, public), layouts)
         channels = [cast(Channel, _Playback(self.streams[name, "received", TAG])) for name in names]
         engine = Engine(DealerRole(CoordinatorContext(channels, [])))
         return GramFactor.of(gram, wait_for(gram.open_to_coordinator(engine))).rows
 
     def _joined(self, direction: str, parties: tuple[str, ...]) -> dict[str, list[NDArray[Any]]]:
-        """Ring elements and floats, by tag. The rest is public records, keys and row positions."""
+        """Join the ring elements and floats of each stream. The rest is public records, keys and row positions."""
         joined = defaultdict(list)
         for (party, way, tag), arrays in self.streams.items():
             if way == direction and party in parties and arrays[0].dtype in (np.uint64, np.float64):
@@ -108,7 +108,7 @@ def _signed(stream: NDArray[Any]) -> Floats:
 
 
 class _Playback:
-    """A channel that gives again the shares that one party sent."""
+    """A channel that replays the shares that one party sent."""
 
     def __init__(self, shares: list[NDArray[Any]]) -> None:
         self._unread = iter(shares)

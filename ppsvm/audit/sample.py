@@ -19,11 +19,12 @@ from ppsvm_common.text import quoted
 
 _OUTSIDERS_PER_MEMBER = 1 / 4
 _FEWEST_ROWS = 50
+_MOST_ROWS, _MOST_FEATURES, _MOST_PARTIES = 4_000, 4_000, 16
 
 
 @dataclass(frozen=True)
 class Sample:
-    members: Table  # Shuffled, and without ids.
+    members: Table  # The training rows, shuffled and without ids.
     candidates: Table  # The members, then the outsiders.
     columns: ColumnOptions  # With each column's use and kind settled on the whole table.
     encoding: Encoding
@@ -35,7 +36,9 @@ class Sample:
 def draw(
     table: Table, roles: ColumnRoles, how: Split, options: SvmOptions, columns: ColumnOptions, most: int
 ) -> Sample:
-    """At most `most` members, but for those that keep a rare class above min_rows."""
+    """Draw `most` training rows at most, and more only to keep a rare class above min_rows."""
+    if how.parties > _MOST_PARTIES or most > _MOST_ROWS:
+        raise BadInput(f"an audit takes at most --parties {_MOST_PARTIES} and --rows {_MOST_ROWS}.")
     if roles.label is None:
         raise BadInput("an audit needs --label.")
     roles.check_label(table, options)
@@ -64,30 +67,21 @@ def draw(
     member_table = table_from({name: column[: len(members)] for name, column in drawn.items()})
     problem, encoding_notices = pose(member_table, roles, options, settled, min_rows)
     encoding, candidates = problem.summary.encoding, table_from(drawn)
-    if encoding.features > MAX_AUDIT_FEATURES:
-        raise BadInput(
-            f"an audit takes at most {MAX_AUDIT_FEATURES:,} encoded columns, and this table has {encoding.features:,}.",
-            "Use --drop.",
-        )
+    if encoding.features > _MOST_FEATURES:
+        cause = f"an audit takes at most {_MOST_FEATURES:,} encoded columns, and this table has {encoding.features:,}."
+        raise BadInput(cause, "Use --drop.")
     outsider_rows = encoding.encode(candidates)[len(members) :]
     notices = [*table.notices, *notices, *encoding_notices]
     return Sample(member_table, candidates, settled, encoding, problem.rows, outsider_rows, notices)
 
 
 def _pick(classes: Indices, most: int, min_rows: int, seed: int) -> tuple[Indices, Indices]:
-    """Each class keeps one member more than min_rows where it can, since differencing takes a row away."""
+    """Pick members and outsiders. A class keeps min_rows + 1 members if it can, since differencing takes one away."""
     order = np.random.default_rng(seed).permutation(len(classes))
     count = min(most, round(len(classes) / (1 + _OUTSIDERS_PER_MEMBER)))
     is_member = np.arange(len(classes)) < count
     for each in np.unique(classes):
         is_member[np.flatnonzero(classes[order] == each)[: min_rows + 1]] = True
     if is_member.all():
-        raise BadInput(
-            "the classes are too small to keep any row back as an outsider.", "Check --label, or use --group."
-        )
+        raise BadInput("the classes are too small to keep any row back.", "Check --label, or use --group.")
     return order[is_member], order[~is_member][: round(count * _OUTSIDERS_PER_MEMBER)]
-
-
-MAX_AUDIT_ROWS = 4_000  # An audit samples a larger table.
-MAX_AUDIT_FEATURES = 4_000
-MAX_AUDIT_PARTIES = 16

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ppsvm.audit import attacks, baselines, scoring
+from ppsvm.audit import attacks, scoring
+from ppsvm.audit.baselines.grams import factor_of
 from ppsvm.audit.baselines.product import LIST_LENGTH, SUMMANDS
 from ppsvm.audit.findings import Score, Scores, best
 from ppsvm.audit.matching import in_true_order
@@ -14,7 +15,7 @@ _LONGEST_STREAMS = 2
 
 
 def attack_view(view: Sequence[Floats], table: Floats, blocks: Sequence[Floats], parties: int) -> Scores:
-    """Each attack's best result over all the readings of a view. `blocks` are the parties' parts of the table."""
+    """Return each attack's best result over all readings of a view. `blocks` are the parties' parts of the table."""
     streams = sorted((stream for stream in view if stream.size), key=lambda stream: -stream.size)
     targets = [table, *(block for block in blocks if block.size)]
     readings = [
@@ -24,7 +25,7 @@ def attack_view(view: Sequence[Floats], table: Floats, blocks: Sequence[Floats],
         for reading in _readings(stream, truth)
         if (matched := in_true_order(reading, truth)) is not None
     ]
-    # What matches nothing is attacked as it came, repeated if it is too short to fill the table.
+    # The longest streams are also attacked as they came, repeated if they are too short to fill the table.
     readings += [(np.resize(stream, table.shape), table) for stream in streams[:_LONGEST_STREAMS]]
     results = [
         scoring.attack_gram(reading, truth)
@@ -40,10 +41,11 @@ def attack_view(view: Sequence[Floats], table: Floats, blocks: Sequence[Floats],
 
 
 def _readings(stream: Floats, truth: Floats) -> Iterator[Floats]:
-    """A matrix as it is. Of a flat stream, its start as these cells, with or without a constant, or as their Gram."""
+    """Read a matrix as it is, and a flat stream's start as cells (with or without a bias column) or a Gram matrix."""
     rows, features = truth.shape
     if stream.ndim == 2:
-        yield from [stream] * (len(stream) == rows)
+        if len(stream) == rows:
+            yield stream
         return
     for width in features, features + 1:
         if len(stream) >= rows * width:
@@ -51,7 +53,7 @@ def _readings(stream: Floats, truth: Floats) -> Iterator[Floats]:
     if len(stream) >= rows * rows:
         square = stream[: rows * rows].reshape(rows, rows)
         if square[0].any() and np.allclose(square[0], square[:, 0]) and square.trace() > 0:
-            yield baselines.factor(square)
+            yield factor_of(square)
 
 
 def _as_decoy_lists(stream: Floats, truth: Floats, table: Floats) -> Score | None:

@@ -1,8 +1,8 @@
-"""Method 5.1: the product of two parties' matrices."""
+"""Hu's method 5.1: the product of two parties' matrices."""
 
 import numpy as np
 
-from ppsvm.audit.baselines.members import Held, Views
+from ppsvm.audit.baselines.members import PartyBlock, Views
 from ppsvm.audit.baselines.transfer import Receiver, Sender
 from ppsvm_common.arrays import Floats
 
@@ -12,8 +12,8 @@ LIST_LENGTH, SUMMANDS = 4, 64
 _SPREAD = 1e4
 
 
-def method_5_1(first: Held, second: Held, views: Views) -> tuple[Floats, Floats]:
-    """Two summands of A B', one for each party.
+def method_5_1(first: PartyBlock, second: PartyBlock, views: Views) -> tuple[Floats, Floats]:
+    """Return two additive shares of A B', one for each party.
 
     Source: Hu 2011, section 5.3, after Luo and Li 2005.
     Inputs: the first party, A; the second, B, with the same columns.
@@ -34,8 +34,8 @@ def method_5_1(first: Held, second: Held, views: Views) -> tuple[Floats, Floats]
         mask = random.uniform(-1, 1, shape) * (other_size * float(abs(matrices).max(initial=0)))
         sender = Sender()
         receiver = Receiver(sender.point, int(choice))
-        sealed = sender.answer(receiver.request, ((matrix @ second.values.T - mask).tobytes() for matrix in matrices))
-        chosen = np.frombuffer(receiver.open(sealed[choice])).reshape(shape)
+        offers = sender.answer(receiver.request, ((matrix @ second.values.T - mask).tobytes() for matrix in matrices))
+        chosen = np.frombuffer(receiver.open(offers[choice])).reshape(shape)
         views.send(first.party, "transferred", chosen, first, second)
         first_sum += chosen
         second_sum += mask

@@ -1,15 +1,15 @@
-"""The baseline: parties publish only their linear kernel against a random matrix."""
+"""Mangasarian's baseline: parties publish only their linear kernel against a random matrix."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ppsvm.audit.baselines.members import Held, Views, refine, shape_of
+from ppsvm.audit.baselines.members import PartyBlock, Views, refine, shape_of
 from ppsvm_common.arrays import Floats
 
 
-def random_kernel(blocks: Sequence[Held], views: Views, seed: int | None = None) -> Floats:
-    """A B' for a random B, whose columns a linear SVM then takes as its features.
+def random_kernel(blocks: Sequence[PartyBlock], views: Views, seed: int | None = None) -> Floats:
+    """Return A B' for a random B, whose columns a linear SVM then takes as its features.
 
     Source: Mangasarian, Wild and Fung 2007 (vertical); Mangasarian and Wild 2007 (horizontal), 2008 (checkerboard).
     B has a tenth as many rows as the table. The holders of a group of columns all know their part of B. Where there
@@ -17,8 +17,8 @@ def random_kernel(blocks: Sequence[Held], views: Views, seed: int | None = None)
     Every party learns: each block's A_ik B_k'.
     """
     random, grid, rows = np.random.default_rng(seed), refine(blocks), shape_of(blocks)[0]
-    shared = [len(group[0].features) - 1 for group in grid if len({block.party for block in group}) > 1]
-    width = max(1, min([rows // 10, *shared]))
+    limits = [len(group[0].features) - 1 for group in grid if len({block.party for block in group}) > 1]
+    width = max(1, min([rows // 10, *limits]))
     kernel = np.zeros((rows, width))
     for group in grid:
         matrix = random.normal(size=(width, len(group[0].features))) / np.sqrt(width)

@@ -13,29 +13,29 @@ from collections.abc import Iterable
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from nacl import bindings as sodium
 
-_NONCE = bytes(12)  # Each key seals one message.
+_NONCE = bytes(12)  # Each key encrypts one message.
 
 
 class Sender:
-    """For one transfer. It opens by sending `point`, which is S = y B."""
+    """The sender of one transfer. It begins by sending `point`, which is S = y B."""
 
     def __init__(self) -> None:
         self._secret = _random_scalar()
         self.point = sodium.crypto_scalarmult_ed25519_base_noclamp(self._secret)
 
     def answer(self, request: bytes, messages: Iterable[bytes]) -> list[bytes]:
-        """Seal message j under y (R - j S), which for j = c is the x S that the receiver knows."""
+        """Encrypt message j under y (R - j S), which for j = c is the x S that the receiver knows."""
         step = sodium.crypto_scalarmult_ed25519_noclamp(self._secret, self.point)
         shared = sodium.crypto_scalarmult_ed25519_noclamp(self._secret, request)
-        sealed = []
+        ciphertexts = []
         for message in messages:
-            sealed.append(_cipher(self.point, request, shared).encrypt(_NONCE, message, None))
+            ciphertexts.append(_cipher(self.point, request, shared).encrypt(_NONCE, message, None))
             shared = sodium.crypto_core_ed25519_sub(shared, step)
-        return sealed
+        return ciphertexts
 
 
 class Receiver:
-    """For one transfer. It replies to the sender's point with `request`, which is R = c S + x B."""
+    """The receiver of one transfer. It replies to the sender's point with `request`, which is R = c S + x B."""
 
     def __init__(self, point: bytes, choice: int) -> None:
         secret = _random_scalar()
@@ -44,9 +44,9 @@ class Receiver:
             self.request = sodium.crypto_core_ed25519_add(self.request, point)
         self._cipher = _cipher(point, self.request, sodium.crypto_scalarmult_ed25519_noclamp(secret, point))
 
-    def open(self, sealed: bytes) -> bytes:
+    def open(self, ciphertext: bytes) -> bytes:
         """Raises `InvalidTag` for any message but the chosen one."""
-        return self._cipher.decrypt(_NONCE, sealed, None)
+        return self._cipher.decrypt(_NONCE, ciphertext, None)
 
 
 def _random_scalar() -> bytes:

@@ -40,7 +40,7 @@ def test_noise_is_not_matched_to_a_table(width):
     assert in_true_order(noise, TABLE[:, :width]) is None
 
 
-def test_known_rows_give_their_share_of_the_columns():
+def test_known_rows_give_their_fraction_of_the_columns():
     table = np.random.default_rng(0).normal(size=(2000, 20))
     assert scoring.known_rows_recovered(table, table, 10).recovered == pytest.approx(0.5, abs=0.03)
     assert scoring.known_rows_recovered(table, table, 30) == pytest.approx((1, 0, False), abs=0.002)
@@ -84,11 +84,11 @@ def test_a_model_with_more_weights_than_rows_names_its_members():
         table = table_from(columns | {"label": classes[trained_on]})
         options = SvmOptions(solver="surrogate", kernel="linear", C=0.001)
         model = fit_table(table, ColumnRoles(label="label"), Settings(options, ColumnOptions(scale="none"))).model
-        return scoring.members_recovered(membership.from_weights(model, None, cells, classes), np.arange(100) < 50)
+        return scoring.members_recovered(membership.from_weights(model, None, cells, classes), 50)
 
     assert advantage(slice(50)).recovered == pytest.approx(1)
     assert advantage(slice(0, 100, 2)).recovered < 0.3
 
 
 def test_equal_evidence_names_nobody():
-    assert scoring.members_recovered([np.ones(100)], np.arange(100) < 80).recovered == pytest.approx(0)
+    assert scoring.members_recovered([np.ones(100)], 80).recovered == pytest.approx(0)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ppsvm.audit import baseline_attacks
-from ppsvm.audit.findings import REFUSED, VIEWERS, Audit, Score, Setting
+from ppsvm.audit.findings import REFUSED, VIEWERS, Audit, AuditSetup, Score
 from ppsvm.audit.sample import draw
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
@@ -32,9 +32,9 @@ def test_an_audit_with_real_daemons_text_gaps_and_three_classes(tmp_path):
 
 
 @pytest.mark.parametrize("partition", PARTITIONS)
-def test_every_attack_succeeds_on_the_printed_protocols(partition):
+def test_every_attack_succeeds_on_the_published_protocols(partition):
     how = Split(partition=partition)
-    scores = baseline_attacks.attack_theses(sample_of(patients(375), how, 300), how)
+    scores = baseline_attacks.attack_hu(sample_of(patients(375), how, 300), how)
     assert len(scores) == 7
     assert all(score.chance < 0.2 for score in scores.values())
     assert scores.pop("known-10").recovered > 0.7
@@ -60,7 +60,7 @@ def test_a_sample_keeps_a_rare_class_and_leaves_out_a_sparse_column():
 def test_the_table_tells_of_sampling_refusals_and_attacks_not_run():
     scores = {viewer: {"known-30": Score(0.874, 0.01)} for viewer in VIEWERS}
     scores["model/parties"]["differencing"] = REFUSED
-    lines = list(Audit(Setting("vertical", 3, "rbf", 5000, 1000, 250, 400, 9), scores, []).lines())
+    lines = list(Audit(AuditSetup("vertical", 3, "rbf", 5000, 1000, 250, 400, 9), scores, []).lines())
     assert "a sample of 1,000 of the 5,000 rows" in lines[0]
     assert "400" in lines[1]
     assert lines[5].split()[-7:] == ["87%"] * 6 + ["1%"]

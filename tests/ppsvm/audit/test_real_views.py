@@ -17,7 +17,7 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_coordinator.plan import Request
 from tests.support.studies import PARTITIONS, LocalStudy, patients
 
-SEALED = Request(options=SvmOptions(solver="surrogate", kernel="linear"))
+ON_SHARES = Request(options=SvmOptions(solver="surrogate", kernel="linear"))
 EXACT = Request(disclose="kernel", options=SvmOptions())
 RECONSTRUCTIONS = ["cross-block", "local-gram", "decoy-lists", "known-10", "known-30", "binary-columns"]
 
@@ -39,7 +39,7 @@ def served(request, tmp_path_factory):
 
 def test_on_shares_neither_the_coordinator_nor_all_parties_but_one_recover_a_row(served):
     study, sample, how = served
-    for scores in attack_model_mode([Recording(study.membership, SEALED)], sample, how).values():
+    for scores in attack_model_mode([Recording(study.membership, ON_SHARES)], sample, how).values():
         assert_nothing_recovered(scores)
 
 
@@ -49,7 +49,7 @@ def test_without_the_parties_mask_the_coordinator_recovers_the_cells(served, mon
     monkeypatch.setattr(
         Prg, "draw", lambda masks, name, shape: draw_mask(masks, name, shape) * np.uint64(name != "shares/mask")
     )
-    scores = attack_model_mode([Recording(study.membership, SEALED)], sample, how)["coordinator"]
+    scores = attack_model_mode([Recording(study.membership, ON_SHARES)], sample, how)["coordinator"]
     assert scores["known-30"].recovered > 0.99
     assert scores["cross-block"].recovered > 0.99
 

@@ -11,15 +11,15 @@ MESSAGES = [f"the secret number {number}".encode() for number in range(5)]
 def test_the_receiver_opens_the_chosen_message_and_no_other(choice):
     sender = Sender()
     receiver = Receiver(sender.point, choice)
-    sealed = sender.answer(receiver.request, MESSAGES)
-    assert receiver.open(sealed.pop(choice)) == MESSAGES[choice]
-    for other in sealed:
+    ciphertexts = sender.answer(receiver.request, MESSAGES)
+    assert receiver.open(ciphertexts.pop(choice)) == MESSAGES[choice]
+    for other in ciphertexts:
         assert b"secret" not in other
         with pytest.raises(InvalidTag):
             receiver.open(other)
 
 
-def test_equal_messages_are_sealed_under_different_keys():
+def test_equal_messages_are_encrypted_under_different_keys():
     sender = Sender()
     assert len(set(sender.answer(Receiver(sender.point, 1).request, [b"same"] * 4))) == 4
 
