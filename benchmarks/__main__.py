@@ -71,7 +71,8 @@ def _row(result: Result, figures: list[str]) -> str:
         f"{name} {_short(seconds)} ({_short(seconds / result.seconds)}x)" for name, seconds in result.peers.items()
     )
     shown = (_short(result.figures[name]) if name in result.figures else "" for name in figures)
-    cells = [_short(result.seconds), "; ".join(peers), *shown, result.answer + " **differs**" * (not result.agrees)]
+    answer = result.answer if result.agrees else f"{result.answer} **differs**"
+    cells = [_short(result.seconds), "; ".join(peers), *shown, answer]
     return f"| {' | '.join(cells)} |"
 
 

@@ -42,7 +42,7 @@ def weights_of(model: ppsvm.TrainedModel | LinearSVC) -> Floats:
 def compare(path: Path) -> bool:
     labels, cells, close = pd.read_csv(path, usecols=["label"], dtype=str)["label"], [], True
     table = read_table(path)
-    drop = ["ca"] * ("hungarian" in path.name)  # It has fewer than min_rows cells.
+    drop = ["ca"] if "hungarian" in path.name else []  # It has fewer than min_rows cells.
     with ppsvm.simulate(path, "label", split="horizontal", drop=drop, min_rows_per_weight=0) as study:
         for cost in COSTS:
             model = study.train(kernel="linear", C=cost)

@@ -1,4 +1,4 @@
-"""Measure the tables printed by Hu (2011) and Liu (2016). docs/literature.md explains the columns.
+"""Measure the tables printed by Hu (2011) and Liu (2016). results/literature.md explains the columns.
 
 python -m benchmarks.printed_tables DATA_DIR [--only WORD] [--libsvm-seconds N]
 """

@@ -15,13 +15,13 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarks.delay import delayed
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split, free_ports, split
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR
 from ppsvm_party.config import PartyConfig
 from tests.support.daemons import running
+from tests.support.delay import delayed
 
 PPSVM = [sys.executable, "-m", "ppsvm"]
 
@@ -70,6 +70,7 @@ class Served:
 @contextlib.contextmanager
 def served(table: pd.DataFrame, partition: str, parties: int = 3, round_trip: float = 0) -> Iterator[Served]:
     """A daemon for each part of the table, each behind a delay if there is a round trip."""
+    # No cap on the weights, so that a small table keeps its full feature map and a wide one is not refused.
     policy = {"allow": "kernel", "auto_approve": True, "min_rows_per_weight": 0}
     ports = free_ports(parties)
     with (

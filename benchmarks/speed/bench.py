@@ -1,4 +1,4 @@
-"""What the cases share: their tables, their peers, and the record of a measurement."""
+"""What the cases have in common: their tables, their peers, and the record of a measurement."""
 
 import functools
 import importlib
@@ -50,10 +50,10 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
 
 def same_predictions(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[str, bool]:
     if theirs.dtype.kind == "f":
-        share = np.isclose(ours, theirs, 0.02, 0.02).mean()
-        return f"{share:.2%} within 0.02", bool(share >= 0.998)
-    share = np.mean(ours == theirs)
-    return f"{share:.2%} same label", bool(share >= 0.998)
+        fraction = np.isclose(ours, theirs, 0.02, 0.02).mean()
+        return f"{fraction:.2%} within 0.02", bool(fraction >= 0.998)
+    fraction = np.mean(ours == theirs)
+    return f"{fraction:.2%} same label", bool(fraction >= 0.998)
 
 
 class Bench:

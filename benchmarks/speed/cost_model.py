@@ -9,10 +9,13 @@ from typing import Self
 
 import ppsvm
 from ppsvm_common.mpc.gram_plan import SPARE_COLUMNS
+from ppsvm_common.steps import Step
 
 WORD = 8
+# Every job takes these rounds, whatever its size.
+FIXED_ROUNDS = {Step.OPEN_JOB: 3, Step.ALIGN: 1, Step.SUMMARIZE: 3, Step.PUBLISH: 1}
 INVERSE_ROUNDS = 10  # It grows with the logarithm of the rows.
-NEAR_INVERSE_ROUNDS = 3  # Of one that starts from an earlier one.
+NEAR_INVERSE_ROUNDS = 3  # For an inverse that starts from an earlier one.
 FIT_CHECK_ROUNDS = 25
 STEPS_PER_INVERSE = 36
 # The link of the projections.
@@ -29,6 +32,7 @@ class Shape:
     landmarks: int = 0  # On shares, for RBF.
     steps: int = 20  # On shares.
     classifiers: int = 1
+    linear: bool = False
 
     @classmethod
     def of(cls, model: ppsvm.TrainedModel) -> Self:
@@ -37,15 +41,18 @@ class Shape:
         assert origin and header.run
         table = summary.rows, summary.encoding.features, len(origin.parties)
         landmarks = 0 if centres is None else min(len(centres), summary.rows // 4)
-        return cls(origin.disclose, origin.partition, *table, landmarks, header.run.iterations, header.outputs)
+        solver = landmarks, header.run.iterations, header.outputs, header.kernel.name == "linear"
+        return cls(origin.disclose, origin.partition, *table, *solver)
 
     def bytes(self) -> float:
-        """All pass through the coordinator."""
+        """Count the bytes of the whole job, all of which pass through the coordinator."""
         n, d, parties = self.rows, self.columns, self.parties
         aligning = n * (WORD if self.partition == "horizontal" else 3 * WORD * parties)
         if self.disclose == "kernel":
-            shared = n * d + 2 * parties * d * self._probe if self.partition != "vertical" else 0
-            return aligning + WORD * (parties * n * self._probe + shared + 2 * n)
+            masking_t = parties * d * self._sketch  # T = A' P, as in mpc/gram.py.
+            product = n * d + masking_t if self.partition != "vertical" else 0
+            publishing = masking_t if self.linear else n * self.classifiers
+            return aligning + WORD * (parties * n * self._sketch + product + n + publishing)
         m, rescale = self._width, 2 * WORD * (parties + 1)
         per_cell = WORD
         if self.landmarks and self.partition != "horizontal":
@@ -56,28 +63,30 @@ class Shape:
         return aligning + n * m * per_cell + n * self.classifiers * per_row + inverting + checking
 
     def rounds(self) -> int:
+        fixed = sum(FIXED_ROUNDS.values())
         if self.disclose == "kernel":
-            return 12
+            # The Gram matrix takes one, since its tiles await no answer. So do the labels, and any linear weights.
+            return fixed + (3 if self.linear else 2)
         tiles = self.rows * self.landmarks / 2**19 if self.partition != "horizontal" else 0
         solving = 4 * self.steps + 7 * self._checks + self._inverse_rounds + 2 * self._inverses
         mapping = 3 * bool(self.landmarks) + FIT_CHECK_ROUNDS * self._checks_fit
-        return 10 + mapping + solving + round(tiles * (self.parties - 1))
+        return fixed + 1 + mapping + solving + round(tiles * (self.parties - 1))
 
     def multiply_adds(self) -> float:
-        """In the ring, at the busiest member. The plaintext solver under `kernel` is not counted."""
+        """Count those in the ring, at the busiest member. The plaintext solver under `kernel` is left out."""
         n, m = self.rows, self._width
         if self.disclose == "kernel":
-            return n * self.columns * self._probe * (1 / self.parties + (self.partition != "vertical"))
+            return n * self.columns * self._sketch * (1 / self.parties + (self.partition != "vertical"))
         whitening = n * self.landmarks**2 * (self.partition != "horizontal")
         inverting = self._inverse_rounds * 4 * min(n, m) ** 3
         return whitening + n * m * min(n, m) + inverting + 4 * n * m * self.classifiers * self.steps
 
     def memory(self) -> float:
-        """The large arrays of the busiest member."""
-        return WORD * self.rows * (self._probe + self.columns if self.disclose == "kernel" else 2 * self._width)
+        """Count the bytes in the large arrays of the busiest member."""
+        return WORD * self.rows * (self._sketch + self.columns if self.disclose == "kernel" else 2 * self._width)
 
     @property
-    def _probe(self) -> int:
+    def _sketch(self) -> int:
         return min(self.rows, self.columns + SPARE_COLUMNS)
 
     @property
@@ -93,7 +102,7 @@ class Shape:
 
     @property
     def _checks_fit(self) -> bool:
-        """A map of 256 features was, as a rule, taken because it captured enough."""
+        """Guess whether the fit check ran. A map of 256 features is usually good enough to be spared it."""
         return self.landmarks not in (0, 256)
 
     @property

@@ -34,7 +34,7 @@ GROWTH = (2_000, 6_000, 20_000, 60_000, 200_000)
 
 def cases(bench: Bench) -> Cases:
     def job(group: str, table: str, split: str, peers: tuple[str, ...], parties: int = 3, ms: int = 0, **options: Any):
-        title = [table, split, f"{parties} parties" * (parties != 3), f"{ms} ms" * bool(ms)]
+        title = [table, split, f"{parties} parties" if parties != 3 else "", f"{ms} ms" if ms else ""]
         title += [f"{name}={value}" for name, value in options.items()]
         options["disclose"] = "kernel" if group.startswith("kernel") else "model"
         measure = partial(_job, bench, table, split, peers, parties, ms / 1000, options)

@@ -16,7 +16,9 @@ from benchmarks.speed.bench import Bench, Cases, Result, same_predictions, timed
 from benchmarks.speed.jobs import PEERS
 from ppsvm.csv_writer import write_table
 from ppsvm_common.compute import ring
+from ppsvm_common.options import Kernel
 from ppsvm_common.steps import FACTOR, Step
+from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.tables import read_table
 
 SCRIPT = """
@@ -97,10 +99,8 @@ def _masked_product(bench: Bench) -> Result:
     with served(table, "horizontal", parties=2) as study:
         models = [ppsvm.Study(study.coordinator).train(disclose="kernel") for _ in range(3)]
         predictions = models[-1].predict(table)
-    steps = [
-        [cost for cost in model.header.run.costs if cost.stage in (Step.LOCAL_GRAM, Step.MASKED_PRODUCT, FACTOR)]
-        for model in models
-    ]
+    stages = Step.MASKED_PRODUCT, FACTOR
+    steps = [[cost for cost in model.header.run.costs if cost.stage in stages] for model in models]
     peers = {"CrypTen": json.loads(output_of(bench.crypten, PEERS / "crypten_product.py"))} if bench.crypten else {}
     answer = same_predictions(predictions, bench.fitted("LIBSVM", "SVC", "4000x100").predictions)
     seconds = min(sum(cost.seconds for cost in job) for job in steps)
@@ -129,9 +129,6 @@ def _ring_vector() -> Result:
 
 
 def _kernel_tiles() -> Result:
-    from ppsvm_common.options import Kernel
-    from ppsvm_common.svm.predictor import Predictor
-
     rows, centres = (np.random.default_rng(count).normal(size=(count, 128)) for count in (5000, 10_000))
     predictor = Predictor(Kernel(name="rbf", gamma=1 / 128), centres[:, :1].copy(), np.zeros(1), centres)
     seconds, scores = timed(lambda: predictor.scores(rows), 5)

@@ -19,7 +19,7 @@ FRAME = patients(3000)
 SILENCE = {"PPSVM_SILENCE_SECONDS": "2"}
 DELAYING = """
 import sys
-from benchmarks.delay import delayed
+from tests.support.delay import delayed
 with delayed([7443], 0.05, host=sys.argv[1]) as (port,):
     print(port, flush=True)
     sys.stdin.read()

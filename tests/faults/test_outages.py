@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from benchmarks.soak import JOBS
 from ppsvm_common.errors import Refused, Unreachable
 from ppsvm_common.steps import SOLVE, Step
 from ppsvm_common.study.model_file import Model, model_path
@@ -16,6 +15,7 @@ from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_party.protocol import summarize
 from ppsvm_party.protocol.new_rows import pack_rows
 from ppsvm_party.store.queries import Queries
+from tests.support.small_jobs import JOBS
 from tests.support.studies import LocalStudy, patients, run
 from tests.support.watched import configure, dial_at, eventually, models, once_in, train_watched
 from tests.support.wires import Wire

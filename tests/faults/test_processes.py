@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import soak
 from ppsvm.simulation.launcher import running as forked
 from ppsvm_common.errors import Unreachable
 from ppsvm_common.steps import SOLVE, Step
 from tests.support.daemons import running
+from tests.support.rig import TIME_OUTS, jobs_in_a_row, running_rig
 from tests.support.studies import PPSVM, LocalStudy, patients, run
 from tests.support.watched import configure, eventually, models, once_in, train_watched
 
@@ -23,15 +23,15 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.fixture(scope="module")
 def rig():
     with pytest.MonkeyPatch.context() as patch:
-        for name, seconds in soak.TIME_OUTS.items():
+        for name, seconds in TIME_OUTS.items():
             patch.setenv(name, seconds)
-        with soak.rig() as study:
+        with running_rig() as study:
             patch.undo()
             yield study
 
 
 def test_memory_and_descriptors_stay_flat(rig):
-    early, late = soak.jobs_in_a_row(rig, 12, every=6)
+    early, late = jobs_in_a_row(rig, 12, every=6)
     assert late["party"][0] < early["party"][0] + 10
     assert all(late[member][1] <= early[member][1] + 1 for member in late)
 
@@ -46,7 +46,7 @@ def test_memory_and_descriptors_stay_flat(rig):
     ],
 )
 def test_the_job_ends_and_the_next_succeeds(rig, fault, job, moment, monkeypatch):
-    for name, seconds in soak.TIME_OUTS.items():
+    for name, seconds in TIME_OUTS.items():
         monkeypatch.setenv(name, seconds)
     survivor = rig.daemons[0].pid
     assert rig.inject(fault, job, moment, party=1) == "ended"

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from benchmarks.soak import JOBS
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.options import SvmOptions
@@ -21,6 +20,7 @@ from ppsvm_coordinator.plan import Request, plan_training
 from ppsvm_coordinator.protocol.session import Session
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_protos import party_pb2 as wire
+from tests.support.small_jobs import JOBS
 from tests.support.studies import LocalStudy, patients
 from tests.support.watched import eventually, models, train_watched
 

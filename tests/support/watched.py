@@ -3,11 +3,11 @@
 import asyncio
 import time
 
-from benchmarks.soak import JOBS
 from ppsvm_common.study.config import CONFIG_FILE
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_party.config import PartyConfig
+from tests.support.small_jobs import JOBS
 
 
 def configure(party, **settings):
