@@ -1,6 +1,6 @@
 """Which columns of one local table are its id and its label."""
 
-from ppsvm_common.data.columns import Column, ColumnOptions, describe_columns, plan_columns
+from ppsvm_common.data.columns import Column, ColumnOptions, describe_columns, survey_columns
 from ppsvm_common.data.labels import LabelGroups, check_all_labelled
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
@@ -9,15 +9,13 @@ from ppsvm_common.tables import Table
 
 
 class ColumnRoles(Schema):
-    """Which columns of one table are not features."""
-
     label: str | None
     label_groups: LabelGroups = {}  # noqa: RUF012 (pydantic copies it)
     id_column: str = "id"
 
     def plan(self, table: Table, options: ColumnOptions) -> tuple[tuple[Column, ...], list[str]]:
         infos = describe_columns(table, [self.id_column, self.label], public=False)
-        return plan_columns({"": list(infos)}, options)
+        return survey_columns({"": list(infos)}, options).result()
 
     def check_label(self, table: Table, options: SvmOptions) -> None:
         if options.type == "one-class":

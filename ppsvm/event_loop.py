@@ -32,7 +32,7 @@ def wait_for(job: Coroutine[Any, Any, _Result]) -> _Result:
 
 @functools.cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """It is never closed, since gRPC reports the end of a broken-off call to its loop at some later time."""
+    """Start this process's loop. It is never closed: gRPC reports the end of a broken-off call at some later time."""
     loop = asyncio.new_event_loop()
 
     def drive() -> None:

@@ -14,12 +14,12 @@ import ppsvm
 from benchmarks.processes import PPSVM, output_of, served
 from benchmarks.speed.bench import Bench, Cases, Result, same_predictions, timed
 from benchmarks.speed.jobs import PEERS
-from ppsvm.csv_writer import write_table
 from ppsvm_common.compute import ring
 from ppsvm_common.options import Kernel
 from ppsvm_common.steps import FACTOR, Step
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.tables import read_table
+from ppsvm_common.tables.writing import write_table
 
 SCRIPT = """
 import sys, pandas, sklearn.svm

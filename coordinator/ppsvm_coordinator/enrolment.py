@@ -6,15 +6,7 @@ from typing import Any
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Member, Membership, Party, StudyConfig
-from ppsvm_common.study.enrolment import (
-    CARD_SUFFIX,
-    Card,
-    adopt,
-    check_dates,
-    check_unused,
-    holds_key_of,
-    next_identity,
-)
+from ppsvm_common.study.enrolment import CARD_SUFFIX, Card, adopt, check_unused, holds_key_of, next_identity
 from ppsvm_common.study.identity import KEY_FILE, Identity
 
 
@@ -30,14 +22,14 @@ def create_study(folder: Path, cards: Sequence[Path], terms: Mapping[str, Any]) 
 
 
 def add_parties(folder: Path, cards: Sequence[Path], *, replace: bool) -> StudyConfig:
-    """With `replace`, each card takes the place of the party of its name, which keeps its position."""
+    """Add parties. With `replace`, each card takes the place of the party of its name, which keeps its position."""
     study = _coordinated(folder)
     parties = {party.name: party for party in study.parties}
     for party in map(_read_card, cards):
         if replace and party.name not in parties:
-            raise BadInput(f'The study has no party {party.name} to replace. "ppsvm study add" adds one.')
+            raise BadInput(f"The study has no party {party.name} to replace.", '"ppsvm study add" adds one.')
         if not replace and party.name in parties:
-            raise BadInput(f'The study already has a party {party.name}. "ppsvm study replace" takes its new card.')
+            raise BadInput(f"The study already has a party {party.name}.", '"ppsvm study replace" takes its new card.')
         parties[party.name] = party
     return adopt(folder, _checked(dict(study) | {"parties": list(parties.values())}))
 
@@ -62,8 +54,7 @@ def renew_coordinator(folder: Path) -> StudyConfig:
 
 def _coordinated(folder: Path) -> StudyConfig:
     membership = Membership.load(folder)
-    if membership.me != membership.study.coordinator:
-        raise BadInput(f"{folder} is {membership.me.name}'s folder. Only the coordinator changes the study.")
+    membership.check_is_coordinator()
     return membership.study
 
 
@@ -83,5 +74,5 @@ def _read_card(path: Path) -> Party:
         party = Card.read_toml(path).party
     except BadInput as error:
         raise BadInput(f"{error} (expected a party's card, NAME{CARD_SUFFIX}, of version 1)") from None
-    check_dates([party])
+    party.check_dates()
     return party

@@ -1,11 +1,11 @@
 """From the analyst's request and the parties' descriptions to a job, before any data moves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import Field
 
-from ppsvm_common.data.columns import Column, ColumnOptions, plan_columns
+from ppsvm_common.data.columns import Column, ColumnOptions, Survey, survey_columns
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.schema import Schema
@@ -15,7 +15,7 @@ from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Mode, Training
 from ppsvm_common.svm.selection import Selection
-from ppsvm_common.text import quoted
+from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.selection import check_workers
 
 
@@ -34,7 +34,7 @@ class Request(Schema):
         if self.disclose == "model":
             check_supported(self.options)
             if self.columns.weight:
-                raise BadInput("--weight needs --disclose kernel. On shares, --class-weight is offered.")
+                raise BadInput("--weight needs --disclose kernel.", "On shares, --class-weight is offered.")
             if dask is not None:
                 raise BadInput("--dask needs --disclose kernel. On shares, the members do all the work together.")
         check_workers(dask, self.selection)
@@ -43,8 +43,8 @@ class Request(Schema):
 @dataclass(frozen=True)
 class PlannedTable:
     party: int
-    columns: list[int]  # Of the job.
-    answers: bool  # It may hold rows' labels.
+    columns: list[int]  # Its columns, by their place in the job.
+    answers: bool  # Whether it may hold rows' labels.
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,8 @@ class Plan:
 
 def plan_training(study: StudyConfig, descriptions: Sequence[Description], request: Request) -> Plan:
     request.check()
-    names = study.party_names
-    infos = {
-        name: [column for table in description.tables for column in table.columns]
-        for name, description in zip(names, descriptions, strict=True)
-    }
-    columns, notices = plan_columns(infos, request.columns, distinct=study.partition == "vertical")
+    described = dict(zip(study.party_names, descriptions, strict=True))
+    columns, notices = survey_tables(study, described, request.columns).result()
     task = Training(
         disclose=request.disclose,
         options=request.options,
@@ -77,36 +73,44 @@ def plan_training(study: StudyConfig, descriptions: Sequence[Description], reque
 
     tables = []
     label = task.label_header(study.label)
-    for party, description in enumerate(descriptions):
+    for party, (name, description) in enumerate(described.items()):
         for table in description.tables:
-            held, answers = list(table.held(columns, party)), table.holds_labels(task, study.label, party)
-            tables.append(PlannedTable(party, held, answers))
+            answers = table.holds_labels(task, study.label, party)
+            tables.append(PlannedTable(party, list(table.held(columns, party)), answers))
             if study.partition != "horizontal" and not table.has_id:
-                raise BadInput(
-                    f"{names[party]}: its table has no id column {quoted(study.id_column)}, "
-                    f"which a {study.partition} study needs to match rows."
-                )
+                need = f"which a {study.partition} study needs to match rows"
+                raise BadInput(f"its table has no id column {quoted(study.id_column)}, {need}.", member=name)
+            if study.partition == "horizontal" and label is not None and not answers:
+                raise BadInput(f"its table has no label column {quoted(label)}.", member=name)
             if task.weight and answers and column_key(task.weight) not in table.headers:
-                raise BadInput(f"{names[party]}: it holds labels but not the weight column {quoted(task.weight)}.")
-    if study.partition == "horizontal":
-        _check_whole(names, tables, columns, label)
-    if not any(table.answers for table in tables):
-        raise BadInput(f"None of {', '.join(names)} has the label column {quoted(label or '')}.")
+                raise BadInput(f"it holds labels but not the weight column {quoted(task.weight)}.", member=name)
+    # Labels came first: a label under another name at one party would show here as a column that the others lack.
+    for fault in lacking_columns(study, described, columns):
+        raise fault
+    check_label_is_held(study, label or "", any(table.answers for table in tables))
     return Plan(task, tables, notices)
 
 
-def _check_whole(
-    names: Sequence[str], tables: Sequence[PlannedTable], columns: Sequence[Column], label: str | None
-) -> None:
-    # Labels first: a label under another name at one party would show as a column that all the others lack.
-    for table in tables:
-        if label is not None and not table.answers:
-            raise BadInput(f"{names[table.party]}: its table has no label column {quoted(label)}.")
-    for table in tables:
-        held = set(table.columns)
-        if lacking := [quoted(column.name) for index, column in enumerate(columns) if index not in held]:
-            raise BadInput(
-                f"{names[table.party]}: its table has no column {', '.join(lacking[:5])}"
-                f"{' and more' * (len(lacking) > 5)}, which another party has. In a horizontal study all have the "
-                "same columns: rename or add them, or use --drop."
-            )
+def survey_tables(study: StudyConfig, described: Mapping[str, Description], options: ColumnOptions) -> Survey:
+    infos = {name: [info for table in answer.tables for info in table.columns] for name, answer in described.items()}
+    return survey_columns(infos, options, distinct=study.partition == "vertical")
+
+
+def lacking_columns(
+    study: StudyConfig, described: Mapping[str, Description], columns: Sequence[Column]
+) -> Iterator[BadInput]:
+    """Yield a fault for each table of a horizontal study that lacks some of the job's columns."""
+    if study.partition != "horizontal":
+        return
+    for party, (name, description) in enumerate(described.items()):
+        for table in description.tables:
+            held = table.held(columns, party)
+            if lacking := [quoted(column.name) for index, column in enumerate(columns) if index not in held]:
+                remedy = "In a horizontal study all have the same columns: rename or add them, or use --drop."
+                cause = f"its table has no column {listed(lacking, 20)}, which another table has."
+                yield BadInput(cause, remedy, member=name)
+
+
+def check_label_is_held(study: StudyConfig, label: str, held: bool) -> None:
+    if not held:
+        raise BadInput(f"None of {', '.join(study.party_names)} has the label column {quoted(label)}.")

@@ -11,9 +11,9 @@ from ppsvm_common.study.enrolment import (
     CARD_SUFFIX,
     Card,
     adopt,
-    check_dates,
     check_unused,
     holds_key_of,
+    is_party_folder,
     keep_copy,
     next_identity,
     short_fingerprint,
@@ -22,8 +22,11 @@ from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_party.config import PartyConfig
 
 
-def is_party_folder(folder: Path) -> bool:
-    return (folder / CONFIG_FILE).exists()
+def party_folder(folder: Path) -> Path:
+    """Return the folder, or refuse it if it is not a party's."""
+    if not is_party_folder(folder):
+        raise BadInput(f"{folder} is not a party's folder: it has no {CONFIG_FILE}.", '"ppsvm party init" makes one.')
+    return folder
 
 
 def init_party(folder: Path, name: str, address: str, tables: Sequence[Path], settings: Mapping[str, Any]) -> Path:
@@ -47,7 +50,7 @@ def init_party(folder: Path, name: str, address: str, tables: Sequence[Path], se
 
 def renew_party(folder: Path, address: str | None) -> Path:
     """Make a new key, to be used from the next `join`. Returns the path of its card."""
-    if (folder / STUDY_FILE).exists():
+    if (party_folder(folder) / STUDY_FILE).exists():
         me = Membership.load(folder).me
     elif cards := sorted(folder.glob(f"*{CARD_SUFFIX}")):
         me = Card.read_toml(cards[0]).party
@@ -58,21 +61,20 @@ def renew_party(folder: Path, address: str | None) -> Path:
 
 
 def place_in(study: StudyConfig, folder: Path) -> Party:
-    """The party whose key is in this folder. Refuses a study that it could not serve."""
-    if not is_party_folder(folder):
-        raise BadInput(f"{folder} is not a party's folder.", 'Make one with "ppsvm party init".')
+    """Return the party whose key is in this folder. Refuse a study that it could not serve."""
+    party_folder(folder)
     me = next((party for party in study.parties if holds_key_of(folder, party)), None)
     if me is None:
         raise BadInput(
             f"This study has no party with the key in {folder}: its card was left out, or changed on the way.",
             "Tell every member not to use this study, and send the card again.",
         )
-    check_dates(study.members)
+    study.check_dates()
     return me
 
 
 def join(folder: Path, study: StudyConfig, fingerprint: str) -> None:
-    """`fingerprint` is the one that the other members have, as it was heard."""
+    """Adopt the study if it has the fingerprint that the owner heard from the other members."""
     place_in(study, folder)
     # The alphabet has no 0, 1 or 8, so each can only be a misread letter.
     heard = re.sub(r"[\s-]", "", fingerprint).upper().translate(str.maketrans("018", "OIB"))
@@ -93,13 +95,13 @@ def _write_card(folder: Path, party: Party) -> Path:
 
 
 def _seen_from(folder: Path, table: Path) -> str:
-    """A table inside the folder moves with it. A link is not followed, so it can point to a newer export later."""
+    """Spell a table's path so that one inside the folder moves with it. A link stays a link, to be repointed later."""
     folder, table = folder.absolute(), table.absolute()
     return str(table.relative_to(folder) if table.is_relative_to(folder) else table)
 
 
 def changes_text(study: StudyConfig, joined: Path) -> list[str]:
-    """How the study differs from the copy that a party joined before, if there is one."""
+    """Say how the study differs from the copy that a party joined before, if there is one."""
     if not joined.exists():
         return []
     try:

@@ -63,7 +63,7 @@ class Site:
         membership = Membership.load(folder)
         if membership.me == membership.study.coordinator:
             raise BadInput(f"{folder} is the coordinator's folder, not a party's.")
-        membership.check_dates()
+        membership.study.check_dates()
         config = PartyConfig.read_toml(folder / CONFIG_FILE)
         tables = []
         for path in (folder / name for name in config.tables):

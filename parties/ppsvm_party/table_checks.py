@@ -18,7 +18,7 @@ _FLOAT_ID = re.compile(r"^(?:[0-9]+[.,]0+|[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+)$", r
 
 
 def check_table(table: Table, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
-    """With `public`, the wording may leave the party: it holds no cell, id, line number or path."""
+    """List the faults. With `public`, their wording may leave the party: it holds no cell, id, line or path."""
     return tuple(
         Finding.of(topic, error, public=public).model_copy(update={"exit_code": code})
         for topic, error, code in table_faults(table, study)
@@ -60,7 +60,7 @@ def _holds_quantities(table: Table, label: str) -> bool:
 
 
 def _check_ids(table: Table, study: StudyConfig) -> BadInput | None:
-    """Raises a fault, and returns a mere doubt."""
+    """Raise a fault of the ids. Return a mere doubt about them."""
     if study.partition == "horizontal":
         return None
     found = _FLOAT_ID.search("\n".join(table.ids(study.id_column)))

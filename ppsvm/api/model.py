@@ -6,19 +6,22 @@ import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppsvm.api.predictions import DEFAULT_WAIT_SECONDS, Predictions, home_of, predict
+from ppsvm.export import Format, export
 from ppsvm.frames import table_from
+from ppsvm.report import write_report
+from ppsvm.simulation.scoring import predict
 from ppsvm_common.arrays import Floats
 from ppsvm_common.errors import BadInput, Notice
-from ppsvm_common.study.model_file import Header, Model
+from ppsvm_common.study.model_file import Header, Model, Run
 from ppsvm_common.svm.metrics import Grid, Validation
 from ppsvm_common.tables import Table, read_table
 from ppsvm_common.text import listed
+from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS, Predictions, home_of
 
 PathLike = str | os.PathLike[str]
 # A pandas or polars DataFrame, a dict of columns, a 2-D array, or the path of a table.
@@ -37,7 +40,7 @@ class TrainedModel:
         self.model = model
         self.home = home
         self.wait = DEFAULT_WAIT_SECONDS
-        # By candidate of `grid`, then by fold. Known only just after training, and never on shares.
+        # The scores of each candidate of `grid`, by fold. They are not stored, and training on shares opens none.
         self.fold_scores = fold_scores
 
     def __repr__(self) -> str:
@@ -48,6 +51,13 @@ class TrainedModel:
     def header(self) -> Header:
         """All that is recorded: options, encoding, classes, origin, and the run's time and traffic."""
         return self.model.header
+
+    @property
+    def run(self) -> Run:
+        """The time, traffic and notices of the training."""
+        if self.header.run is None:
+            raise BadInput("A party's copy of a model has no record of its training.")
+        return self.header.run
 
     @property
     def validation(self) -> Validation | None:
@@ -97,7 +107,7 @@ class TrainedModel:
         raise BadInput("A score needs a model that has a label, and rows that include that column.")
 
     def predictions(self, rows: Data) -> Predictions:
-        """Scores, predictions and notices from one pass over the rows."""
+        """Return scores, predictions and notices from one pass over the rows."""
         if isinstance(rows, np.ndarray | list):
             rows = _by_name(rows, [column.name for column in self.header.summary.encoding.columns])
         return predict(self.model, as_table(rows), self.home, self.wait)
@@ -107,16 +117,12 @@ class TrainedModel:
         home = str(self.home.resolve()) if self.home and self.header.private else None
         dataclasses.replace(self.model, header=self.header.model_copy(update={"home": home})).save(Path(path))
 
-    def export(self, format: Literal["onnx", "libsvm"], path: PathLike) -> list[Path]:
+    def export(self, format: Format, path: PathLike) -> list[Path]:
         """Write the model for other software, and return the files written."""
-        from ppsvm.export import export
-
         return export(self.model, format, Path(path))
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page about the model."""
-        from ppsvm.report import write_report
-
         write_report(self.model, Path(path))
 
     def _noted(self, rows: Data) -> Predictions:
@@ -126,12 +132,12 @@ class TrainedModel:
 
 
 def _by_name(rows: NDArray[Any] | list[Any], names: list[str]) -> Data:
-    """An array has the model's columns, or is as wide as the array of which training left some out."""
+    """Name an array's columns. It has the model's, or all those of the array that the model was trained on."""
     array = np.asarray(rows, None if isinstance(rows, np.ndarray) else object)
     if array.shape[1:] == (len(names),):
         return dict(zip(names, array.T, strict=True))
     if all(re.fullmatch(r"x\d+", name) for name in names) and array.shape[1:] == (int(names[-1][1:]),):
-        return array  # `table_from` names its columns as it did then.
+        return array  # `table_from` names its columns as it did in training.
     raise BadInput(
         f"The model takes {len(names)} columns ({listed(names, 10)}), but the array has shape {array.shape}."
     )
@@ -144,7 +150,7 @@ def _all_known(scores: Floats) -> Floats:
 
 
 def warn(notices: Iterable[str], depth: int) -> None:
-    """`depth` counts the calls of ours between the user's line and this one."""
+    """Warn at the user's line, which is `depth` of our calls above this one."""
     for notice in notices:
         warnings.warn(notice, Notice, stacklevel=depth + 2)
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
-from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.data.encoding import Scale
-from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Formulation, KernelName, SolverName, SurrogateRoute, SvmOptions, WorkingSet
 from ppsvm_common.study.job import Mode
 from ppsvm_common.svm.selection import Metric, Selection
@@ -54,18 +53,17 @@ class Settings:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], *, secure: bool = False, tune: bool = False) -> Self:
-        """None stands for a default. With `tune` and no list of values, the default grid is tried."""
+        """Check keywords, in which None means the default. With `tune` and no list of values, use the default grid."""
         if unknown := keywords.keys() - Options.__annotations__.keys():
             raise TypeError(f"there is no training option {min(unknown)!r}")
         given = {name: value for name, value in keywords.items() if value is not None and value is not False}
         lists = {name: list(given.pop(name)) for name in ("C", "gamma") if _is_list(given.get(name))}
-        if secure and given.get("type", "c-svc") != "c-svc":
-            raise BadInput(f"--type {given['type']} needs --disclose kernel. On shares, c-svc is offered.")
-        if secure:
+        # With another type the surrogate would be refused here, and `request` gives the better reason.
+        if secure and given.get("type", "c-svc") == "c-svc":
             given.setdefault("solver", "surrogate")
         if isinstance(given.get("class_weight"), Mapping):
             given["class_weight"] = {str(name): weight for name, weight in given["class_weight"].items()}
-        given |= {name: names_of(given[name]) for name in ("drop", "keep", "categorical") if name in given}
+        given |= {name: names_of(given[name]) for name in COLUMN_LISTS if name in given}
 
         options = SvmOptions.parse(_among(given, SvmOptions.model_fields), "the training options")
         columns = ColumnOptions.parse(_among(given, ColumnOptions.model_fields), "the column options")
@@ -79,7 +77,7 @@ class Settings:
         return cls(options, columns, selection, given.get("dask"))
 
     def request(self, disclose: Mode) -> Request:
-        """The job to ask of a study. One that is not offered is refused here, before any daemon is involved."""
+        """Return the job to ask of a study. Refuse one that is not offered, before any daemon is involved."""
         fields = {"disclose": disclose, "options": self.options, "columns": self.columns, "selection": self.selection}
         request = Request.parse(fields, "the training options")
         request.check()
@@ -87,7 +85,7 @@ class Settings:
 
 
 def names_of(given: Any) -> tuple[str, ...]:
-    """Names of columns or labels, from one or a list of them."""
+    """Take one name of a column or label, or a list of them."""
     return tuple(map(str, given if _is_list(given) else [given]))
 
 

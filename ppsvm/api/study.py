@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, warn
@@ -13,18 +13,24 @@ from ppsvm.api.options import Options, Settings, names_of
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.event_loop import wait_for
 from ppsvm.frames import named_columns, table_from
+from ppsvm.simulation.simulator import OWNERS_POLICY, simulation
+from ppsvm.simulation.split import DEFAULT_PARTIES, Split
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.data.statistics import DEFAULT_MIN_ROWS
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, Partition
+from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Mode
+from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.tables import Table
+from ppsvm_coordinator.jobs import answer_queries, train
+from ppsvm_coordinator.preflight import check_parties
+from ppsvm_coordinator.protocol.session import Watch
+from ppsvm_coordinator.solvers import problem
+from ppsvm_party.server import daemon
 
-if TYPE_CHECKING:
-    from ppsvm.preflight import Preflight
-
-# Told the stage of a job, and the fraction of it that is done. It may be called from another thread.
+# It is told the stage of a job, and the fraction of it that is done. It may be called from another thread.
 Progress = Callable[[str, float], None]
 Groups = Mapping[str, Sequence[Any]]
 
@@ -42,7 +48,7 @@ class Study:
 
     def __init__(self, folder: PathLike, *, progress: Progress = _quiet) -> None:
         self.folder = Path(folder).resolve()
-        self.notices: list[str] = []  # On how a simulated study was made. A job's own are in its model's header.
+        self.notices: list[str] = []  # About how a simulated study was made. A job's own are in its model.
         self._membership = Membership.load(Path(folder))
         self._progress = progress
         self._settled = ColumnOptions()
@@ -64,34 +70,21 @@ class Study:
         return _noted(self.run(disclose, Settings.of(options, secure=disclose == "model", tune=True)), self.notices)
 
     def run(self, disclose: Mode, settings: Settings) -> TrainedModel:
-        """`train` or `tune`, for options that have been checked."""
-        from ppsvm_coordinator.jobs import train
-        from ppsvm_coordinator.protocol.session import Watch
-        from ppsvm_coordinator.solvers.problem import load_compiled_code
-
+        """Train or tune, with options that have been checked."""
         settled, asked = self._settled, settings.columns
-        columns = asked.model_copy(
-            update={
-                "keep": settled.keep + asked.keep,
-                "categorical": settled.categorical + asked.categorical,
-                "weight": asked.weight or settled.weight,
-            }
-        )
+        merged = {"keep": settled.keep + asked.keep, "categorical": settled.categorical + asked.categorical}
+        columns = asked.model_copy(update=merged | {"weight": asked.weight or settled.weight})
         request = settings.request(disclose).model_copy(update={"columns": columns})
-        load_compiled_code()
+        _load_compiled_code(disclose)
         outcome = wait_for(train(self._membership, request, Watch(self._progress), settings.dask))
         return TrainedModel(outcome.model, self.folder, outcome.fold_scores)
 
-    def check(self, *, disclose: Mode = "model") -> "Preflight":
-        """Every problem that would stop a job, by member. No data moves. Its `exit_code` is 0 if there is none."""
-        from ppsvm.preflight import check
-
-        return check(self.folder, disclose, self._settled)
+    def check(self, *, disclose: Mode = "model") -> Preflight:
+        """List every problem that would stop a job, by member. No data moves. Its `exit_code` is 0 if there is none."""
+        return wait_for(check_parties(self._membership, disclose, self._settled))
 
     def answer(self) -> list[tuple[str, int]]:
         """Score the rows that parties have waiting. Returns who asked, and for how many rows."""
-        from ppsvm_coordinator.jobs import answer_queries
-
         answered: list[tuple[str, int]] = []
         if failures := wait_for(answer_queries(self._membership, lambda *query: answered.append(query))):
             raise failures[0]
@@ -104,7 +97,7 @@ def simulate(
     label: str | Any = None,
     *,
     split: Partition,
-    parties: int = 3,
+    parties: int = DEFAULT_PARTIES,
     allow: Mode = "model",
     id: str = "id",
     groups: Groups | None = None,
@@ -114,7 +107,7 @@ def simulate(
     weight: str | None = None,
     seed: int = 0,
     min_rows: int = DEFAULT_MIN_ROWS,
-    min_rows_per_weight: float = 4,
+    min_rows_per_weight: float = Policy.model_fields["min_rows_per_weight"].default,
     progress: Progress = _quiet,
 ) -> Iterator[Study]:
     """Run a study of real daemons on this machine, for the length of a `with` block.
@@ -124,11 +117,7 @@ def simulate(
     You act for every party: `allow`, `min_rows` and `min_rows_per_weight` are their policy. `seed` decides which rows
     go where, and never reaches a mask.
     """
-    from ppsvm.simulation.simulator import OWNERS_POLICY, simulation
-    from ppsvm.simulation.split import Split
-
-    policy = {"allow": allow, "min_rows": min_rows, "min_rows_per_weight": min_rows_per_weight}
-    policy |= OWNERS_POLICY
+    policy = {"allow": allow, "min_rows": min_rows, "min_rows_per_weight": min_rows_per_weight} | OWNERS_POLICY
     how = Split.parse({"partition": split, "parties": parties, "seed": seed, "policy": policy}, "the split options")
     columns = Settings.of({"drop": drop, "keep": keep, "categorical": categorical, "weight": weight}).columns
     tables: Table | dict[str, Table]
@@ -140,7 +129,7 @@ def simulate(
     else:
         tables, roles = _labelled(data, label, id, groups, columns)
     progress("starting daemons", 0)
-    with simulation(tables, roles, how, columns) as running:
+    with simulation(tables, roles, how, columns, lambda: _load_compiled_code(allow)) as running:
         study = Study(running.coordinator.folder, progress=progress)
         study.notices, study._settled = running.notices, running.columns
         yield study
@@ -161,9 +150,13 @@ def fit(
     return _noted(fit_table(table, roles, settings, min_rows))
 
 
+def _load_compiled_code(disclose: Mode) -> None:
+    """Load it before the job opens, so that no party waits. On shares, the dealer's arithmetic is that of a daemon."""
+    (problem if disclose == "kernel" else daemon).load_compiled_code()
+
+
 def _noted(model: TrainedModel, earlier: Sequence[str] = ()) -> TrainedModel:
-    assert model.header.run is not None  # Only a party's copy lacks it.
-    warn([*earlier, *model.header.run.notices], depth=2)
+    warn([*earlier, *model.run.notices], depth=2)
     return model
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ppsvm.api.predictions import predict
 from ppsvm.audit import baseline_attacks, membership, scoring
 from ppsvm.audit.baselines.members import deal
 from ppsvm.audit.differencing import attack_by_differencing
@@ -16,6 +15,7 @@ from ppsvm.audit.recording import Recording
 from ppsvm.audit.sample import Sample, draw
 from ppsvm.audit.traffic import attack_view
 from ppsvm.column_roles import ColumnRoles
+from ppsvm.simulation.scoring import predict
 from ppsvm.simulation.simulator import simulation
 from ppsvm.simulation.split import Split
 from ppsvm_common.arrays import Floats, Indices

@@ -1,25 +1,54 @@
-"""demo."""
+"""The command `demo`: three hospitals train one classifier, on a bundled public table."""
 
-import dataclasses
+from pathlib import Path
+from typing import Any
 
-from ppsvm.cli import flags
-from ppsvm.cli.flags import Args
-from ppsvm.cli.output import say, show_progress, show_result
+import numpy as np
+
+from ppsvm.api.model import TrainedModel
+from ppsvm.api.study import fit, simulate
+from ppsvm.frames import table_from
+from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text
+from ppsvm_common.arrays import Indices
+from ppsvm_common.cli.flags import Args, Parser
+from ppsvm_common.cli.output import say, show_progress, show_result
+from ppsvm_common.study.description import Policy
+from ppsvm_common.tables import Table, read_table
+from ppsvm_common.text import aligned
+
+TABLE = Path(__file__).parent.parent / "data" / "breast_cancer.csv"
+CREDIT = "Breast Cancer Wisconsin (Diagnostic); Wolberg, Mangasarian and Street; UCI, CC BY 4.0"
 
 
-def add_commands(commands: "flags.Commands") -> None:
-    flags.add_command(commands, "demo", _demo, "three hospitals train together on a bundled table, in both modes")
+def add_demo(_parser: Parser) -> None:
+    """The demo has no flags of its own."""
 
 
-def _demo(args: Args) -> None:
-    from ppsvm.demo import CREDIT, run_demo
-    from ppsvm.simulation.simulator import OWNERS_POLICY, consent_text
-    from ppsvm_common.study.description import Policy
-
+def run_demo(args: Args) -> None:
+    """Train at each site alone, together in both modes, and pooled. Judge all on one held-out third of the rows."""
     say(f"Three daemons on this machine each get a third of the training rows of: {CREDIT}.")
-    say(consent_text(Policy.parse({"allow": "kernel"} | OWNERS_POLICY, "the demo")))
+    say(granted_text(Policy.parse({"allow": "kernel"} | OWNERS_POLICY, "the demo")))
     say("The first run also compiles the solvers, which takes up to a minute.")
-    lines = list(run_demo(show_progress))
-    table = [f"{line.who:<30}{line.rows:>6}{line.accuracy:>15.1%}{line.seconds:>9.2f}" for line in lines]
-    heading = f"{'':<30}{'rows':>6}{'test accuracy':>15}{'seconds':>9}"
-    show_result(args, {"results": [dataclasses.asdict(line) for line in lines]}, [heading, *table])
+    whole = read_table(TABLE)
+    held_out = np.arange(whole.rows) % 3 == 0
+    training, test = np.flatnonzero(~held_out), _rows(whole, np.flatnonzero(held_out))
+    sites = {f"party-{site + 1}": _rows(whole, training[site::3]) for site in range(3)}
+    results: list[dict[str, Any]] = []
+    table = [["", "rows", "test accuracy", "seconds"]]
+
+    def judge(who: str, model: TrainedModel) -> None:
+        rows, accuracy, seconds = model.header.summary.rows, model.score(test), model.run.seconds
+        results.append({"who": who, "rows": rows, "accuracy": accuracy, "seconds": seconds})
+        table.append([who, str(rows), f"{accuracy:.1%}", f"{seconds:.2f}"])
+
+    with simulate(sites, "label", split="horizontal", allow="kernel", progress=show_progress) as study:
+        for name, own in sites.items():
+            judge(f"{name} alone", fit(own, "label"))
+        for disclose in "model", "kernel":
+            judge(f"together, --disclose {disclose}", study.train(disclose=disclose))
+    judge("pooled, no privacy", fit(_rows(whole, training), "label"))
+    show_result(args, {"results": results}, aligned(table))
+
+
+def _rows(table: Table, rows: Indices) -> Table:
+    return table_from({name: np.array(table.cells(name), object)[rows] for name in table.names})

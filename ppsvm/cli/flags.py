@@ -1,38 +1,23 @@
-"""Flags that several commands share, and the records that they stand for."""
+"""The flags that describe a table, a split or a training job, and the records that they stand for."""
 
 import argparse
-import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, get_args
 
+from ppsvm.api.options import Options, Settings
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.simulation.split import Split
+from ppsvm_common.cli.flags import Args, Parser, add_column_lists, add_field, comma_list, given
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.labels import LabelGroups
 from ppsvm_common.errors import BadInput
+from ppsvm_common.options import SvmOptions
+from ppsvm_common.study.config import Partition
+from ppsvm_common.study.description import Policy
+from ppsvm_common.svm.selection import DEFAULT_FOLDS, Metric, Selection
 
-if TYPE_CHECKING:
-    from ppsvm.api.options import Settings
-    from ppsvm.column_roles import ColumnRoles
-    from ppsvm.simulation.split import Split
-    from ppsvm_common.data.labels import LabelGroups
-
-    Commands = argparse._SubParsersAction[argparse.ArgumentParser]
-
-Parser = argparse.ArgumentParser
-Args = argparse.Namespace
-MODES = ["model", "kernel"]
-DEFAULT_PARTIES = 3
-PARTITIONS = ["horizontal", "vertical", "arbitrary"]
-
-
-def add_command(
-    commands: "Commands", name: str, run: Callable[[Args], None], summary: str, json: bool = True
-) -> Parser:
-    parser = commands.add_parser(
-        name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
-    )
-    parser.set_defaults(run=run)
-    if json:
-        parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-    return parser
+POLICY_FLAGS = ("min_rows", "min_rows_per_weight")
 
 
 def add_table(parser: Parser) -> None:
@@ -42,106 +27,75 @@ def add_table(parser: Parser) -> None:
 
 def add_roles(parser: Parser) -> None:
     parser.add_argument("--label", metavar="COL", help="the column to predict (one-class needs none)")
-    parser.add_argument("--id", default="id", metavar="COL", help="the id column, never a feature (default: id)")
-    parser.add_argument(
-        "--group",
-        action="append",
-        default=[],
-        metavar="[NAME=]LABEL,...",
-        help='make these labels one class; labels in no group form the class "rest" (repeatable)',
-    )
+    default = ColumnRoles.model_fields["id_column"].default
+    parser.add_argument("--id", default=default, metavar="COL", help=f"never a feature (default: {default})")
+    text = 'make these labels one class; labels in no group form the class "rest" (repeatable)'
+    parser.add_argument("--group", action="append", default=[], metavar="[NAME=]LABEL,...", help=text)
+
+
+def add_partition(parser: Parser, required: bool = True) -> None:
+    text = "by rows, by columns, or by blocks of both"
+    parser.add_argument("--split", required=required, choices=get_args(Partition), help=text)
 
 
 def add_split(parser: Parser, required: bool = True) -> None:
-    group = parser.add_argument_group("split")
-    group.add_argument(
-        "--split", required=required, choices=PARTITIONS, help="by rows, by columns, or by blocks of both"
-    )
-    group.add_argument("--parties", type=int, default=DEFAULT_PARTIES, metavar="N", help="how many (default: 3)")
-    group.add_argument(
-        "--seed", type=int, default=0, help="which rows go to which party or fold; it never reaches a mask (default: 0)"
-    )
-    group.add_argument("--min-rows", type=int, metavar="N", help="every party's min_rows (default: 10)")
-    group.add_argument("--min-rows-per-weight", type=float, metavar="N", help="likewise (default: 4; 0 is no limit)")
+    add_partition(parser, required)
+    group = parser.add_argument_group("the parties of a split")
+    add_field(group, Split, "parties", "how many", metavar="N")
+    add_field(group, Split, "seed", "which rows go to which party or fold; it never reaches a mask")
+    add_field(group, Policy, "min_rows", "every party's min_rows", metavar="N")
+    add_field(group, Policy, "min_rows_per_weight", "likewise; 0 is no limit", metavar="N")
 
 
-def add_disclose(parser: Parser) -> None:
-    parser.add_argument(
-        "--disclose",
-        choices=MODES,
-        default="model",
-        help="model (default): the kernel stays in secret shares. kernel: the coordinator sees the Gram matrix and "
-        "the labels, from which it can largely rebuild the table; every party must allow it",
-    )
-
-
-def add_svm(parser: Parser, grid: bool = False) -> None:
-    """With `grid`, --C and --gamma take lists."""
+def add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
+    """With `grid`, --C and --gamma take lists. `seed` is False for a command that has --seed among its split flags."""
     svm = parser.add_argument_group("the SVM")
-    svm.add_argument(
-        "--solver",
-        choices=["decomposition", "surrogate"],
-        help="decomposition solves LIBSVM's problems; surrogate, the squared hinge, is the one under --disclose model",
-    )
-    svm.add_argument("--type", choices=["c-svc", "nu-svc", "one-class", "epsilon-svr", "nu-svr"], help="default: c-svc")
-    svm.add_argument("--kernel", choices=["linear", "rbf", "poly", "sigmoid"], help="default: rbf")
+    text = "surrogate, the L2-loss SVM, is the one under --disclose model; decomposition solves LIBSVM's problems"
+    add_field(svm, SvmOptions, "solver", text)
+    add_field(svm, SvmOptions, "type", "the formulation")
+    add_field(svm, SvmOptions, "kernel", "the kernel function")
     if grid:
-        default = "with neither list, C is 0.1,1,10,100 (linear: a tenth) and gamma is 0.1,0.3,1,3 times scale"
+        tried = Selection.default_grid(SvmOptions())
+        costs, factors = (",".join(f"{value:g}" for value in values) for values in (tried.C, tried.gamma_factors))
+        default = f"with neither list, C is {costs} (linear: a tenth) and gamma is {factors} times scale"
         svm.add_argument("--C", type=_each(_cost), metavar="C,...", help="the costs of an error to try")
         svm.add_argument("--gamma", type=_each(_gamma), metavar="G,...", help=f"likewise; {default}")
     else:
-        svm.add_argument("--C", type=_cost, help="the cost of an error (default: 1)")
-        svm.add_argument("--gamma", type=_gamma, help="a number, scale (default) or auto")
-    svm.add_argument("--degree", type=int, help="of the polynomial kernel (default: 3)")
-    svm.add_argument("--coef0", type=float, help="of the polynomial and sigmoid kernels (default: 0)")
-    svm.add_argument("--nu", type=float, help="of nu-svc, one-class and nu-svr (default: 0.5)")
-    svm.add_argument("--epsilon", type=float, help="of epsilon-svr (default: 0.1)")
-    svm.add_argument("--tol", type=float, help="the stopping tolerance (default: 0.001)")
-    svm.add_argument("--class-weight", type=_class_weight, metavar="balanced|CLASS=W,...", help="multipliers of C")
-    svm.add_argument("--working-set", metavar="RULE", help="decomposition's selection rule (default: two-level)")
-    svm.add_argument("--surrogate-route", choices=["newton", "multiplicative"], help="default: newton")
+        add_field(svm, SvmOptions, "C", "the cost of an error", type=_cost)
+        add_field(svm, SvmOptions, "gamma", "a number, scale or auto", type=_gamma)
+    add_field(svm, SvmOptions, "degree", "of the polynomial kernel")
+    add_field(svm, SvmOptions, "coef0", "of the polynomial and sigmoid kernels")
+    add_field(svm, SvmOptions, "nu", "of nu-svc, one-class and nu-svr")
+    add_field(svm, SvmOptions, "epsilon", "of epsilon-svr")
+    add_field(svm, SvmOptions, "tol", "the stopping tolerance")
+    add_field(svm, SvmOptions, "class_weight", "multipliers of C", type=_class_weight, metavar="balanced|CLASS=W,...")
+    add_field(svm, SvmOptions, "working_set", "decomposition's selection rule", choices=None, metavar="RULE")
+    add_field(svm, SvmOptions, "surrogate_route", "how the surrogate is solved")
 
     columns = parser.add_argument_group("columns")
-    columns.add_argument("--scale", choices=["standard", "none"], default="standard", help="default: standard")
-    for flag, text in [
-        ("--drop", "leave these columns out"),
-        ("--keep", "use these although they look like ids"),
-        ("--categorical", "read these numbers as category codes"),
-    ]:
-        columns.add_argument(flag, action="extend", type=comma_list, default=[], metavar="COL,...", help=text)
-    columns.add_argument("--weight", metavar="COL", help="a column of sample weights, held with the label")
+    add_field(columns, ColumnOptions, "scale", "whether numeric columns are standardised")
+    add_column_lists(columns)
+    add_field(columns, ColumnOptions, "weight", "a column of sample weights, held with the label", metavar="COL")
 
-
-def add_validation(parser: Parser, seed: bool, grid: bool = False) -> None:
-    """`seed` is False for a command that has --seed among its split flags."""
     group = parser.add_argument_group("validation")
-    group.add_argument("--folds", type=int, metavar="K", help="cross-validate on K folds" + " (default: 5)" * grid)
-    group.add_argument("--holdout", type=float, metavar="SHARE", help="validate on this share of the rows, such as 0.2")
+    text = f"cross-validate on K folds (default: {DEFAULT_FOLDS})" if grid else "cross-validate on K folds"
+    add_field(group, Selection, "folds", text, type=int, metavar="K")
+    add_field(group, Selection, "holdout", "validate on this part of the rows", type=float, metavar="FRACTION")
     group.add_argument("--probability", action="store_true", help="give probabilities, and predict the most probable")
     if grid:
-        metrics = ["accuracy", "balanced-accuracy", "auc", "rmse"]
-        group.add_argument("--metric", choices=metrics, help="what picks the best (default: accuracy, or rmse)")
+        text = "what picks the best (default: accuracy, or rmse)"
+        add_field(group, Selection, "metric", text, choices=get_args(Metric))
     if seed:
-        group.add_argument("--seed", type=int, default=0, help="which rows form a fold (default: 0)")
-    group.add_argument(
-        "--dask", metavar="ADDRESS", help="run folds on this cluster, which sees what the coordinator sees"
-    )
+        add_field(group, Selection, "seed", "which rows form a fold")
+    group.add_argument("--dask", metavar="ADDRESS", help="run folds on this cluster; it sees what the coordinator sees")
+
+    results = parser.add_argument_group("results")
+    results.add_argument("--test", type=Path, metavar="TABLE", help="score this table with the model")
+    results.add_argument("--scores", type=Path, metavar="OUT.csv", help="write the scores of --test, or else of TABLE")
+    results.add_argument("--model", type=Path, metavar="OUT", help="write the model to this file")
 
 
-def add_outputs(parser: Parser) -> None:
-    group = parser.add_argument_group("results")
-    group.add_argument("--test", type=Path, metavar="TABLE", help="score this table with the model")
-    group.add_argument("--scores", type=Path, metavar="OUT.csv", help="write the scores of --test, or else of TABLE")
-    group.add_argument("--model", type=Path, metavar="OUT", help="write the model to this file")
-
-
-def roles_of(args: Args) -> "ColumnRoles":
-    from ppsvm.column_roles import ColumnRoles
-
-    return ColumnRoles(label=args.label, id_column=args.id, label_groups=groups_of(args))
-
-
-def groups_of(args: Args) -> "LabelGroups":
+def roles_of(args: Args) -> ColumnRoles:
     groups: LabelGroups = {}
     for text in args.group:
         # A label such as <=50K holds an equals sign of its own.
@@ -149,34 +103,17 @@ def groups_of(args: Args) -> "LabelGroups":
         if (name or text) in groups:
             raise BadInput("two label groups have the same name.", "Rename one, or list their labels together.")
         groups[name or text] = tuple(comma_list(labels or text))
-    return groups
+    return ColumnRoles(label=args.label, id_column=args.id, label_groups=groups)
 
 
-def settings_of(args: Args, *, tune: bool = False) -> "Settings":
-    from ppsvm.api.options import Options, Settings
-
+def settings_of(args: Args, *, tune: bool = False) -> Settings:
     secure = getattr(args, "disclose", None) == "model"
-    return Settings.of(_given(args, Options.__annotations__), secure=secure, tune=tune)
+    return Settings.of(given(args, Options.__annotations__), secure=secure, tune=tune)
 
 
-def policy_of(args: Args) -> dict[str, Any]:
-    return _given(args, ["min_rows", "min_rows_per_weight"])
-
-
-def split_of(args: Args, **policy: Any) -> "Split":
-    from ppsvm.simulation.split import Split
-
-    policy |= policy_of(args)
-    fields = {"partition": args.split, "policy": policy} | _given(args, ["parties", "seed", "addresses"])
-    return Split.parse(fields, "the split flags")
-
-
-def _given(args: Args, names: Any) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
-
-
-def comma_list(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
+def split_of(args: Args, **policy: Any) -> Split:
+    fields = {"partition": args.split, "policy": policy | given(args, POLICY_FLAGS)}
+    return Split.parse(fields | given(args, ["parties", "seed", "addresses"]), "the split flags")
 
 
 def _each(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
@@ -187,9 +124,8 @@ def _cost(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number" + '; "ppsvm tune" takes a list' * ("," in text)
-        ) from None
+        hint = '; "ppsvm tune" takes a list' if "," in text else ""
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number{hint}") from None
 
 
 def _gamma(text: str) -> float | str:
@@ -206,18 +142,3 @@ def _class_weight(text: str) -> dict[str, float] | str:
         return {name.strip(): float(weight) for name, weight in (part.rsplit("=", 1) for part in comma_list(text))}
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is neither balanced nor like yes=3,no=1") from None
-
-
-def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Before any work: no result may take the place of an input, of another result, or of what is no file."""
-    from ppsvm_common.files import check_replaceable
-
-    # Where standard output goes to a file, that one is taken too.
-    taken = [os.path.realpath(path) for path in [*inputs, "/dev/stdout", "/dev/stderr"] if path]
-    for path in filter(None, outputs):
-        check_replaceable(path)
-        if (target := os.path.realpath(path)) in taken:
-            raise BadInput(f"{path} is named twice, so writing it would lose a file.", "Choose another name.")
-        if any(map(os.path.isfile, Path(target).parents)):
-            raise BadInput(f"{path} lies under a file, not a folder.", "Choose another name.")
-        taken.append(target)

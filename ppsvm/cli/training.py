@@ -1,115 +1,122 @@
-"""simulate, fit and train."""
+"""The commands that train: simulate, fit, train, and tune, which is one of those over a grid of C and gamma."""
 
 import dataclasses
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ppsvm.api.local_fit import fit_table
+from ppsvm.api.model import TrainedModel
+from ppsvm.api.study import Study, simulate
 from ppsvm.cli import flags
-from ppsvm.cli.flags import Args
-from ppsvm.cli.output import describe_quality, notify, say, show_progress, show_result
+from ppsvm.cli.flags import POLICY_FLAGS
 from ppsvm.cli.validation_text import describe_selection
+from ppsvm.simulation.scoring import local_members
+from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text, implied_rows_per_weight
+from ppsvm_common.cli.flags import Args, Parser, add_disclose, add_field, add_folder, check_outputs, given
+from ppsvm_common.cli.output import describe_quality, notify, say, show_progress, show_result
 from ppsvm_common.errors import BadInput
+from ppsvm_common.steps import SOLVE
+from ppsvm_common.study.description import Policy
+from ppsvm_common.study.job import keeps_rows
+from ppsvm_common.study.model_file import model_path
+from ppsvm_common.tables import Table, read_table
+from ppsvm_party.client.remote_scoring import FROM_A_PARTY
 
-if TYPE_CHECKING:
-    from ppsvm.api.model import TrainedModel
-    from ppsvm_common.tables import Table
 
-
-def add_commands(commands: "flags.Commands") -> None:
-    simulate = flags.add_command(commands, "simulate", run_simulate, "split one table among real daemons, and train")
-    flags.add_table(simulate)
-    flags.add_split(simulate)
-    fit = flags.add_command(commands, "fit", run_fit, "train on one local table, with the same encoding and solvers")
-    flags.add_table(fit)
-    fit.add_argument("--min-rows", type=int, metavar="N", help="rows that a level needs (default: 10)")
-    train = flags.add_command(commands, "train", run_train, "run a study's training job, as its coordinator")
-    train.add_argument("folder", type=Path, metavar="DIR", help="the coordinator's folder")
-    for parser in simulate, fit, train:
-        if parser is not fit:
-            flags.add_disclose(parser)
-        flags.add_svm(parser)
-        flags.add_validation(parser, seed=parser is not simulate)
-        flags.add_outputs(parser)
+def add_fit(parser: Parser) -> None:
+    flags.add_table(parser)
+    add_field(parser, Policy, "min_rows", "rows that a level needs", metavar="N")
+    flags.add_training(parser, seed=True)
 
 
 def run_fit(args: Args, tune: bool = False) -> None:
-    from ppsvm.api.local_fit import fit_table
-
     roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
     table, scored = _read_tables(args)
-    progress = functools.partial(show_progress, "solving")
-    _finish(args, fit_table(table, roles, settings, progress=progress, **flags.policy_of(args)), scored)
+    progress = functools.partial(show_progress, SOLVE)
+    _finish(args, fit_table(table, roles, settings, progress=progress, **given(args, ["min_rows"])), scored)
+
+
+def add_simulate(parser: Parser) -> None:
+    flags.add_table(parser)
+    flags.add_split(parser)
+    add_disclose(parser)
+    flags.add_training(parser, seed=False)
 
 
 def run_simulate(args: Args, tune: bool = False) -> None:
-    from ppsvm.api.study import simulate
-    from ppsvm.simulation.simulator import OWNERS_POLICY, consent_text, implied_rows_per_weight
-    from ppsvm_common.study.description import Policy
-
     roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
     request = settings.request(args.disclose)
     table, scored = _read_tables(args)
     roles.check_label(table, settings.options)
     policy = {"allow": args.disclose, "min_rows_per_weight": implied_rows_per_weight(table, roles, request)}
-    policy |= flags.policy_of(args)
-    say(consent_text(Policy.parse(policy | OWNERS_POLICY, "the split flags")))
-    with simulate(
-        table,
-        roles.label,
-        split=args.split,
-        parties=args.parties,
-        id=roles.id_column,
-        groups=roles.label_groups,
-        seed=args.seed,
-        progress=show_progress,
-        **settings.columns.model_dump(exclude={"scale"}),
-        **policy,
-    ) as study:
+    policy |= given(args, POLICY_FLAGS)
+    say(granted_text(Policy.parse(policy | OWNERS_POLICY, "the split flags")))
+    how = {"split": args.split, "id": roles.id_column, "groups": roles.label_groups} | given(args, ["parties", "seed"])
+    columns = settings.columns.model_dump(exclude={"scale"})
+    with simulate(table, roles.label, progress=show_progress, **how, **columns, **policy) as study:
         notify(study.notices)
         _finish(args, study.run(args.disclose, settings), scored)
 
 
-def run_train(args: Args, tune: bool = False) -> None:
-    from ppsvm.api.remote_scoring import FROM_A_PARTY
-    from ppsvm.api.study import Study
-    from ppsvm.simulation.split import local_members
+def add_train(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    add_disclose(parser)
+    flags.add_training(parser, seed=True)
 
+
+def run_train(args: Args, tune: bool = False) -> None:
     settings = flags.settings_of(args, tune=tune)
     if args.scores and not args.test:
         raise BadInput("--scores needs --test here: the coordinator holds no table of its own.")
-    private = args.disclose == "kernel" and settings.options.kernel != "linear"
-    if args.test and private and not local_members(args.folder.resolve()):
-        raise BadInput(f"--test cannot be used here. {FROM_A_PARTY}")
-    _check_outputs(args)
+    if args.test and keeps_rows(args.disclose, settings.options) and not local_members(args.folder.resolve()):
+        raise BadInput("--test cannot be used here.", FROM_A_PARTY)
+    check_outputs([args.scores, args.model], [args.test])
     scored = _read_test(args)
     _finish(args, Study(args.folder, progress=show_progress).run(args.disclose, settings), scored, lasting=True)
 
 
-def _read_tables(args: Args) -> tuple["Table", "Table | None"]:
-    """The table to train on, and the one to score."""
-    from ppsvm_common.tables import read_table
+def add_tune(parser: Parser) -> None:
+    parser.add_argument("source", type=Path, metavar="DIR|TABLE", help="the coordinator's folder, or a local table")
+    flags.add_roles(parser)
+    flags.add_split(parser, required=False)
+    add_disclose(parser)
+    flags.add_training(parser, seed=False, grid=True)
+    parser.set_defaults(disclose=None)  # Where the flag does not apply, we must know whether it was given.
 
-    _check_outputs(args)
+
+def run_tune(args: Args) -> None:
+    args.folder = args.table = args.source
+    if args.source.is_dir():
+        unused = ["label", "group", "split", "parties", *POLICY_FLAGS]
+        _refuse(args, unused, "is for a table. A study's own files settle it.")
+    elif not args.split:
+        _refuse(args, ["disclose", "parties", "min_rows_per_weight"], "needs --split, or a coordinator's folder.")
+        run_fit(args, tune=True)
+        return
+    args.disclose = args.disclose or "model"
+    (run_simulate if args.split else run_train)(args, tune=True)
+
+
+def _refuse(args: Args, names: list[str], why: str) -> None:
+    for name in names:
+        if getattr(args, name) not in (None, []):
+            raise BadInput(f"--{name.replace('_', '-')} {why}")
+
+
+def _read_tables(args: Args) -> tuple[Table, Table | None]:
+    """Read the table to train on, and the one to score."""
+    check_outputs([args.scores, args.model], [args.table, args.test])
     table = read_table(args.table, text=[args.id, *args.categorical])
     return table, _read_test(args) or (table if args.scores else None)
 
 
-def _read_test(args: Args) -> "Table | None":
-    from ppsvm_common.tables import read_table
-
+def _read_test(args: Args) -> Table | None:
     return read_table(args.test, text=args.categorical) if args.test else None
 
 
-def _check_outputs(args: Args) -> None:
-    flags.check_outputs([args.scores, args.model], [getattr(args, "table", None), args.test])
-
-
-def _finish(args: Args, trained: "TrainedModel", scored: "Table | None", *, lasting: bool = False) -> None:
+def _finish(args: Args, trained: TrainedModel, scored: Table | None, *, lasting: bool = False) -> None:
     """Write what was asked for, and print the result. `lasting` says that the model's study outlives the command."""
-    from ppsvm.api.model import TrainedModel
-    from ppsvm_common.study.model_file import model_path
-
     path = args.model
     result, lines = _describe(trained)
     notify(result["notices"])
@@ -131,10 +138,9 @@ def _finish(args: Args, trained: "TrainedModel", scored: "Table | None", *, last
     show_result(args, result, lines)
 
 
-def _describe(trained: "TrainedModel") -> tuple[dict[str, Any], list[str]]:
+def _describe(trained: TrainedModel) -> tuple[dict[str, Any], list[str]]:
     header = trained.header
-    options, summary, origin, run = header.options, header.summary, header.origin, header.run
-    assert run is not None  # Only a party's copy lacks it.
+    options, summary, origin, run = header.options, header.summary, header.origin, trained.run
     result: dict[str, Any] = {
         "seconds": run.seconds,
         "rows": summary.rows,

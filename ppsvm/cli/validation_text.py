@@ -1,12 +1,10 @@
 """How the commands show validation results and a grid."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ppsvm.api.model import TrainedModel
+from ppsvm_common.svm.metrics import Grid
 from ppsvm_common.text import aligned
-
-if TYPE_CHECKING:
-    from ppsvm.api.model import TrainedModel
-    from ppsvm_common.svm.metrics import Grid
 
 _FIGURES = {
     "accuracy": "accuracy {:.2%}",
@@ -17,8 +15,8 @@ _FIGURES = {
 _MOST_CLASSES_SHOWN = 10
 
 
-def describe_selection(trained: "TrainedModel") -> tuple[dict[str, Any], list[str]]:
-    """The fields for `--json`, and the lines."""
+def describe_selection(trained: TrainedModel) -> tuple[dict[str, Any], list[str]]:
+    """Return the fields for `--json`, and the lines to print."""
     header = trained.header
     validation, grid, classes = header.validation, header.grid, header.summary.classes
     if validation is None:
@@ -43,11 +41,11 @@ def describe_selection(trained: "TrainedModel") -> tuple[dict[str, Any], list[st
     return result, lines
 
 
-def _grid_lines(grid: "Grid") -> list[str]:
+def _grid_lines(grid: Grid) -> list[str]:
     best, by_cost = grid.candidates[grid.best], dict[float, list[str]]()
     for candidate in grid.candidates:
         shown = "skipped" if candidate.score is None else f"{candidate.score:#.4g}"
-        by_cost.setdefault(candidate.C, []).append("*" * (candidate is best) + shown)
+        by_cost.setdefault(candidate.C, []).append(f"*{shown}" if candidate is best else shown)
     gammas = [f"{candidate.gamma:.4g}" for candidate in grid.candidates if candidate.gamma and best.C == candidate.C]
     heading = ["C \\ gamma", *gammas] if gammas else ["C", grid.metric]
     return [

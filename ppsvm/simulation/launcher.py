@@ -26,7 +26,7 @@ _READY = "ready"
 def running(folders: Sequence[Path], meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Start a daemon for each party's folder, call `meanwhile`, and wait until all are ready.
 
-    The daemons also stop when the launcher's input closes, as it does if this process is killed.
+    The daemons also stop if this process or the launcher is killed.
     """
     with subprocess.Popen(
         [sys.executable, "-P", "-Wignore::DeprecationWarning", "-m", __name__, *map(str, folders)],
@@ -60,8 +60,9 @@ def _launch(folders: list[Path]) -> None:
         wait([sys.stdin.fileno()])
     finally:
         # Whatever a daemon stores, it stores atomically, so it needs no time to stop.
-        for daemon in multiprocessing.active_children():
+        for daemon in (daemons := multiprocessing.active_children()):
             daemon.kill()
+        for daemon in daemons:
             daemon.join()
         os._exit(0)
 
@@ -71,9 +72,11 @@ def _start(folder: Path) -> Connection:
     answer, sending = multiprocessing.Pipe(duplex=False)
 
     def run() -> None:
+        launcher = multiprocessing.parent_process()
+        assert launcher is not None
         with (folder / "daemon.err").open("w", buffering=1) as log, contextlib.redirect_stderr(log):
             try:
-                asyncio.run(serve(folder, lambda _: sending.send(_READY), until_stdin_closes=True))
+                asyncio.run(serve(folder, lambda _: sending.send(_READY), lifeline=launcher.sentinel))
             except PpsvmError as error:
                 sending.send(error.text)
 

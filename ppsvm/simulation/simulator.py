@@ -1,7 +1,6 @@
 """A whole study on this machine, from one owner's tables: real daemons, real TLS, real masks."""
 
 import contextlib
-import importlib
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ from ppsvm_common.study.config import COORDINATOR, Membership, StudyConfig
 from ppsvm_common.study.description import Policy
 from ppsvm_common.tables import Table
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.solvers.problem import load_compiled_code
 
 # What the one owner of a simulated table grants, whatever the job.
 OWNERS_POLICY = {"max_queries": MAX_ROWS, "allow_id_categories": True, "auto_approve": True}
@@ -33,21 +31,18 @@ class Simulation:
     notices: list[str]
 
 
-def load_coordinator() -> None:
-    """So that the first job waits neither for imports nor for compiled code."""
-    importlib.import_module("ppsvm_coordinator.protocol.train")
-    load_compiled_code()
-
-
 @contextlib.contextmanager
 def simulation(
     table: Table | Mapping[str, Table],
     roles: ColumnRoles,
     how: Split,
     columns: ColumnOptions,
-    meanwhile: Callable[[], object] = load_coordinator,
+    meanwhile: Callable[[], object],
 ) -> Iterator[Simulation]:
-    """`table` is one to cut, or each party's own by name. On leaving, the daemons stop and the copies are deleted."""
+    """Run a study on one table to cut, or on each party's own by name. On leaving, its daemons and files are gone.
+
+    `meanwhile` is called while the daemons start.
+    """
     with tempfile.TemporaryDirectory(prefix="ppsvm-") as temporary:
         folder = Path(temporary)
         if isinstance(table, Table):
@@ -75,7 +70,7 @@ def _split_whole(
 
 
 def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) -> float:
-    """The `min_rows_per_weight` that a table's one owner grants by asking for this job."""
+    """Return the `min_rows_per_weight` that a table's one owner grants by asking for this job."""
     if request.options.kernel == "linear":
         return 0
     default = Policy().min_rows_per_weight
@@ -85,8 +80,8 @@ def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) 
     return default / request.options.outputs(len(classes))
 
 
-def consent_text(policy: Policy) -> str:
-    """What the owner of a simulated or split table has agreed to, for every party."""
+def granted_text(policy: Policy) -> str:
+    """Say what the owner of a simulated or split table has agreed to, for every party."""
     text = 'Every party allows "model": the members learn pooled statistics and the classifier, but no kernel entry.'
     if policy.allow == "kernel":
         text = (

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from ppsvm.column_roles import ColumnRoles
-from ppsvm.csv_writer import write_table
+from ppsvm.simulation.scoring import LOCAL_MARK
 from ppsvm_common.arrays import Indices
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
@@ -21,29 +21,19 @@ from ppsvm_common.limits import MAX_PARTIES
 from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
-from ppsvm_common.study.config import (
-    CONFIG_FILE,
-    COORDINATOR,
-    STUDY_FILE,
-    Address,
-    Member,
-    Partition,
-    Party,
-    StudyConfig,
-    check_name,
-)
+from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Address, Partition, StudyConfig, check_name
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_common.tables import Table
+from ppsvm_common.tables.writing import write_table
 from ppsvm_party.config import PartyConfig
 
-# Marks a member's folder as part of a study that has one owner, who may act for every member.
-LOCAL_MARK = "made-by-split"
+DEFAULT_PARTIES = 3
 
 
 class Split(Schema):
     partition: Partition
-    parties: int = Field(3, ge=2, le=MAX_PARTIES)
+    parties: int = Field(DEFAULT_PARTIES, ge=2, le=MAX_PARTIES)
     seed: int = Field(0, ge=0)  # Which rows go where. It never reaches a key or a mask.
     policy: Policy = Field(default_factory=Policy)
     addresses: tuple[Address, ...] = ()  # Where the coordinator dials the parties; by default, free loopback ports.
@@ -88,7 +78,7 @@ def split(
 
 
 def deal(tables: Mapping[str, Table], roles: ColumnRoles, how: Split, out: Path) -> StudyConfig:
-    """Like `split`, for tables that are already apart: each party, by name, gets its own as it is."""
+    """Write a study like `split`, from tables that are already apart: each party, by name, gets its own as it is."""
     if len(tables) < 2:
         raise BadInput("A study needs the tables of at least two parties.")
     study = _make_members("simulation", list(tables), roles, how, out, replace=False)
@@ -105,13 +95,13 @@ def _make_members(
     addresses = how.addresses or [f"127.0.0.1:{port}" for port in free_ports(len(names))]
     if len(addresses) != len(names):
         raise BadInput(f"--addresses has {len(addresses)} addresses for {len(names)} parties.")
+    if COORDINATOR in names:
+        raise BadInput(f"No party may be named {COORDINATOR}.")
     identities = {check_name(name): Identity.generate() for name in (COORDINATOR, *names)}
+    coordinator, *parties = ({"name": name, "certificate": key.certify(name)} for name, key in identities.items())
     members = {
-        "coordinator": Member(name=COORDINATOR, certificate=identities[COORDINATOR].certify(COORDINATOR)),
-        "parties": [
-            Party(name=name, certificate=identities[name].certify(name), address=address)
-            for name, address in zip(names, addresses, strict=True)
-        ],
+        "coordinator": coordinator,
+        "parties": [party | {"address": address} for party, address in zip(parties, addresses, strict=True)],
     }
     study = StudyConfig.parse({"name": title, "partition": how.partition, **roles.model_dump(), **members}, "the study")
     _make_room([out / name for name in identities], replace)
@@ -134,7 +124,7 @@ def _furnish(folder: Path, address: str, tables: Iterable[dict[str, np.ndarray]]
 
 
 def cut(rows: int, features: list[str], with_label: list[str], how: Split) -> list[Piece]:
-    """Who holds what. Except in a horizontal split, the first party holds the labels and each shuffles its rows."""
+    """Decide who holds what. Except in a horizontal split, the first party has the labels, and rows are shuffled."""
     random, parties = np.random.default_rng(how.seed), how.parties
     if not features:
         raise BadInput("The table has no column besides the id and the label.")
@@ -162,7 +152,7 @@ def cut(rows: int, features: list[str], with_label: list[str], how: Split) -> li
 
 
 def free_ports(count: int) -> list[int]:
-    """Below the range that outgoing connections use, so that none is taken before its daemon starts."""
+    """Pick ports below the range of outgoing connections, so that none is taken before its daemon starts."""
     ports: list[int] = []
     while len(ports) < count:
         port = 15000 + secrets.randbelow(17000)
@@ -176,16 +166,6 @@ def free_ports(count: int) -> list[int]:
         if port not in ports:
             ports.append(port)
     return ports
-
-
-def local_members(folder: Path) -> tuple[Path, Path] | None:
-    """If `folder` is a member of a whole local study: the coordinator's folder, and that of a party to ask from."""
-    coordinator = folder.parent / COORDINATOR
-    if not (coordinator / LOCAL_MARK).exists():
-        return None
-    first = StudyConfig.read_toml(coordinator / STUDY_FILE).party_names[0]
-    party = folder.parent / first if folder == coordinator else folder
-    return (coordinator, party) if (party / LOCAL_MARK).exists() else None
 
 
 def _ids(table: Table, id_column: str) -> tuple[np.ndarray, list[str]]:

@@ -81,7 +81,8 @@ def test_each_member_needs_three_commands_for_the_first_model():
 
 def test_the_unit_runs_a_real_command_in_its_own_state_folder():
     settings = dict(re.findall(r"^(\w+)=(.*)$", UNIT.read_text(), re.MULTILINE))
-    args = cli.build_parser().parse_args(shlex.split(settings["ExecStart"])[1:])
+    argv = shlex.split(settings["ExecStart"])[1:]
+    args = cli.PROGRAM.parser_for(argv).parse_args(argv)
     assert args.folder == Path("/var/lib", settings["StateDirectory"])
 
 

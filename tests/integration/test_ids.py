@@ -6,7 +6,8 @@ import pytest
 
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
-from ppsvm.simulation.split import Split, deal, local_members
+from ppsvm.simulation.scoring import local_members
+from ppsvm.simulation.split import Split, deal
 from ppsvm_common.study.description import Policy
 from tests.support.enrolled import Enrolled, ok
 from tests.support.pooled_sites import assert_refused, assert_trains_like, train, vertical

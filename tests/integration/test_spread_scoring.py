@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import ppsvm
-from ppsvm.api.remote_scoring import score_remotely
 from ppsvm.frames import table_from
+from ppsvm.simulation.scoring import predict
 from ppsvm_common.study.model_file import model_path
 from ppsvm_coordinator.protocol.score import score
 from ppsvm_coordinator.protocol.session import Watch
@@ -67,12 +67,12 @@ def test_the_command_leaves_unknown_rows_blank(study, tmp_path):
 def test_only_the_asker_sees_the_scores(study, monkeypatch):
     model, seen = at_second_party(study, "--kernel", "linear"), []
     watch = Watch(observer=lambda _party, _way, tag, array: tag.startswith("open/") and seen.append(array))
-    monkeypatch.setattr("ppsvm.api.remote_scoring.score", lambda *job: score(*job, watch))
+    monkeypatch.setattr("ppsvm_coordinator.protocol.score.score", lambda *job: score(*job, watch))
     table = table_from(NEW[10:][own_columns(study, 1)])
 
     def opened_signs_are_fair():
         seen.clear()
-        score_remotely(model.model, table, study.parties[1], 10)
+        predict(model.model, table, study.parties[1], 10)
         top_bits = seen[0].ravel() >> np.uint64(62)
         return len(set(top_bits.tolist())) == 4  # An unmasked score's two top bits are equal.
 

@@ -82,7 +82,7 @@ def test_no_command_overwrites_a_member(study):
         (run("study", "add", study.coordinator, cards[0]), "already has"),
         (run("study", "drop", study.coordinator, "north"), "two parties"),
         (run("study", "drop", study.coordinator, "west"), "no party west"),
-        (run("study", "drop", study.root / "north", "south"), "Only the coordinator"),
+        (run("study", "drop", study.root / "north", "south"), "not the coordinator's"),
     ]:
         assert refused.code == 2 and cause in refused.err
     assert contents(study.root) == before
@@ -126,7 +126,7 @@ def test_joining_shows_the_consent_and_asks_for_a_fingerprint_that_it_does_not_s
     asked = run("study", "join", invited.root / "north", invited.file)
     assert asked.code == 2 and not (invited.root / "north/study.toml").exists()
     assert fingerprint not in asked.out + asked.err
-    assert "Who learns what" in asked.err and "a pooled figure minus one's own is the other's" in asked.err
+    assert "Who learns what" in asked.err and "by subtraction the other party learns" in asked.err
     assert "REBUILD" not in asked.err
 
     edit(invited.root / "north/party.toml", 'allow = "model"', 'allow = "kernel"')

@@ -15,14 +15,21 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.tables import Table
 
+# The options that list columns, and what each does.
+COLUMN_LISTS = {
+    "drop": "leave these columns out",
+    "keep": "use these although they look like ids",
+    "categorical": "read these numbers as category codes",
+}
+
 
 class ColumnOptions(Schema):
     """What the analyst says about columns. In a vertical study, `party:column` picks one party's."""
 
     scale: Scale = "standard"
     drop: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()  # Used although they look like ids.
-    categorical: tuple[str, ...] = ()  # Read as text although they hold numbers.
+    keep: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
     weight: str | None = None  # Sample weights, held with the label.
 
 
@@ -30,12 +37,12 @@ class ColumnInfo(Schema):
     name: str
     kind: Literal["number", "text", "empty"]
     id_like: bool = False
-    markers_only: bool = False  # Text such as "None" alone, which beside another party's numbers means missing.
+    markers_only: bool = False  # It holds only text such as "None", which means missing if others have numbers.
     fault: str | None = None  # Why it cannot be read as that kind. It matters only if the column is used.
     remedy: str = ""
 
 
-# By column key and, where parties never share a column, by owner: each party that has it.
+# The parties that have each column. The key is the column's and, where no column is at two parties, its owner's name.
 _Found = dict[tuple[str, str], list[tuple[str, ColumnInfo]]]
 
 
@@ -53,7 +60,7 @@ class Column(Schema):
 
 
 def describe_columns(table: Table, reserved: Sequence[str | None], *, public: bool) -> tuple[ColumnInfo, ...]:
-    """The table's candidate features. `public` words faults so that they may leave a party."""
+    """Describe the columns that could be features. With `public`, faults are worded so that they may leave a party."""
     skipped = {column_key(name) for name in reserved if name}
     infos = []
     for name in table.names:
@@ -82,19 +89,15 @@ class Survey:
     notices: list[str] = field(default_factory=list)
     faults: list[BadInput] = field(default_factory=list)
 
-
-def plan_columns(
-    parties: dict[str, list[ColumnInfo]], options: ColumnOptions, *, distinct: bool = False
-) -> tuple[tuple[Column, ...], list[str]]:
-    """The job's columns, and notices for the user. With `distinct`, parties never share a column."""
-    survey = survey_columns(parties, options, distinct=distinct)
-    if survey.faults:
-        raise survey.faults[0]
-    return tuple(survey.columns), survey.notices
+    def result(self) -> tuple[tuple[Column, ...], list[str]]:
+        """Return the columns and the notices, or raise the first fault."""
+        if self.faults:
+            raise self.faults[0]
+        return tuple(self.columns), self.notices
 
 
 def survey_columns(parties: dict[str, list[ColumnInfo]], options: ColumnOptions, *, distinct: bool = False) -> Survey:
-    """As `plan_columns`, but it lists every fault instead of raising the first."""
+    """Choose the job's columns, and list every fault. With `distinct`, one header at two parties is two columns."""
     found: _Found = {}
     for party, infos in parties.items():
         for info in infos:
@@ -114,7 +117,7 @@ def survey_columns(parties: dict[str, list[ColumnInfo]], options: ColumnOptions,
         if all(info.kind == "empty" for _, info in seen):
             survey.notices.append(f'Column "{name}" is empty and is left out.')
         elif (suspects := [party for party, info in seen if info.id_like]) and (key, owner) not in keep:
-            where = f" at {suspects[0]}" * (len(suspects) < len(seen))
+            where = f" at {suspects[0]}" if len(suspects) < len(seen) else ""
             survey.notices.append(f'Column "{name}" looks like an id{where} and is left out; --keep uses it.')
         else:
             kind = "text" if (key, owner) in categorical else _agreed_kind(name, seen, survey)

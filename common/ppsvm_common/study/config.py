@@ -50,8 +50,9 @@ class Member(Schema):
     def expires(self) -> datetime.datetime:
         return parse_certificate(self.certificate).not_valid_after_utc
 
-    def check_dates(self, now: datetime.datetime) -> None:
+    def check_dates(self, now: datetime.datetime | None = None) -> None:
         """TLS reports a certificate that is out of date as a closed socket, so look before connecting."""
+        now = now or datetime.datetime.now(datetime.UTC)
         if now > self.expires:
             cause = f"its certificate expired on {self.expires:%Y-%m-%d}."
             raise BadInput(cause, 'It should run "ppsvm study renew".', member=self.name, public=True)
@@ -118,6 +119,10 @@ class StudyConfig(Schema):
         """The terms on which another copy differs from this one."""
         return [term for term, digest in self.digests().items() if terms.get(term) != digest]
 
+    def check_dates(self) -> None:
+        for member in self.members:
+            member.check_dates()
+
     def fingerprint(self) -> str:
         return _digest(self.digests())
 
@@ -144,6 +149,7 @@ class Membership:
             raise BadInput(f"{folder / STUDY_FILE} pins no certificate for the key in {folder}.")
         return cls(folder, study, identity, me)
 
-    def check_dates(self) -> None:
-        for member in self.study.members:
-            member.check_dates(datetime.datetime.now(datetime.UTC))
+    def check_is_coordinator(self) -> None:
+        if self.me != self.study.coordinator:
+            remedy = "" if (self.folder / CONFIG_FILE).exists() else f"Its {CONFIG_FILE} is missing."
+            raise BadInput(f"{self.folder} is {self.me.name}'s folder, not the coordinator's.", remedy)

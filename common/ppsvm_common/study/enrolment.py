@@ -6,7 +6,6 @@ Nothing here deletes or overwrites a key or a study: what is replaced moves to t
 import base64
 import datetime
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -34,7 +33,7 @@ class Card(Schema):
 
 
 def short_fingerprint(study: StudyConfig) -> str:
-    """For people to read out to each other."""
+    """Spell the study's fingerprint so that people can read it out to each other."""
     letters = base64.b32encode(bytes.fromhex(study.fingerprint())[:_FINGERPRINT_BYTES]).decode()
     return "-".join(re.findall("....", letters))
 
@@ -61,7 +60,7 @@ def keep_copy(path: Path) -> None:
 
 
 def next_identity(folder: Path) -> Identity:
-    """A key that already waits is kept, since its card may have been sent."""
+    """Return the member's renewed key. One that already waits is kept, since its card may have been sent."""
     if not (folder / NEXT_KEY_FILE).exists():
         Identity.generate().save(folder / NEXT_KEY_FILE)
     return Identity.load(folder / NEXT_KEY_FILE)
@@ -72,17 +71,14 @@ def holds_key_of(folder: Path, member: Member) -> bool:
     return any(Identity.load(path).owns(member.certificate) for path in paths)
 
 
-def check_dates(members: Sequence[Member]) -> None:
-    for member in members:
-        member.check_dates(datetime.datetime.now(datetime.UTC))
+def is_party_folder(folder: Path) -> bool:
+    return (folder / CONFIG_FILE).exists()
 
 
 def check_unused(folder: Path) -> None:
     for name in (KEY_FILE, CONFIG_FILE, STUDY_FILE):
         if (folder / name).exists():
-            raise BadInput(
-                f"{folder} already holds a member's {name}, which is left as it is.", "Choose another folder."
-            )
+            raise BadInput(f"{folder} already holds a member's {name}, which is left alone.", "Choose another folder.")
 
 
 _PARTITIONS = {
@@ -101,7 +97,8 @@ def terms_text(study: StudyConfig) -> list[str]:
     lines += [
         f"  class {quoted(name)}: {', '.join(map(quoted, labels))}" for name, labels in study.label_groups.items()
     ]
-    lines += [f"  class {quoted(REST)}: every other label"] * bool(study.label_groups)
+    if study.label_groups:
+        lines.append(f"  class {quoted(REST)}: every other label")
     lines.append(f"  {study.coordinator.name} (coordinates), certificate until {study.coordinator.expires:%Y-%m-%d}")
     return lines + [
         f"  {party.name} at {party.address}, certificate until {party.expires:%Y-%m-%d}" for party in study.parties

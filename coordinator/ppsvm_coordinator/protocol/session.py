@@ -44,9 +44,7 @@ class Session:
     public: Prg  # Set once a job is open.
 
     def __init__(self, membership: Membership, watch: Watch | None = None) -> None:
-        if membership.me != membership.study.coordinator:
-            raise BadInput(f"{membership.folder} is {membership.me.name}'s folder, not the coordinator's.")
-        membership.check_dates()
+        membership.check_is_coordinator()
         self.membership = membership
         self.study = membership.study
         self.costs: list[Cost] = []
@@ -59,6 +57,7 @@ class Session:
         self._leases: list[Call] = []  # The OpenJob calls, which stay open as long as the job.
 
     async def __aenter__(self) -> Self:
+        self.study.check_dates()
         self.connections = [Connection(self.membership, party) for party in self.study.parties]
         return self
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import signal
 import time
 from collections.abc import AsyncIterator, Callable
@@ -54,15 +53,15 @@ async def listening(service: PartyService) -> AsyncIterator[health.aio.HealthSer
         await server.stop(grace=None)
 
 
-async def serve(folder: Path, ready: Callable[[Site], None], *, until_stdin_closes: bool = False) -> None:
-    """Serve until SIGTERM or SIGINT, then let the open jobs finish. A second signal stops at once."""
+async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | None = None) -> None:
+    """Serve until SIGTERM or SIGINT, then let the open jobs finish. A second signal stops at once.
+
+    `lifeline` is a pipe from the program that started the daemon, which stops at once when that pipe closes.
+    """
     log_to_standard_error()
     service = PartyService(Site.open(folder, for_daemon=True))
     site, loop = service.site, asyncio.get_running_loop()
     load_compiled_code()
-    # All that exists by now lasts. A job's leftovers should not.
-    gc.freeze()
-    gc.set_threshold(1000)
     stop, hurry = asyncio.Event(), asyncio.Event()
 
     def on_stop() -> None:
@@ -70,9 +69,8 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, until_stdin_clos
 
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(signal_number, on_stop)
-    if until_stdin_closes:
-        # A closed input stays readable, so this stops at once. In a forked daemon, `sys.stdin` is not descriptor 0.
-        loop.add_reader(0, on_stop)
+    if lifeline is not None:
+        loop.add_reader(lifeline, on_stop)  # A closed pipe stays readable, so this acts as both signals.
     async with listening(service) as status:
         service.log.append(
             "started", sync=True, study=site.study.fingerprint(), **site.config.model_dump(exclude={"version"})
@@ -89,7 +87,7 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, until_stdin_clos
 
 
 def _log_table_faults(service: PartyService) -> None:
-    """The coordinator hears only the kind of each fault. The operator finds its line in the log."""
+    """Log where each fault is, for the operator. The coordinator hears only its kind."""
     for own in service.site.tables:
         for error in own.faults(service.site.study):
             service.log.append("table", **for_log(error))

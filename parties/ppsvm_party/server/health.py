@@ -1,4 +1,4 @@
-"""The health check. A supervisor runs it every few seconds, so it imports none of the daemon's arithmetic."""
+"""The health check, which a supervisor or the preflight runs."""
 
 from pathlib import Path
 

@@ -182,7 +182,7 @@ def test_pandas_is_never_imported(tmp_path):
     (tmp_path / "in.csv").write_text(FORMS["blank rows"]([HEADER, *clean_rows(1200)]))
     script = """
 import pathlib, sys
-from ppsvm.csv_writer import write_table
+from ppsvm_common.tables.writing import write_table
 from ppsvm_common.tables import read_table
 table = read_table(pathlib.Path("in.csv"))
 for name in table.names:

@@ -32,11 +32,11 @@ def test_a_simulation_inside_a_running_event_loop(tmp_path):
             )
             # The table's one owner needs nobody's approval to disclose it again under other columns.
             assert study.train(disclose="kernel", kernel="linear", drop="a").header.summary.encoding.features == 9
-            study.train(kernel="linear").save(tmp_path / "sealed")
+            study.train(kernel="linear").save(tmp_path / "on-shares")
             return study.folder
 
     assert not asyncio.run(notebook_cell()).exists()
-    loaded = ppsvm.load_model(tmp_path / "sealed")
+    loaded = ppsvm.load_model(tmp_path / "on-shares")
     assert loaded.score(test) == np.mean(loaded.predict(test) == test.label) > 0.75
 
 
@@ -133,7 +133,7 @@ def test_help_and_a_daemon_import_no_more_than_they_need():
         code = f"import sys; {statement}; print(*sys.modules)"
         return set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
 
-    for_help = imported("import ppsvm.cli; ppsvm.cli.build_parser()")
+    for_help = imported("import ppsvm.cli; ppsvm.cli.PROGRAM.parser_for(['--help'])")
     assert "ppsvm.cli" in for_help and not for_help & {"numpy", "pydantic", "grpc"}
     for_daemon = imported("import ppsvm_party.server.daemon")
     assert "grpc" in for_daemon and not for_daemon & {"sklearn", "pandas", "ppsvm_coordinator"}

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppsvm.api.predictions import predict
 from ppsvm.audit.recording import Recording
 from ppsvm.audit.run import attack_kernel_mode, attack_model_mode
 from ppsvm.audit.sample import draw
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
+from ppsvm.simulation.scoring import predict
 from ppsvm.simulation.split import Split
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.net.prg import Prg

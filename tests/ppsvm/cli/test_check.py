@@ -61,7 +61,7 @@ def test_every_problem_is_reported_at_once_by_party(tmp_path):
         _, mended = check(study.coordinator, "--drop", "a,c", "--categorical", "d")
     assert code == 4
     expected = {
-        ("north", "error", "columns"): ['"a" holds a cell that is not a usable number', 'lacks "c"'],
+        ("north", "error", "columns"): ['"a" holds a cell that is not a usable number', 'has no column "c"'],
         ("south", "error", "labels"): ["no label in 2 rows"],
         ("south", "error", "policy"): ["--disclose kernel"],
         ("east", "error", "policy"): ["min_rows = 10"],

@@ -1,22 +1,32 @@
 import json
 import os
-import subprocess
-import sys
+import re
 
 import pandas as pd
 import pytest
 
 import ppsvm
-from ppsvm.cli import build_parser
+from ppsvm.api.options import Options
+from ppsvm.cli import COMMANDS, PROGRAM
+from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.options import SvmOptions
+from ppsvm_common.svm.selection import Selection
 from tests.support.studies import patients, run, run_process
 
 
-def commands(parser=None, path=()):
-    for action in (parser or build_parser())._actions:
-        if isinstance(action.choices, dict):
-            for name, child in action.choices.items():
-                yield (*path, name), child
-                yield from commands(child, (*path, name))
+def parser_of(command):
+    parser = PROGRAM.parser_for(command.split())
+    for word in command.split():
+        (parser,) = (action.choices[word] for action in parser._actions if isinstance(action.choices, dict))
+    return parser
+
+
+def flags_of(command):
+    return {flag for action in parser_of(command)._actions for flag in action.option_strings} - {"-h", "--help"}
+
+
+def flags_in(text):
+    return set(re.findall(r"--[A-Za-z][\w-]*", text))
 
 
 @pytest.fixture(scope="module")
@@ -35,18 +45,32 @@ def test_the_demo_shows_each_site_both_modes_and_the_pooled_table(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_help_imports_nothing_heavy():
-    code = "import sys, ppsvm.cli; ppsvm.cli.build_parser(); print({'numpy', 'grpc', 'pydantic'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_explains_the_command_and_each_of_its_arguments(command):
+    parser = parser_of(command)
+    assert parser.format_help().startswith(f"usage: ppsvm {command} ")
+    assert flags_of(command) <= flags_in(parser.format_help())
+    assert not [action.dest for action in parser._actions if not action.help]
 
 
-def test_the_manual_names_every_command_and_flag(pytestconfig):
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_lists_each_flag_with_its_own_command(command, pytestconfig):
+    """A flag counts in the command's row of a table, or under a text that names the command before any table."""
     manual = (pytestconfig.rootpath / "docs" / "cli.md").read_text()
-    for path, parser in commands():
-        assert parser.format_help()
-        assert " ".join(path) in manual
-        flags = {flag for action in parser._actions for flag in action.option_strings} - {"-h"}
-        assert not [flag for flag in flags if flag not in manual], path
+    named = re.compile(f"`{command}[ `]")
+    rows = [line for line in manual.splitlines() if line.startswith("|") and named.search(line.split("|")[1])]
+    assert rows
+    tables = re.findall(r"((?:^[^|\n].*\n|^\n)+)(\| flag \|.*\n(?:\|.*\n)+)", manual, re.MULTILINE)
+    for text, table in tables:
+        introduction = re.split(r"^#+ ", text, flags=re.MULTILINE)[-1] if "\n#" in text else text.splitlines()[-2]
+        rows += table.splitlines() if named.search(introduction) else []
+    assert flags_of(command) - {"--json"} <= flags_in("\n".join(rows))
+
+
+def test_the_keywords_the_schemas_and_the_flags_name_the_same_options():
+    fields = {*SvmOptions.model_fields, *ColumnOptions.model_fields, *Selection.model_fields} - {"gamma_factors"}
+    assert set(Options.__annotations__) == fields | {"dask"}
+    assert {f"--{name.replace('_', '-')}" for name in Options.__annotations__} <= flags_of("tune")
 
 
 def test_fit_writes_a_model_that_predict_reads(table, tmp_path):

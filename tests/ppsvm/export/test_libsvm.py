@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from ppsvm.api.predictions import predict
 from ppsvm.export import export, libsvm
 from ppsvm.frames import table_from
+from ppsvm.simulation.scoring import predict
 from ppsvm_common.errors import BadInput
 from tests.ppsvm.export.models import (
     FORMS,

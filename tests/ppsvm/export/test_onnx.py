@@ -9,9 +9,9 @@ import onnx
 import onnxruntime
 import pytest
 
-from ppsvm.api.predictions import predict
 from ppsvm.export import export
 from ppsvm.frames import table_from
+from ppsvm.simulation.scoring import predict
 from tests.ppsvm.export.models import (
     FORMS,
     KERNELS,

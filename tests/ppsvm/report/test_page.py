@@ -10,9 +10,9 @@ import pytest
 
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.options import Settings
-from ppsvm.api.predictions import predict
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
+from ppsvm.simulation.scoring import predict
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.model_file import Model

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppsvm.csv_writer import write_table
 from ppsvm_common.tables import read_table
+from ppsvm_common.tables.writing import write_table
 
 
 def written(path, columns, for_spreadsheet):
@@ -16,7 +16,7 @@ def written(path, columns, for_spreadsheet):
 
 
 def test_floats_read_back_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr("ppsvm.csv_writer._BATCH_CELLS", 999)
+    monkeypatch.setattr("ppsvm_common.tables.writing._BATCH_CELLS", 999)
     random = np.random.default_rng(0)
     values = random.normal(size=3000) * 10.0 ** random.integers(-300, 29, 3000)
     values[5] = np.nan

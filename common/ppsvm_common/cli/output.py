@@ -20,7 +20,8 @@ class Reported(Exception):
 
 
 def say(text: str) -> None:
-    print(_CLEAR_LINE * sys.stderr.isatty() + printable(text), file=sys.stderr)
+    _clear_progress()
+    print(printable(text), file=sys.stderr)
 
 
 def notify(notices: Iterable[str]) -> None:
@@ -35,10 +36,14 @@ def show_progress(stage: str, fraction: float) -> None:
 
 
 def show_result(args: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str]) -> None:
-    """One JSON object under `--json`, else the lines."""
+    """Print one JSON object under `--json`, and otherwise the lines."""
+    _clear_progress()
+    print(json.dumps(result) if args.json else "\n".join(map(printable, lines)))
+
+
+def _clear_progress() -> None:
     if sys.stderr.isatty():
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
-    print(json.dumps(result) if args.json else "\n".join(map(printable, lines)))
 
 
 def describe_quality(quality: Mapping[str, float]) -> str:

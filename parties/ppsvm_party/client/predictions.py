@@ -1,5 +1,6 @@
 """Score a raw table with a model: offline where the model allows, else through its study."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppsvm.csv_writer import write_table
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.labels import class_cells, labelled_rows, targets_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import label_key
+from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.tables import Table
+from ppsvm_common.tables.writing import write_table
 from ppsvm_common.text import listed, quoted
 
 DEFAULT_WAIT_SECONDS = 600.0
@@ -35,7 +37,7 @@ class Predictions:
         return self._for_every_row(self.model.predictions(self.scores[self.scored]))
 
     def write(self, path: Path) -> None:
-        """One line for each row of the table, blank where it was not scored."""
+        """Write one line for each row of the table, blank where it was not scored."""
         header = self.model.header
         columns = {"prediction": self.predictions}
         if len(header.summary.classes) == 2 or header.options.type == "one-class":
@@ -47,7 +49,7 @@ class Predictions:
         write_table(path, columns, for_spreadsheet=True)
 
     def quality(self) -> dict[str, float]:
-        """Accuracy or root mean squared error, over the scored rows that have a label."""
+        """Return the accuracy or the root mean squared error, over the scored rows that have a label."""
         header, table = self.model.header, self.table
         if header.label is None or not table.has(header.label) or header.options.type == "one-class":
             return {}
@@ -97,19 +99,28 @@ class Predictions:
         return padded
 
 
-def predict(model: Model, table: Table, folder: Path | None = None, wait: float = DEFAULT_WAIT_SECONDS) -> Predictions:
-    """`folder` is a member's, through which the study is asked for what the model and the table lack."""
+def predict(
+    model: Model,
+    table: Table,
+    folder: Path | None = None,
+    wait: float = DEFAULT_WAIT_SECONDS,
+    on_query: Callable[[int, Query], None] | None = None,
+) -> Predictions:
+    """Score a table. What the model and the table lack is asked of the study, through the party's `folder`.
+
+    Once that query waits in the folder, `on_query` is called with the party's place in the study and the query.
+    """
     encoding = model.header.summary.encoding
     sources = {index: column.name for index, column in enumerate(encoding.columns) if column.width}
     if model.header.private or not all(map(table.has, sources.values())):
-        from ppsvm.api.remote_scoring import score_remotely  # It imports gRPC, which offline scoring can do without.
+        from ppsvm_party.client.remote_scoring import score_remotely  # Offline scoring does without gRPC and numba.
 
-        scores, sources = score_remotely(model, table, folder, wait)
+        scores, sources = score_remotely(model, table, folder, wait, on_query)
     else:
         scores = model.predictor.scores(encoding.encode(table, sources))
     return Predictions(model, table, sources, scores)
 
 
 def home_of(model: Model, path: Path) -> Path:
-    """The member's folder that a model file belongs to, as far as the file and its place tell."""
+    """Return the member's folder that a model file belongs to, as far as the file and its place tell."""
     return Path(model.header.home) if model.header.home else path.resolve().parent.parent

@@ -1,19 +1,18 @@
 """Have a study score rows: its parties hold the support vectors, or some of the rows' columns."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from ppsvm.event_loop import wait_for
-from ppsvm.simulation.split import local_members
 from ppsvm_common.arrays import Floats
 from ppsvm_common.errors import BadInput, Unreachable
 from ppsvm_common.study.config import Membership
+from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
-from ppsvm_coordinator.protocol.score import score
 from ppsvm_party.protocol.new_rows import pack_rows
 from ppsvm_party.pseudonyms import digest_ids
 from ppsvm_party.store.queries import Queries
@@ -25,20 +24,21 @@ FROM_A_PARTY = (
 )
 
 
-def score_remotely(model: Model, table: Table, folder: Path | None, wait: float) -> tuple[Floats, dict[int, str]]:
-    """The scores, and which of the model's columns came from the table, under which header."""
+def score_remotely(
+    model: Model, table: Table, folder: Path | None, wait: float, on_query: Callable[[int, Query], None] | None
+) -> tuple[Floats, dict[int, str]]:
+    """Return the scores, and which of the model's columns came from the table, under which header."""
     header = model.header
     encoding = header.summary.encoding
     if folder is None or header.origin is None or not model_path(folder, header.id).exists():
         if not header.private:
-            encoding.encode(table)  # Names the column that is missing.
+            encoding.encode(table)  # This raises an error that names the missing column.
         raise BadInput(
             "This model's support vectors stay with the parties that trained it, so it scores only through their "
             "study.",
             "Name your member's folder with --study. A simulated study ends with its command: there, use --test.",
         )
-    coordinator, party = local_members(folder.resolve()) or (None, folder)
-    membership = Membership.load(party)
+    membership = Membership.load(folder)
     study = membership.study
     if membership.me == study.coordinator:
         raise BadInput(FROM_A_PARTY)
@@ -50,19 +50,19 @@ def score_remotely(model: Model, table: Table, folder: Path | None, wait: float)
             sources[index] = column.name if table.has(column.name) else column.header
         elif encoding.columns[index].width:
             lacking.append(column.name)
-    if lacking and (study.partition == "horizontal" or not table.has(study.id_column)):
-        matched = f", nor the id column {quoted(study.id_column)} by which another party could supply it"
-        raise BadInput(
-            f"{table.source} has no column {quoted(lacking[0])}{matched * (study.partition != 'horizontal')}."
-        )
+    if lacking and study.partition == "horizontal":
+        raise BadInput(f"{table.source} has no column {quoted(lacking[0])}.")
+    if lacking and not table.has(study.id_column):
+        nor = f"nor the id column {quoted(study.id_column)} by which another party could supply it"
+        raise BadInput(f"{table.source} has no column {quoted(lacking[0])}, {nor}.")
     features = np.full((table.rows, encoding.features), np.nan)
     features[:, encoding.features_of(list(sources))] = encoding.encode(table, sources)
     rows = pack_rows(features, digest_ids(table.ids(study.id_column)) if lacking else None)
 
-    queries = Queries(party)
+    queries = Queries(folder)
     with queries.asking(header.id, rows) as query:
-        if coordinator:
-            wait_for(score(Membership.load(coordinator), study.party_names.index(membership.me.name), query))
+        if on_query:
+            on_query(study.party_names.index(membership.me.name), query)
         deadline = time.monotonic() + wait
         while (scores := queries.scores(query)) is None:
             if time.monotonic() > deadline:

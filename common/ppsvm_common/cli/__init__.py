@@ -1,0 +1,1 @@
+"""What every command shares: dispatch, common flags, output and exit codes."""

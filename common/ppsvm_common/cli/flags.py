@@ -1,0 +1,68 @@
+"""Flags that the commands of several roles share."""
+
+import argparse
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from ppsvm_common.data.columns import COLUMN_LISTS
+from ppsvm_common.errors import BadInput
+from ppsvm_common.files import check_replaceable
+from ppsvm_common.schema import Schema
+from ppsvm_common.study.job import Mode
+
+Parser = argparse.ArgumentParser
+Group = argparse._ActionsContainer  # A parser, or one of its groups.
+Args = argparse.Namespace
+
+
+def add_field(group: Group, schema: type[Schema], name: str, text: str, **how: Any) -> None:
+    """Add the flag for a schema's field, with its choices or type. Left out, it is None, and the default applies."""
+    field = schema.model_fields[name]
+    if get_origin(field.annotation) is Literal:
+        how = {"choices": get_args(field.annotation)} | how
+    elif field.annotation in (int, float):
+        how = {"type": field.annotation} | how
+    if (default := field.default) is not None:
+        text += f" (default: {default:g})" if isinstance(default, float) else f" (default: {default})"
+    group.add_argument(f"--{name.replace('_', '-')}", help=text, **how)
+
+
+def given(args: Args, names: Iterable[str]) -> dict[str, Any]:
+    """Return those of these flags that the command has and that were not left out."""
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def add_folder(parser: Parser, text: str = "the party's folder") -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help=text)
+
+
+def add_disclose(parser: Parser) -> None:
+    text = (
+        "model (default): the kernel stays in secret shares. kernel: the coordinator sees the Gram matrix and "
+        "the labels, from which it can largely rebuild the table; every party must allow it"
+    )
+    parser.add_argument("--disclose", choices=get_args(Mode), default="model", help=text)
+
+
+def add_column_lists(group: Group) -> None:
+    for name, text in COLUMN_LISTS.items():
+        group.add_argument(f"--{name}", action="extend", type=comma_list, default=[], metavar="COL,...", help=text)
+
+
+def comma_list(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """Refuse, before any work, a result that would replace an input, another result, or something that is no file."""
+    # Where standard output goes to a file, that file is taken too.
+    taken = [os.path.realpath(path) for path in [*inputs, "/dev/stdout", "/dev/stderr"] if path]
+    for path in filter(None, outputs):
+        check_replaceable(path)
+        if (target := os.path.realpath(path)) in taken:
+            raise BadInput(f"{path} is named twice, so writing it would lose a file.", "Choose another name.")
+        if any(map(os.path.isfile, Path(target).parents)):
+            raise BadInput(f"{path} lies under a file, not a folder.", "Choose another name.")
+        taken.append(target)

@@ -1,0 +1,3 @@
+from ppsvm_party.cli import PARTY_PROGRAM
+
+PARTY_PROGRAM.main()

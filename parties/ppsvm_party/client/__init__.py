@@ -1,0 +1,1 @@
+"""Scoring for a party's own user: offline, or as the client of its study."""
