@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ppsvm
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.scoring import local_members
@@ -11,7 +12,7 @@ from ppsvm.simulation.split import Split, deal
 from ppsvm_common.study.description import Policy
 from tests.support.enrolled import Enrolled, ok
 from tests.support.pooled_sites import assert_refused, assert_trains_like, train, vertical
-from tests.support.studies import LocalStudy, patients
+from tests.support.studies import LocalStudy, assert_scores_agree, patients, run
 
 NORTH, SOUTH = ["id", "a", "b", "ward", "label"], ["id", "c", "d", "e", "smoker"]
 AWKWARD_IDS = ["007", "7", "NA", "9007199254740992", "9007199254740993"]
@@ -134,3 +135,38 @@ def test_a_local_study_of_the_parties_own_tables(tmp_path, clean):
     study.root = tmp_path
     assert_trains_like(study, clean[:150])
     assert local_members(study.coordinator) == (study.coordinator, tmp_path / "north")
+
+
+@pytest.mark.parametrize("partition", ["horizontal", "vertical"])
+@pytest.mark.parametrize("disclose", ["model", "kernel"])
+def test_a_party_may_hold_its_part_in_several_tables(tmp_path, partition, disclose):
+    frame = patients().assign(id=[f"P{row}" for row in range(400)])
+    if partition == "horizontal":
+        whole = {"north": frame[:250], "south": frame[250:]}
+        apart = whole | {"north": [frame[:100], frame[100:250][frame.columns[::-1]]]}
+    else:
+        north, south = frame[["id", "a", "b", "ward", "label"]], frame[["id", "c", "d", "e", "smoker"]]
+        whole = {"north": north, "south": south}
+        apart = {
+            "north": [north[["id", "a", "label"]], north[["id", "b", "ward"]][::-1]],
+            "south": [south[:99], south[99:]],
+        }
+    scores = []
+    for name, tables in ("whole", whole), ("apart", apart):
+        (tmp_path / name).mkdir()
+        study = Enrolled(tmp_path / name, tables, partition)
+        with study.serving():
+            assert run("check", study.coordinator).code == 0
+            trained = study.train("--disclose", disclose, "--kernel", "linear").json
+        assert trained["rows"] == 400
+        scores.append(ppsvm.load_model(trained["model"]).decision_function(frame))
+    assert_scores_agree(*scores)
+
+
+def test_a_cell_in_two_of_a_partys_tables_is_refused(tmp_path):
+    frame = patients().assign(id=range(400))
+    tables = {"north": [frame[["id", "a", "label"]], frame[["id", "a"]]], "south": frame[["id", "c"]]}
+    study = Enrolled(tmp_path, tables, "vertical")
+    with study.serving():
+        refused = study.train("--kernel", "linear")
+    assert refused.code == 2 and 'two tables of north both hold column "a"' in refused.err

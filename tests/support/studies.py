@@ -123,9 +123,9 @@ class LocalStudy:
         return run("train", self.coordinator, "--json", *flags)
 
     @contextlib.contextmanager
-    def serving(self):
-        """The parties on real TLS sockets, but on a thread of this process, where a test can reach into them."""
-        services = [PartyService(Site.open(folder)) for folder in self.parties]
+    def serving(self, *only):
+        """Serve the parties, or `only` some, on real TLS sockets but in this process, where a test can reach them."""
+        services = [PartyService(Site.open(folder)) for folder in only or self.parties]
         loop = asyncio.new_event_loop()
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()

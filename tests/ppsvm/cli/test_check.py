@@ -8,7 +8,7 @@ from ppsvm_common.steps import Step
 from ppsvm_common.study.job import PROTOCOL_VERSION
 from ppsvm_coordinator.connection import Connection
 from tests.support.enrolled import Enrolled, edit, halves, ok
-from tests.support.studies import LocalStudy, patients, run
+from tests.support.studies import patients, run
 
 
 def check(folder, *flags):
@@ -21,12 +21,6 @@ def check(folder, *flags):
         key = finding["member"], finding["level"], finding["topic"]
         found[key] = found.get(key, "") + finding["text"]
     return result.code, found
-
-
-def serving_only(study, *names):
-    some = LocalStudy.__new__(LocalStudy)
-    some.parties = [study.root / name for name in names]
-    return some.serving()
 
 
 @pytest.fixture
@@ -55,7 +49,7 @@ def test_every_problem_is_reported_at_once_by_party(tmp_path):
     study = Enrolled(tmp_path, tables)
     edit(tmp_path / "south/party.toml", '"kernel"', '"model"')
     edit(tmp_path / "east/study.toml", 'name = "hub"', 'name = "other"')
-    with serving_only(study, "north", "south", "east"):
+    with study.serving(*study.parties[:3]):
         code, found = check(study.coordinator, "--disclose", "kernel")
         shown = run("check", study.coordinator).out
         _, mended = check(study.coordinator, "--drop", "a,c", "--categorical", "d")
