@@ -32,11 +32,7 @@ class Request(Schema):
         if self.selection:
             self.selection.check(self.options)
         if self.disclose == "model":
-            check_supported(self.options)
-            if self.columns.weight:
-                raise BadInput("--weight needs --disclose kernel.", "On shares, --class-weight is offered.")
-            if dask is not None:
-                raise BadInput("--dask needs --disclose kernel. On shares, the members do all the work together.")
+            check_supported(self.options, self.columns.weight, dask)
         check_workers(dask, self.selection)
 
 

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.net.key_round import public_prg, transcript_of
 from ppsvm_common.net.prg import Prg
-from ppsvm_common.secure_svm.features.landmarks import checked_rows, invented_rows
+from ppsvm_common.secure_svm.features.landmarks import checked_rows, synthetic_rows
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_party.policy.row_sets import digest_rows
 from ppsvm_party.protocol.keys import Relay, _derive
@@ -146,7 +146,7 @@ def test_landmarks():
         [0.18656013, 0.710671573, -1, 1, 0],
         [1.06694129, -0.280085363, 1, 1, 0],
     ]
-    np.testing.assert_allclose(invented_rows(encoding, 4, "landmarks"), fixed, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(synthetic_rows(encoding, 4, "landmarks"), fixed, rtol=0, atol=1e-9)
 
 
 def test_the_rows_on_which_a_map_is_checked():

@@ -1,4 +1,4 @@
-"""Small tables, and the feature map run over in-memory links."""
+"""Small tables, and the Nyström map run over in-memory links."""
 
 import dataclasses
 
@@ -6,9 +6,7 @@ import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from ppsvm_common.secure_svm.features.nystrom import kernel_features
-from ppsvm_common.secure_svm.inputs import JobLimits
-from tests.support.memory import run_program
-from tests.support.secure_jobs import partition, summary_of
+from tests.support.secure_jobs import run_job
 
 
 def rings(rows, columns=3, seed=0):
@@ -25,24 +23,18 @@ def exact_kernel(kernel, rows, others=None):
 
 
 def mapped(cells, kernel, split="horizontal", parties=3, max_weights=10**6, log=None, summary=None):
-    """The coordinator's `Features`, with the matrix put together from the parties' terms."""
-    labels = np.arange(len(cells)) % 2
-    holdings, layouts = partition(cells, labels, split, parties)
-    summary = summary or summary_of(cells, labels)
+    """The coordinator's `SharedFeatures`, with the matrix put together from the parties' shares."""
 
-    async def program(engine):
-        own = layouts if engine.is_coordinator else holdings[engine.role.index]
-        features = await kernel_features(
-            engine, own, summary, kernel, JobLimits(max_weights, 10, split == "horizontal")
-        )
-        await engine.role.announce(np.zeros(1), "end")  # A party holds small messages back until it waits.
+    async def program(job):
+        features = await kernel_features(job, kernel)
+        await job.engine.role.announce(np.zeros(1), "end")  # A party holds small messages back until it waits.
         return features
 
-    features, *held = run_program(program, parties, log)
-    total = sum(party.matrix.share for party in held)
+    features, *held = run_job(program, cells, np.arange(len(cells)) % 2, split, parties, log, max_weights, summary)
+    total = sum(party.matrix.secret.share for party in held)
     # What the coordinator holds, less the parties' mask, must be the same secret.
-    assert np.array_equal(features.matrix.side - held[0].matrix.side, total)
-    return dataclasses.replace(features, matrix=total.view(np.int64) / 2.0**features.fraction_bits)
+    assert np.array_equal(features.matrix.secret.masking - held[0].matrix.secret.masking, total)
+    return dataclasses.replace(features, matrix=total.view(np.int64) / 2.0**features.geometry.fraction_bits)
 
 
 def scored_features(features, cells):

@@ -10,7 +10,7 @@ from tests.support.memory_link import MemoryLink
 
 
 def wire(parties, log=None):
-    """A star and its seats, with fresh keys. `log` collects (party, direction, tag, array) as each party sees it."""
+    """Every role's context, with fresh keys. `log` collects (party, direction, tag, array) as each party sees it."""
     group = Prg.fresh().key
     channels, dealt, party_ends = [], [], []
     for index in range(parties):

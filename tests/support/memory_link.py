@@ -6,7 +6,7 @@ from ppsvm_protos import party_pb2 as wire
 
 
 class MemoryLink:
-    """One end of a link inside a process, for tests and audits."""
+    """One end of a link inside a process."""
 
     def __init__(self, inbox: asyncio.Queue[wire.Envelope], outbox: asyncio.Queue[wire.Envelope]) -> None:
         self._inbox, self._outbox = inbox, outbox

@@ -6,8 +6,9 @@ from sklearn.svm import LinearSVC
 from ppsvm_common.data.blocks import Block, DataLayout, LocalData, Region
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.secure_svm.inputs import JobLimits
+from ppsvm_common.secure_svm.inputs import SecureJob
 from ppsvm_common.secure_svm.train import train_on_shares
+from ppsvm_common.study.job import Training
 from tests.support.memory import run_program
 
 
@@ -36,7 +37,7 @@ def summary_of(cells, labels):
 
 
 def partition(cells, labels, split, parties):
-    """Each party's holding, and the coordinator's footprints."""
+    """Each party's data, and the layouts that the coordinator knows."""
     rows, columns = np.arange(len(cells)), np.arange(cells.shape[1])
     holdings = []
     for party in range(parties):
@@ -52,16 +53,29 @@ def partition(cells, labels, split, parties):
     return holdings, layouts
 
 
-def train(cells, labels, split="horizontal", parties=3, log=None, max_weights=10**6, summary=None, **options):
+def run_job(program, cells, labels, split="horizontal", parties=3, log=None, max_weights=10**6, summary=None):
+    """The results of `program(job)` at every role, the coordinator's first."""
     holdings, layouts = partition(cells, labels, split, parties)
-    options = SvmOptions(**{"solver": "surrogate", "kernel": "linear", **options})
-    summary, terms = summary or summary_of(cells, labels), JobLimits(max_weights, 10, split == "horizontal")
+    summary = summary or summary_of(cells, labels)
 
-    def program(engine):
+    def start(engine):
         own = layouts if engine.is_coordinator else holdings[engine.role.index]
-        return train_on_shares(engine, own, summary, options, terms)
+        return program(SecureJob(engine, own, summary, max_weights, 10, split == "horizontal"))
 
-    return run_program(program, parties, log)[0]
+    return run_program(start, parties, log)
+
+
+def train(cells, labels, split="horizontal", parties=3, log=None, max_weights=10**6, selection=None, **options):
+    options = SvmOptions(**{"solver": "surrogate", "kernel": "linear", **options})
+    per_weight = len(cells) / (max_weights + 0.5) / options.outputs(labels.max() + 1)
+    task = Training.model_construct(options=options, selection=selection, min_rows=10, min_rows_per_weight=per_weight)
+
+    def program(job):
+        at_party = selection and not job.engine.is_coordinator
+        folds = job.own.label_rows // parties % selection.splits if at_party else None
+        return train_on_shares(job.engine, job.own, folds, job.summary, task, split)
+
+    return run_job(program, cells, labels, split, parties, log)[0][0]
 
 
 def optimum(cells, positive, costs):

@@ -1,5 +1,6 @@
 """How raw columns become numbers. Every figure here is pooled and public."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -69,10 +70,26 @@ class Encoding(Schema):
                 means.append((column.mean - shift) / divisor)
                 variances.append((column.deviation / divisor) ** 2 * column.present / self.rows)
             else:
-                shares = [count / self.rows for count in column.counts.values()]
-                means += shares
-                variances += [share * (1 - share) for share in shares]
+                fractions = [count / self.rows for count in column.counts.values()]
+                means += fractions
+                variances += [fraction * (1 - fraction) for fraction in fractions]
         return np.array(means), np.array(variances)
+
+    def mean_squares(self) -> Floats:
+        means, variances = self.feature_moments()
+        return means**2 + variances
+
+    def row_square_bound(self, bound_bits: int, *, new_rows: bool = False) -> float:
+        """Bound the squared length of a pooled row, or also of a new one, if no cell is over 2^bound_bits."""
+        squares = []
+        for column in self.columns:
+            largest = 1.0 if column.kind == "text" else math.inf
+            if column.kind == "number" and not new_rows:
+                # None of n cells is more than sqrt(n - 1) deviations from their mean.
+                shift, divisor = self.shift_and_divisor(column)
+                largest = (abs(column.mean - shift) + column.deviation * max(column.present - 1, 0) ** 0.5) / divisor
+            squares.append(min(largest, 2.0**bound_bits) ** 2)
+        return math.fsum(squares)
 
     def variance(self) -> float:
         """The variance over all encoded cells, on which the default gamma rests."""
@@ -80,7 +97,7 @@ class Encoding(Schema):
         return float(variances.mean() + means.var())
 
     def encode(self, table: "Table", sources: dict[int, str] | None = None, rows: Indices | None = None) -> Floats:
-        """The features of some rows (default: all). `sources` maps columns to their names in the table."""
+        """Encode some rows (default: all). `sources` maps columns to their names in the table."""
         if sources is None:
             sources = {index: column.name for index, column in enumerate(self.columns)}
         picked = slice(None) if rows is None else rows

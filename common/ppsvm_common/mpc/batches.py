@@ -1,4 +1,4 @@
-"""A party's messages to the coordinator, joined so that small ones share one trip through the network."""
+"""A party's messages to the coordinator, joined so that small ones travel together."""
 
 import math
 
@@ -41,7 +41,7 @@ class Inbox:
         self._unread: Ring = np.empty(0, np.uint64)
 
     async def take(self, shape: Shape) -> Ring:
-        """The next array that the party put in its outbox."""
+        """Return the next array that the party put in its outbox."""
         size = math.prod(shape)
         if size and not len(self._unread):
             self._unread = await self._channel.receive(TAG, (range(size, max(size + 1, _FULL + _LARGE)),))

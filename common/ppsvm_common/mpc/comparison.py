@@ -2,11 +2,11 @@
 
 The coordinator knows x + G and the parties know G, so the sign follows from comparing those two numbers. Each is
 cut into eight digits (as in Rathee et al. 2020). The coordinator deals each of its digits as a one-time truth
-table (Ishai et al. 2013), from which the parties read XOR terms of "less" and "at most" for their own digit. The
+table (Ishai et al. 2013), from which the parties read XOR shares of "less" and "at most" for their own digit. The
 first digit that differs decides, and the parties let the coordinator test for it blindly (Damgard, Geisler and
 Kroigaard 2007; PrivateCompare in Wagh, Gupta and Chandran 2019), in GF(256) and with a coin that only they know.
 
-A party learns nothing: the tables' terms are uniform.
+A party learns nothing: the tables' shares are uniform.
 The coordinator learns eight bytes. They are uniform and non-zero, except that with probability one half, whatever
 x is, one at a uniform place is zero.
 """
@@ -24,13 +24,13 @@ Bytes = NDArray[np.uint8]
 _DIGITS = 8
 
 
-async def negative_bit(role: Role, side: Ring, bits: int, ignored_bits: int) -> Ring:
+async def negative_bit(role: Role, masking: Ring, bits: int, ignored_bits: int) -> Ring:
     """The coordinator and the parties each get a uniform bit. Their XOR says whether x < 0.
 
-    `side` is from `Role.split`. `Engine.is_negative` gives the range of x.
+    `masking` is the result of `Role.reveal_masked`. `Engine.is_negative` gives the range of x.
     """
     digit_bits = max(3, -((ignored_bits - bits) // _DIGITS))
-    number = (side << np.uint64(64 - bits)).reshape(-1)
+    number = (masking << np.uint64(64 - bits)).reshape(-1)
     tables = np.empty((len(number), 1 << (digit_bits - 3)), np.uint64)
     if role.group_prg is None:
         _write_tables(number.view(np.int64), digit_bits, tables.view(np.uint8))
@@ -45,12 +45,12 @@ async def negative_bit(role: Role, side: Ring, bits: int, ignored_bits: int) -> 
         await role.show_blinded(blinded.view(np.uint64).reshape(-1))
         own_bit = (coins & 1).astype(np.uint64)
     # The sign of a difference is the XOR of the two top bits and the borrow from below them.
-    return own_bit.reshape(side.shape) ^ (side >> np.uint64(bits) & np.uint64(1))
+    return own_bit.reshape(masking.shape) ^ (masking >> np.uint64(bits) & np.uint64(1))
 
 
 @compiled()
 def _write_tables(numbers: Indices, digit_bits: int, tables: Bytes) -> None:
-    """For each digit, 2^digit_bits bits, of which bit j says whether the digit is at most j."""
+    """Write for each digit 2^digit_bits bits, of which bit j says whether the digit is at most j."""
     size = 1 << (digit_bits - 3)
     for row in range(len(numbers)):
         for place in range(_DIGITS):
@@ -63,9 +63,9 @@ def _write_tables(numbers: Indices, digit_bits: int, tables: Bytes) -> None:
 def _blind(
     numbers: Indices, digit_bits: int, tables: Bytes, one: int, coins: Bytes, factors: Bytes, products: Bytes
 ) -> Bytes:
-    """XOR terms of eight bytes, one of them zero just if (the coordinator's number is less) differs from the coin.
+    """Return XOR shares of eight bytes. One is zero just if the bit "the dealer's number is less" is not the coin.
 
-    `one` is this party's term of a byte of ones. A coin's lowest bit is the coin, and the next three turn the bytes.
+    `one` is this party's share of a byte of ones. A coin's lowest bit is the coin, and the next three rotate the bytes.
     """
     blinded = np.empty((len(numbers), _DIGITS), np.uint8)
     for row in range(len(numbers)):
@@ -82,8 +82,8 @@ def _blind(
         for later in range(_DIGITS):
             # Zero if no earlier digit differs and this one decides.
             byte = (differs & 0xFE | undecided & 1) & 0xFF
-            turned = np.uint64((later + (coins[row] >> 1)) & 7)
-            blinded[row, turned] = products[factors[row, later], np.uint64(byte)]
+            rotated = np.uint64((later + (coins[row] >> 1)) & 7)
+            blinded[row, rotated] = products[factors[row, later], np.uint64(byte)]
             differs, undecided = differs >> 1, undecided >> 1
     return blinded
 
@@ -103,12 +103,12 @@ def _has_zero_byte(words: Ring) -> Ring:
     return np.minimum(zeros.view(np.uint64), np.uint64(1))
 
 
-def _nonzero_bytes(key: Prg, count: int) -> Bytes:
-    """Exactly uniform, by drawing again in place of each zero."""
-    drawn = key.draw("shares/factors", (count // 8 + 1,)).view(np.uint8)[:count]
+def _nonzero_bytes(prg: Prg, count: int) -> Bytes:
+    """Draw exactly uniform non-zero bytes, by drawing again in place of each zero."""
+    drawn = prg.draw("shares/factors", (count // 8 + 1,)).view(np.uint8)[:count]
     zeros = np.flatnonzero(drawn == 0)
     if len(zeros):
-        drawn[zeros] = _nonzero_bytes(key, len(zeros))
+        drawn[zeros] = _nonzero_bytes(prg, len(zeros))
     return drawn
 
 

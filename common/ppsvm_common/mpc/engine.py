@@ -31,11 +31,10 @@ class Engine:
     """One role's arithmetic. All roles call the same methods in the same order, with the same shapes."""
 
     def __init__(self, role: Role) -> None:
-        self.role = role
-        self.is_coordinator = role.index is None
+        self.role, self.is_coordinator = role, role.index is None
 
     def constant(self, elements: Ring) -> Masked:
-        """Public values as a secret."""
+        """Treat public values as a secret."""
         zeros = np.zeros(elements.shape, np.uint64)
         return Masked(elements if self.role.index == 0 else zeros, True, elements if self.is_coordinator else zeros)
 
@@ -44,7 +43,7 @@ class Engine:
         return self.constant(np.array(values, np.int64, ndmin=1).view(np.uint64))
 
     def input(self, own: Ring | None, shape: Shape) -> Shared:
-        """The sum of what the parties bring. The coordinator, and a party with nothing, pass None. No message."""
+        """Share the sum of what the parties bring. A role with nothing passes None. No message."""
         return Shared(np.zeros(shape, np.uint64) if own is None else own, True)
 
     async def input_cells(self, own: Ring | None, shape: Shape, regions: Sequence[Sequence[Region]]) -> Masked:
@@ -54,16 +53,15 @@ class Engine:
         The coordinator passes None and each party's regions.
         """
         share = self.input(own, shape).share
-        return Masked(share, True, await self.role.split_cells(share, regions))
+        return Masked(share, True, await self.role.reveal_masked_cells(share, regions))
 
     async def mask(self, secret: Shared) -> Masked:
         """Make a secret fit to be a factor. Each party sends one element for each of its elements."""
         share = secret.share
         if not secret.among_parties:
             dealt = await self.role.deal(share)
-            side = await self.role.split(share)
-            return Masked(dealt if self.is_coordinator else dealt + share, True, side)
-        return Masked(share, True, await self.role.split(share))
+            share = dealt if self.is_coordinator else dealt + share
+        return Masked(share, True, await self.role.reveal_masked(secret.share))
 
     def multiply(self, left: Masked, right: Masked) -> Shared:
         """The elementwise product, with numpy's broadcasting. No message."""
@@ -72,43 +70,45 @@ class Engine:
     async def matmul(self, left: Masked, right: Masked, *, sparse: bool = False) -> Shared:
         """The matrix product. No message. With `sparse`, a party skips the rows in which its share is all zeros."""
         times = _matmul_of_filled_rows if sparse else ring.matmul
-        return await off_loop(left.share.size * right.shape[1], lambda: self._product(times, left, right))
+        return await _off_loop(left.share.size * right.shape[1], lambda: self._product(times, left, right))
 
     async def matmul_public(self, left: Shared, right: Ring) -> Shared:
         """The product with a public matrix. No message."""
         if self.is_coordinator and left.among_parties:
             return self.input(None, (left.shape[0], right.shape[1]))
-        share = await off_loop(left.share.size * right.shape[1], lambda: ring.matmul(left.share, right))
+        share = await _off_loop(left.share.size * right.shape[1], lambda: ring.matmul(left.share, right))
         return Shared(share, left.among_parties)
 
     async def gram(self, matrix: Masked) -> Shared:
         """X'X, in about half the work of `matmul`. No message."""
 
-        def own_term() -> Ring:
+        def own_share() -> Ring:
             if self.role.index is None:
-                return ring.gram(matrix.side)
-            cross = ring.matmul(matrix.side.T, matrix.share)
-            own_rows = np.array_split(matrix.side, self.role.parties)[self.role.index]
+                return ring.gram(matrix.masking)
+            cross = ring.matmul(matrix.masking.T, matrix.share)
+            own_rows = np.array_split(matrix.masking, self.role.parties)[self.role.index]
             return -(cross + cross.T + ring.gram(own_rows))
 
-        return Shared(await off_loop(matrix.share.size * matrix.shape[1], own_term), False)
+        return Shared(await _off_loop(matrix.share.size * matrix.shape[1], own_share), False)
 
     async def truncate(self, secret: Shared, shift: int | Indices) -> Shared:
         """x / 2^shift, rounded up or down without bias, for |x| < 2^RANGE_BITS. One round trip.
 
         Source: Dalskov, Escudero and Keller 2020. Whether x + G wrapped follows from the top bits of G and x + G,
-        so no result is ever far off. Shifts broadcast. Those of zero or less are exact products, and need no message.
+        so no result is ever far off. Shifts broadcast. If none is positive, the product is exact and needs no message.
+        Otherwise x / 2^(shift - 1) must be in range too. A shift over RANGE_BITS rounds with a bias.
         """
-        if np.max(shift) <= 0:
+        shift = np.minimum(shift, [RANGE_BITS])
+        if shift.max() <= 0:
             return secret * (np.uint64(1) << np.asarray(-shift, np.uint64))
-        if np.min(shift) <= 0:
+        if shift.min() <= 0:
             secret, shift = secret * (np.uint64(1) << np.maximum(1 - shift, 0).astype(np.uint64)), np.maximum(shift, 1)
-        high, wrap = self._high_part(await self.role.split(secret.share), shift)
+        high, wrap = self._high_part(await self.role.reveal_masked(secret.share), shift)
         dealt = await self.role.deal(self._stack(high, wrap))
         return self._less_mask(dealt[0] + wrap * dealt[1], high)
 
     async def rescale(self, secret: Shared, shift: int | Indices) -> Masked:
-        """`truncate`, then `mask`: what a product needs before it is a factor again. Still one round trip."""
+        """Truncate and mask, so that a product can be a factor again. This is still one round trip."""
         return await self.mask(await self.truncate(secret, shift))
 
     async def is_negative(self, secret: Shared, bits: int = 63, ignored_bits: int = 0) -> Shared:
@@ -116,23 +116,23 @@ class Engine:
 
         For -2^ignored_bits < x < 0 the answer may be 0. The narrower that window of bits, the fewer bytes.
         """
-        bit = await negative_bit(self.role, await self.role.split(secret.share), bits, ignored_bits)
+        bit = await negative_bit(self.role, await self.role.reveal_masked(secret.share), bits, ignored_bits)
         dealt = await self.role.deal(bit)
         return self._less_mask(dealt - np.uint64(2) * bit * dealt, -bit)
 
-    async def rectify(
+    async def truncate_relu(
         self, secret: Shared, shift: int, bits: int, ignored_bits: int = 0, flip: Masked | None = None
     ) -> tuple[Shared, Shared]:
         """y = `truncate(x, shift)`, and min(y, 0), or max(y, 0) where the secret bit `flip` is 1. Two round trips.
 
         The shift is at least 1, bits <= RANGE_BITS, and the sign is that of `is_negative(x, bits, ignored_bits)`.
         """
-        side = await self.role.split(secret.share)
-        keep = await negative_bit(self.role, side, bits, ignored_bits)
+        masking = await self.role.reveal_masked(secret.share)
+        keep = await negative_bit(self.role, masking, bits, ignored_bits)
         if flip is not None:
             # The lowest bits of G and x + G differ just where x is odd.
-            keep ^= flip.side & np.uint64(1)
-        high, wrap = self._high_part(side, shift)
+            keep ^= flip.masking & np.uint64(1)
+        high, wrap = self._high_part(masking, shift)
         if self.is_coordinator:
             dealt = await self.role.deal(np.stack([high, wrap, keep * high, keep * wrap, keep]))
             return Shared(dealt[0], True), Shared(dealt[1], True)
@@ -149,24 +149,24 @@ class Engine:
     def _product(self, times: Callable[[Ring, Ring], Ring], left: Masked, right: Masked) -> Shared:
         """x y = (x + G)(y + H) - x H - G y - G H, of which the coordinator knows the first product."""
         if self.is_coordinator:
-            return Shared(times(left.side, right.side), False)
-        share = times(left.share, right.side)
-        share += times(left.side, right.share + right.side if self.role.index == 0 else right.share)
+            return Shared(times(left.masking, right.masking), False)
+        share = times(left.share, right.masking)
+        share += times(left.masking, right.share + right.masking if self.role.index == 0 else right.share)
         return Shared(np.negative(share, out=share), False)
 
-    def _high_part(self, side: Ring, shift: int | Indices) -> tuple[Ring, Ring]:
+    def _high_part(self, masking: Ring, shift: int | Indices) -> tuple[Ring, Ring]:
         """x / 2^shift is the coordinator's first array, less the parties', plus the product of their second arrays."""
         places = np.asarray(shift, np.uint64)
         if not self.is_coordinator:
-            return side >> places, side >> np.uint64(63)
+            return masking >> places, masking >> np.uint64(63)
         # The offset puts x in [0, 2^63), so that x + G has wrapped just if G's top bit is set and its own is not.
         offset = np.uint64(1 << RANGE_BITS)
-        raised = side + offset
+        raised = masking + offset
         high = (raised >> places) - (offset >> places)
         return high, ~raised >> np.uint64(63) << (64 - places)
 
     def _stack(self, *arrays: Ring) -> Ring:
-        """What to pass to `deal`: a party needs only the shape."""
+        """Stack arrays for `deal`. A party needs only the shape."""
         return np.stack(arrays) if self.is_coordinator else np.empty((len(arrays), *arrays[0].shape), np.uint64)
 
     def _less_mask(self, share: Ring, known_to_parties: Ring) -> Shared:
@@ -181,6 +181,6 @@ def _matmul_of_filled_rows(left: Ring, right: Ring) -> Ring:
     return product
 
 
-async def off_loop(multiply_adds: int, work: Callable[[], _Result]) -> _Result:
+async def _off_loop(multiply_adds: int, work: Callable[[], _Result]) -> _Result:
     """Run local arithmetic, in a thread if there is much of it."""
     return await asyncio.to_thread(work) if multiply_adds > _HEAVY else work()

@@ -53,7 +53,7 @@ class SketchedGram:
         return await engine.open(await engine.matmul(t, g), Disclosure.WEIGHTS)
 
     def _own_part(self, tile: slice) -> tuple[Ring, Ring]:
-        """For a run of rows: A T over the columns that this party alone holds, and its cells in the shared columns."""
+        """Return, for a run of rows, A T over this party's own columns, and its cells in the shared columns."""
         plan, rows = self.plan, tile.stop - tile.start
         product, cells = (np.zeros((rows, width), np.uint64) for width in (plan.sketch.width, len(plan.shared)))
         for block in self._blocks:
@@ -71,5 +71,5 @@ class SketchedGram:
 
 
 def _part_of(region: Region, tile: slice, features: Indices) -> Region:
-    """Where a region's cells lie in the matrix that has only this run of rows and these features."""
+    """Locate a region's cells in the matrix that has only this run of rows and these features."""
     return Region(region.rows[region.within(tile)] - tile.start, np.flatnonzero(np.isin(features, region.features)))

@@ -65,7 +65,7 @@ class GramPlan:
         return cls(sketch, encoding.features, bits, _shared_features(encoding, columns))
 
     def tiles(self) -> Iterator[slice]:
-        """The runs of rows in which shares travel."""
+        """Yield the runs of rows in which shares travel."""
         return row_tiles(self.sketch.rows, max(self.sketch.width, self.features), 1 << 18)
 
 
@@ -79,11 +79,10 @@ def _shared_features(encoding: Encoding, columns: Sequence[Column]) -> Indices:
 
 
 def _fraction_bits(summary: Summary, kernel: Kernel, new_rows: int) -> int:
-    """Return as many as keep A A' P inside the ring. Refuses a table whose detail they would lose."""
+    """Return the most fraction bits that keep A A' P in range. Refuse a table whose detail they would lose."""
     encoding = summary.encoding
-    means, variances = encoding.feature_moments()
-    largest_row = len(encoding.columns) * 4.0**summary.bound_bits
-    energy = summary.rows * float((means**2 + variances).sum()) + new_rows * largest_row
+    largest_row = encoding.row_square_bound(summary.bound_bits, new_rows=True)
+    energy = summary.rows * float(encoding.mean_squares().sum()) + new_rows * largest_row
     if energy == 0:
         return 0
     # An entry is a_i' A' p, and |A a_i| is at most |a_i| times the Frobenius norm of A.

@@ -20,7 +20,7 @@ _COPIES = 4
 
 
 def iblt_shape(size: int) -> Shape:
-    """Each cell sums the count, the item's words times the count, and a check word times the count."""
+    """Each cell of the table sums the count, the item's words times the count, and a check word times the count."""
     return (_COPIES * size, 5)
 
 

@@ -1,4 +1,4 @@
-"""Every message of the arithmetic on shares. Each method of `Role` is one step, seen from both roles."""
+"""Every message of the arithmetic on shares. Each method of `Role` is one step, for a party and for the dealer."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -18,15 +18,15 @@ class Role(ABC):
 
     parties: int
     index: int | None  # A party's place in the study; None at the coordinator.
-    group_prg: Prg | None  # The parties' common key; None at the coordinator.
+    group_prg: Prg | None  # Under the parties' common key; None at the coordinator, which is the dealer.
 
     @abstractmethod
-    async def split(self, share: Ring) -> Ring:
-        """From the terms of x: a fresh uniform mask G at every party, and x + G at the coordinator."""
+    async def reveal_masked(self, share: Ring) -> Ring:
+        """Mask x and reveal it to the dealer. A party returns the fresh uniform mask G, and the dealer x + G."""
 
     @abstractmethod
-    async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
-        """`split` for a matrix in which each cell has exactly one owner, who alone sends it.
+    async def reveal_masked_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
+        """`reveal_masked` for a matrix in which each cell has exactly one owner, who alone sends it.
 
         `regions` has one entry at a party, its own, and one per party at the coordinator.
         """
@@ -35,13 +35,13 @@ class Role(ABC):
     async def deal(self, values: Ring, *, xor: bool = False) -> Ring:
         """Share the coordinator's values among the parties; a party's argument gives only the shape.
 
-        All parties but the last draw their terms from their dealt keys, and the last is sent what is left.
-        Short of all parties together, those terms are uniform. The coordinator's own term is zero.
+        All parties but the last draw their shares from the dealer's seeds, and the last is sent what is left.
+        Short of all parties together, those shares are uniform. The coordinator's own share is zero.
         """
 
     @abstractmethod
     async def show_blinded(self, share: Ring) -> Ring:
-        """Give the coordinator the XOR of the parties' terms and nothing else. A party gets its term back."""
+        """Give the coordinator the XOR of the parties' shares and nothing else. A party gets its share back."""
 
     @abstractmethod
     async def open_to_coordinator(self, share: Ring, entry: Disclosure) -> Ring | None:
@@ -66,12 +66,12 @@ class PartyRole(Role):
         self._context = context
         self._outbox = Outbox(context.channel)
 
-    async def split(self, share: Ring) -> Ring:
+    async def reveal_masked(self, share: Ring) -> Ring:
         mask = self._context.group_prg.draw("shares/mask", share.shape)
         await self._outbox.put(self._context.hide(share + mask if self.index == 0 else share))
         return mask
 
-    async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
+    async def reveal_masked_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
         mask = self._context.group_prg.draw("shares/mask", share.shape)
         for region in regions[0]:
             cells = cells_of(region)
@@ -106,10 +106,10 @@ class PartyRole(Role):
         return announced
 
     def report(self, fraction: float) -> None:
-        """Only the coordinator has a user who waits."""
+        """Do nothing: only the coordinator has a user who waits."""
 
     async def flush(self) -> None:
-        """Send the terms that were held back to share a trip."""
+        """Send the shares that were held back to travel together."""
         await self._outbox.flush()
 
 
@@ -119,10 +119,10 @@ class DealerRole(Role):
         self._context = context
         self._inboxes = [Inbox(channel) for channel in context.channels]
 
-    async def split(self, share: Ring) -> Ring:
+    async def reveal_masked(self, share: Ring) -> Ring:
         return await self._collect(share)
 
-    async def split_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
+    async def reveal_masked_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
         masked = np.zeros(share.shape, np.uint64)
         for inbox, held in zip(self._inboxes, regions, strict=True):
             for region in held:
@@ -163,7 +163,7 @@ class DealerRole(Role):
 
 
 def cells_of(region: Region) -> tuple[Indices | slice, ...]:
-    """The index of a region's cells. Runs become slices, which are far quicker."""
+    """Return the index of a region's cells. Runs become slices, which are far quicker."""
     rows, features = (
         slice(at[0], at[-1] + 1) if len(at) and at[-1] - at[0] == len(at) - 1 else at
         for at in (region.rows, region.features)

@@ -18,7 +18,7 @@ BOUND_BITS = np.arange(-64, 192)
 
 
 def to_wide(numbers: Sequence[int]) -> Ring:
-    """Each number modulo 2^SUM_BITS, as a row of words."""
+    """Write each number modulo 2^SUM_BITS, as a row of words."""
     raw = b"".join((number % (1 << SUM_BITS)).to_bytes(SUM_BITS // 8, "little") for number in numbers)
     return np.frombuffer(raw, np.uint64).reshape(-1, WIDE_WORDS)
 

@@ -1,252 +1,174 @@
-"""The surrogate SVM on shares: minimise |w|^2 / 2 + sum_i C_i max(0, 1 - y_i F_i w)^2, for each classifier at once.
+"""The L2-loss SVM on shares: minimise |w|^2 / 2 + sum_i C_i max(0, 1 - y_i F_i w)^2, for each classifier at once.
 
-Source: over-relaxed ADMM (Boyd et al. 2011) on the split z = F w. With the shortfall d = y - z + p, the pull p
-(the dual variable over rho), H = F'F + I / rho and the relaxation a, one step is
+Source: over-relaxed ADMM (Boyd et al. 2011) on the constraint z = F w. With the penalty rho, the relaxation a, the
+scaled dual p, the margin residual d = y - z + p, the residual r = z + p - F w and H = F'F + I / rho, one step is
 
-    w += H^-1 (F'r - w / rho)                 r = z + p - F w
-    d' = a (y + p - F w) - (a - 1) d
-    p' = d' 2C / (rho + 2C) where d' has the sign of y, else 0
-    a r' = (a - 1)(d - d') + a (2 p' - p)
+    (a w) += H^-1 (F'(a r) - (a w) / rho)
+    d'     = a (y + p) - (a - 1) d - F (a w)
+    p'     = d' (1 - rho / (rho + 2 C_i)) where d' has the sign of y, else 0
+    (a r)' = (a - 1)(d - d') + a (2 p' - p)
 
-In this form an inexact H^-1 slows the steps but does not move the answer. Where it takes long, Newton's method is tried
-from time to time. All that is opened is one bit every few steps: whether the solver has converged.
+The solver keeps a w and a r in place of w and r, which saves a product. In this form an inexact H^-1 slows the steps
+but does not move the answer. All that is opened is one bit every few steps: whether the solver has converged.
 """
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from ppsvm_common.arrays import Floats
-from ppsvm_common.compute.ring import to_ring
 from ppsvm_common.errors import NotConverged
-from ppsvm_common.mpc import Engine, Masked, Shared, concatenate
+from ppsvm_common.mpc import Fixed, Masked, in_one_round
 from ppsvm_common.secure_svm.duality_gap import has_converged
-from ppsvm_common.secure_svm.inputs import SharedFeatures
+from ppsvm_common.secure_svm.inputs import FEATURES_PROGRESS, SharedFeatures
 from ppsvm_common.secure_svm.inverse import Inverter
-from ppsvm_common.secure_svm.labels import for_each_fold, of_own_class, signs_of
+from ppsvm_common.secure_svm.labels import SharedLabels
 from ppsvm_common.secure_svm.newton import Newton, pays_after
-from ppsvm_common.secure_svm.precision import (
-    FEATURE_BITS,
-    INVERSE_BITS,
-    RELAXATION,
-    RIDGE_BITS,
-    Costs,
-    Geometry,
-    Rung,
-    bits_for,
-    ladder,
-    mantissas,
-    schedule,
-)
-
-_PROGRESS_BEFORE = 0.4  # The feature map's part of the work.
+from ppsvm_common.secure_svm.precision import RELAXATION, Costs, Penalty, bits_for, plan_penalties, schedule
 
 
 @dataclass(frozen=True)
 class SharedSolution:
     """Where the solver stands. Nothing in it has been opened."""
 
-    rung: Rung
+    penalty: Penalty
     steps: int
-    weights: Masked  # A row for each feature, a column for each classifier.
-    weight_bits: int
+    weights: Fixed  # a w, in the geometry's units: a row for each feature, a column for each classifier.
     # ADMM's state, from which another problem may start.
-    unknowns: Masked  # The weights, or for a wide table the combination of rows that gives them.
-    shortfall: Shared
-    pull: Shared
+    unknowns: Fixed  # The weights, or for a wide table the combination of rows that gives them.
+    margin_residual: Fixed
+    dual: Fixed
     by_newton: bool = False
-
-    @property
-    def weight_units(self) -> Floats:
-        """What the integer 1 is worth in each row of `weights`."""
-        return 2.0**-self.weight_bits / (RELAXATION * self.rung.geometry.units[:, None])
-
-    @property
-    def score_unit(self) -> float:
-        """What the integer 1 is worth in the product of the feature matrix and `weights`."""
-        return 2.0 ** -(FEATURE_BITS + self.weight_bits) / RELAXATION
 
 
 class Solver:
     """Solves any number of problems on one feature matrix, and keeps the Gram matrix and inverses among them."""
 
-    def __init__(self, engine: Engine, features: SharedFeatures, *, leaves_out: bool = False) -> None:
-        self.engine, self.matrix = engine, features.matrix
-        self.transposed = features.matrix.apply(np.transpose)
-        whole = Geometry.of(features.matrix.shape[0], features.fraction_bits, features.mean_squares, features.row_norm)
-        self.geometry = replace(whole, leaves_out=leaves_out)
+    def __init__(self, features: SharedFeatures, *, leaves_out: bool = False) -> None:
+        self.features, self.geometry = features, replace(features.geometry, leaves_out=leaves_out)
         self._inverter: Inverter | None = None
 
     async def solve(
-        self,
-        positive: Masked,
-        costs: Costs,
-        tol: float,
-        left_out: Masked | None = None,
-        start: SharedSolution | None = None,
+        self, labels: SharedLabels, costs: Costs, tol: float, start: SharedSolution | None = None
     ) -> SharedSolution:
-        """Iterate until the duality gap is under `tol`, or raise NotConverged.
+        """Iterate until the duality gap is under `tol`, or raise NotConverged. `start` may be for other costs.
 
-        `positive` is 1 where a row has a classifier's class, else 0: one column for the last of two classes, or one
-        per class. `left_out` has those columns once for each of several folds, which are then solved side by side: a
-        row's y where the fold leaves it out, else 0. `start` may be for other costs and rows.
+        Where ADMM takes long, Newton's method is tried from time to time.
         """
-        rungs = ladder(self.geometry, costs, tol)
+        matrix, penalties = self.features.matrix, plan_penalties(self.geometry, costs, tol)
         # Where ADMM was too slow for the last problem, it will be for this one.
-        if start and start.by_newton and (found := await self._newton(start, 0, positive, left_out, costs, tol)):
+        if start and start.by_newton and (found := await self._newton(replace(start, steps=0), labels, costs, tol)):
             return found
-        if start is not None:
-            first = next((at for at, rung in enumerate(rungs) if rung.level == start.rung.level), 0)
-            rungs = rungs[first:] + rungs[:first]
+        if start:
+            first = next((at for at, penalty in enumerate(penalties) if penalty.level == start.penalty.level), 0)
+            penalties = penalties[first:] + penalties[:first]
         # A check costs as much as a step. The gap starts at about C times the rows, and at best halves with each step.
         first_check = max(1, start.steps // 3) if start else max(8, bits_for(costs.mean * self.geometry.rows))
         steps, next_check = 0, min(first_check, 24)
-        next_newton = pays_after(self.geometry, (left_out or positive).shape[1])
-        for rung, stay in schedule(rungs):
-            iteration = _Iteration(self, rung, positive, left_out, await self._inverse(rung))
-            await iteration.begin(positive, start)
+        next_newton = pays_after(self.geometry, labels.signs.shape[1])
+        self._inverter = self._inverter or Inverter(await (matrix.T if self.geometry.wide else matrix).gram())
+        for penalty, stay in schedule(penalties):
+            admm = _Admm(penalty, matrix, labels, await self._inverter.invert(penalty.ridge, penalty.norm_bits))
+            await admm.begin(start)
             for _ in range(stay):
-                await iteration.step()
+                await admm.step()
                 steps += 1
                 if steps == next_check:
-                    if await iteration.has_converged():
-                        return iteration.solution(steps)
+                    if await admm.has_converged():
+                        return admm.solution(steps)
                     next_check += max(3, steps // 10)
-                self.engine.role.report(1 - (1 - _PROGRESS_BEFORE) * 20 / (20 + steps))
-            start = iteration.solution(steps)
+                matrix.engine.role.report(1 - (1 - FEATURES_PROGRESS) * 20 / (20 + steps))
+            start = admm.solution(steps)
             if steps >= next_newton:
-                if found := await self._newton(start, steps, positive, left_out, costs, tol):
+                if found := await self._newton(start, labels, costs, tol):
                     return found
                 next_newton = 2.5 * steps
         raise NotConverged(
-            f"the solver had not converged after {steps:,} steps on shares (C={max(costs.by_class):g}); no model was "
-            "published.",
+            f"the solver had not converged after {steps:,} steps (C={max(costs.by_class):g}); no model was published.",
             "Lower --C, raise --tol, or use --scale standard.",
             public=True,
         )
 
     async def _newton(
-        self, start: SharedSolution, steps: int, positive: Masked, left_out: Masked | None, costs: Costs, tol: float
+        self, start: SharedSolution, labels: SharedLabels, costs: Costs, tol: float
     ) -> SharedSolution | None:
-        """Try Newton's method from these weights."""
-        engine, rung = self.engine, Rung(self.geometry, costs, tol, 1)
-        if not (newton := Newton(engine, rung, self.matrix)).applies:
-            return None
-        weights = await engine.rescale(start.weights, start.weight_bits - rung.weight_bits)
-        found = await newton.solve(weights, positive, left_out)
-        if found is None:
-            return None
-        return replace(start, steps=steps + found[1], weights=found[0], weight_bits=rung.weight_bits, by_newton=True)
-
-    async def _inverse(self, rung: Rung) -> Masked:
-        if self._inverter is None:
-            gram = await self.engine.gram(self.transposed if self.geometry.wide else self.matrix)
-            self._inverter = Inverter(self.engine, gram, 2 * FEATURE_BITS)
-        return await self._inverter.invert(rung.ridge, rung.norm_bits)
+        newton = Newton(Penalty(self.geometry, costs, tol, level=1), self.features.matrix)
+        if newton.applies and (found := await newton.solve(start.weights, labels)):
+            return replace(start, weights=found[0], steps=start.steps + found[1], by_newton=True)
+        return None
 
 
-class _Iteration:
-    """ADMM on one rung. Shortfall and pull have the rung's vector bits, and the residual a r has two more."""
+class _Admm:
+    """The iteration under one penalty. `residual` is a r."""
 
-    def __init__(self, solver: Solver, rung: Rung, positive: Masked, left_out: Masked | None, inverse: Masked) -> None:
-        assert left_out is None or rung.geometry.leaves_out
-        positive = for_each_fold(positive, left_out)
-        self.engine, self.solver, self.rung = solver.engine, solver, rung
-        self.positive, self.left_out, self.inverse = positive, left_out, inverse
-        self.signs = signs_of(self.engine, positive)
-        self.targets = self.signs.shared * 2**rung.vector_bits
-        # Fraction bits that a product of features and weights has beyond those of a vector.
-        self.score_shift = FEATURE_BITS + rung.weight_bits - rung.vector_bits
+    def __init__(self, penalty: Penalty, features: Fixed, labels: SharedLabels, inverse: Fixed) -> None:
+        assert labels.left_out is None or penalty.geometry.leaves_out
+        self.penalty, self.labels, self.inverse, self.wide = penalty, labels, inverse, penalty.geometry.wide
+        self.features, self.transposed = features, features.T
+        self.targets = labels.signs.unmasked.extended(penalty.vector_bits)
+        self.slack_fractions = None  # Where all rows cost alike, each has the public fraction 2^-level.
+        if len(set(penalty.costs.by_class)) > 1:
+            self.slack_fractions = labels.of_own_class(penalty.slack_fractions, penalty.slack_fraction_bits)
 
-    async def begin(self, positive: Masked, start: SharedSolution | None) -> None:
-        engine, rung = self.engine, self.rung
-        self.slack_share = await self._slack_share(positive)
+    async def begin(self, start: SharedSolution | None) -> None:
+        """Start from w = p = 0 and z = y, or carry over w, z and the dual variable rho p."""
+        penalty, a, y = self.penalty, RELAXATION, self.targets
         if start is None:
-            self.unknowns = Masked.zeros((len(rung.ridge), self.positive.shape[1]))
-            self.shortfall = self.pull = engine.input(None, self.positive.shape)
-            self.residual = self.targets * 7
+            self.unknowns = Fixed(y.engine, Masked.zeros((len(penalty.ridge), y.shape[1])), penalty.unknown_bits)
+            self.margin_residual = self.dual = 0 * y
+            self.residual = a * y
             return
-        # Carry over the weights, the fitted scores and the slack that the pull stands for.
-        lost_bits = start.rung.vector_bits - rung.vector_bits
-        ratio, shift = np.ones((1, 1), np.uint64), np.zeros((1, 1), np.int64)
-        if rung.level != start.rung.level:
-            ratio, shift = mantissas(np.array([(2**rung.level - 1) / (2**start.rung.level - 1)]), 12)
-        self.pull = await engine.truncate(start.pull * ratio, shift + lost_bits)
-        error = await engine.truncate(start.shortfall - start.pull, lost_bits)
-        self.shortfall = error + self.pull
-        self.unknowns = await engine.rescale(start.unknowns, start.rung.unknown_bits - rung.unknown_bits)
-        scores = await engine.truncate(await self._scores(), self.score_shift - 2)
-        self.residual = (self.targets - error + self.pull) * 7 - scores
+        p = start.dual
+        if penalty.level != start.penalty.level:
+            p = p.times((2**penalty.level - 1) / (2**start.penalty.level - 1), 12)
+        p = await p.truncate(to=penalty.vector_bits)
+        z = y - await (start.margin_residual - start.dual).truncate(to=penalty.vector_bits)
+        self.unknowns = await start.unknowns.rescale(to=penalty.unknown_bits)
+        scores = await self._scores()
+        self.residual = a * (z + p) - await scores.truncate(to=penalty.relaxed_bits)
+        self.margin_residual, self.dual = y - z + p, p
 
     async def step(self) -> None:
+        a, y, d, p = RELAXATION, self.targets, self.margin_residual, self.dual
         await self._move_weights()
-        ahead = ((self.targets + self.pull) * 7 - self.shortfall * 3) * 2 ** (self.score_shift - 2)
-        shortfall, pull = await self._shortfall_and_pull(ahead - await self._scores())
-        self.residual = (self.shortfall - shortfall) * 3 + (pull * 2 - self.pull) * 7
-        self.shortfall, self.pull = shortfall, pull
+        next_d, next_p = await self._margin_residual_and_dual(a * (y + p) - (a - 1) * d - await self._scores())
+        self.residual = (a - 1) * (d - next_d) + a * (2 * next_p - p)
+        self.margin_residual, self.dual = next_d, next_p
 
     async def has_converged(self) -> bool:
-        pull = self.pull * 7
-        return await has_converged(
-            self.engine, self.rung, self.solver.matrix, self.signs, self.weights, pull, self.residual - pull
-        )
+        dual, signs = RELAXATION * self.dual, self.labels.signs
+        return await has_converged(self.penalty, self.features, signs, self.weights, dual, self.residual - dual)
 
     def solution(self, steps: int) -> SharedSolution:
-        return SharedSolution(
-            self.rung, steps, self.weights, self.rung.weight_bits, self.unknowns, self.shortfall, self.pull
-        )
+        return SharedSolution(self.penalty, steps, self.weights, self.unknowns, self.margin_residual, self.dual)
 
     async def _move_weights(self) -> None:
         """On a wide table w = F'u, and the same step is u += (F F' + I / rho)^-1 (r - u / rho)."""
-        engine, rung = self.engine, self.rung
-        push, push_bits = self.residual, rung.vector_bits + 2
-        if not rung.geometry.wide:
-            push, push_bits = (
-                await engine.matmul(self.solver.transposed, await engine.mask(push)),
-                push_bits + FEATURE_BITS,
-            )
-        ridge, ridge_shifts = mantissas(rung.ridge * 2.0 ** (rung.gradient_bits - rung.unknown_bits), RIDGE_BITS)
-        shifts = np.concatenate([np.full_like(ridge_shifts, push_bits - rung.gradient_bits), ridge_shifts])
-        both = await engine.truncate(concatenate([push, self.unknowns.shared * ridge]), shifts)
-        move = await engine.matmul(self.inverse, await engine.mask(both[: len(ridge)] - both[len(ridge) :]))
-        move_bits = INVERSE_BITS + rung.norm_bits + rung.gradient_bits
-        self.unknowns += await engine.rescale(move, move_bits - rung.unknown_bits)
-
-    async def _scores(self) -> Shared:
-        engine, rung = self.engine, self.rung
-        self.weights = self.unknowns
-        if rung.geometry.wide:
-            weights = await engine.matmul(self.solver.transposed, self.unknowns)
-            self.weights = await engine.rescale(weights, FEATURE_BITS + rung.unknown_bits - rung.weight_bits)
-        return await engine.matmul(self.solver.matrix, self.weights)
-
-    async def _shortfall_and_pull(self, exact: Shared) -> tuple[Shared, Shared]:
-        engine, rung = self.engine, self.rung
-        # Where all rows cost alike, pull = (1 - 2^-level) shortfall. With bits to spare, that is exact.
-        spare = rung.level if self.slack_share is None and rung.vector_bits - rung.level >= 17 else 0
-        score_bits = FEATURE_BITS + rung.weight_bits
-        # For the comparison, a row that is left out is put far beyond its margin. That takes no message.
-        far = score_bits + rung.shortfall_range - 1
-        shortfall, violation = await engine.rectify(
-            exact if self.left_out is None else exact - self.left_out.shared * 2**far,
-            self.score_shift + spare,
-            bits=score_bits + rung.shortfall_range,
-            ignored_bits=max(0, score_bits - rung.margin_bits),
-            flip=self.positive,
+        penalty, bits = self.penalty, self.penalty.gradient_bits
+        gradient_term = self.residual if self.wide else await (self.transposed @ await self.residual.mask())
+        gradient_term, ridge_term = await in_one_round(
+            Fixed.truncate, (gradient_term, bits), (penalty.ridge_term(self.unknowns), bits)
         )
-        if self.left_out is not None:
-            shortfall += self.left_out.shared * 2 ** (far - self.score_shift - spare)
-        if spare:
-            return shortfall * 2**spare, violation * (2**spare - 1)
-        if self.slack_share is None:
-            return shortfall, violation - await engine.truncate(violation, rung.level)
-        slack = engine.multiply(await engine.mask(violation), self.slack_share)
-        return shortfall, violation - await engine.truncate(slack, rung.share_bits)
+        move = await (self.inverse @ await (gradient_term - ridge_term).mask())
+        self.unknowns += await move.rescale(to=penalty.unknown_bits)
 
-    async def _slack_share(self, positive: Masked) -> Masked | None:
-        """Each row's rho / (rho + 2 C_i). None where all rows are alike."""
-        engine, rung = self.engine, self.rung
-        if rung.costs.equal:
-            return None
-        pull_shares = to_ring(1 - rung.slack_shares(), rung.share_bits)
-        return engine.integers(1 << rung.share_bits) - of_own_class(engine, positive, pull_shares)
+    async def _scores(self) -> Fixed:
+        """Bring the weights up to date with the unknowns, and return F (a w)."""
+        self.weights = self.unknowns
+        if self.wide:
+            self.weights = await (await (self.transposed @ self.unknowns)).rescale(to=self.penalty.weight_bits)
+        return await (self.features @ self.weights)
+
+    async def _margin_residual_and_dual(self, exact: Fixed) -> tuple[Fixed, Fixed]:
+        """Truncate d', and work out p' from it."""
+        penalty, left_out, bits = self.penalty, self.labels.left_out, self.penalty.vector_bits
+        # If d' can spare `level` of its bits, then its product with 2^-level needs no truncation.
+        spare = penalty.level if self.slack_fractions is None and bits - penalty.level >= 17 else 0
+        # A row that is left out is put far beyond its margin for the comparison, so that its dual is zero.
+        far = None if left_out is None else left_out.unmasked.ldexp(penalty.margin_range - 1)
+        d, violation = await (exact if far is None else exact - far).truncate_relu(
+            bits - spare, penalty.margin_range, penalty.exact_bits, flip=self.labels.positive
+        )
+        if self.slack_fractions is None:
+            slack = violation.ldexp(-penalty.level)
+        else:
+            slack = await violation.mask() * self.slack_fractions
+        dual = violation - (slack if spare else await slack.truncate(to=bits))
+        return (d if far is None else d + far).extended(bits), dual

@@ -3,42 +3,39 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
-from ppsvm_common.arrays import Floats, Indices, Ring
+from ppsvm_common.arrays import Floats, Ring
 from ppsvm_common.data.blocks import LocalData, RoleInput
 from ppsvm_common.data.encoding import Summary
-from ppsvm_common.mpc import Masked
-from ppsvm_common.study.config import StudyConfig
-from ppsvm_common.study.job import Training
+from ppsvm_common.mpc import Engine, Fixed
+from ppsvm_common.secure_svm.precision import Geometry
 from ppsvm_common.svm.predictor import Predictor
 
+FEATURES_PROGRESS = 0.4  # The fraction of a job's work that is done once the features are shared.
 
-@dataclass(frozen=True)
-class JobLimits:
-    """What the study and the parties' policies fix. All roles must agree on them."""
 
+@dataclass
+class SecureJob:
+    """One role's part in a job. All but `engine` and `own` is public, and alike at every role."""
+
+    engine: Engine
+    own: RoleInput
+    summary: Summary
     max_weights: int  # For each classifier, the bias included.
     min_rows: int
-    horizontal: bool  # Which makes a non-linear kernel cheaper.
-
-    @classmethod
-    def of(cls, study: StudyConfig, task: Training, summary: Summary) -> Self:
-        return cls(task.max_weights(summary), task.min_rows, study.partition == "horizontal")
+    horizontal: bool  # If so, a party holds whole rows, and can work out their features alone.
+    near_constant: list[int] | None = None  # Those columns, once they are known. They serve every gamma.
 
 
 @dataclass(frozen=True)
 class SharedFeatures:
     """One row of features for each pooled row. All but the matrix is public, and alike at every role."""
 
-    matrix: Masked  # The last column is the constant 1, whose weight is the bias.
-    # Of each column. The solver is most exact where a stored column's root mean square is at most about 2^16.
-    fraction_bits: Indices
-    mean_squares: Floats  # A bound on each column's mean square.
-    row_norm: float  # A bound on every row's Euclidean length.
-    # From opened weights, a row for each column of the matrix and a column for each classifier.
+    matrix: Fixed  # In the geometry's units. The last column is the constant 1, whose weight is the bias.
+    geometry: Geometry
+    # Builds the model from opened weights: a row for each column of the matrix, a column for each classifier.
     predictor: Callable[[Floats], Predictor]
-    may_be_rough: bool = False  # An RBF map that is not known to capture nearly all of the kernel.
+    needs_fit_check: bool = False  # True for an RBF map that is not known to retain most of the kernel's trace.
     notices: tuple[str, ...] = ()
 
 

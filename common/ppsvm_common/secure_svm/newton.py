@@ -1,10 +1,13 @@
 """Newton's method on shares, for the tables on which ADMM is slow: those where few rows end up near the margin.
 
-Source: the finite Newton method (Keerthi and DeCoste 2005). Each Hessian is the Gram matrix of the rows that violate
-their margin, and serves a few steps. Which rows those are, and how long each step is, stay secret. All that is
-opened is the solver's one bit on convergence, after each Hessian.
+Source: the finite Newton method (Keerthi and DeCoste 2005). Take rho = 2 C, which is the penalty of level 1, and let
+c_i be a row's cost over the mean cost C. With A the rows that violate their margin, one step is
 
-Weights, scores and pulls are kept multiplied by RELAXATION, as ADMM has them.
+    p  = c (y - F w) on A, else 0
+    w += t H^-1 (F'p - w / rho)         H = F_A' diag(c) F_A + I / rho
+
+for a step length t from a line search. Each H serves a few steps. A and t stay secret: all that is opened is the bit on
+convergence, after each H. As in ADMM, w, y and p are kept multiplied by the relaxation a.
 """
 
 import math
@@ -13,155 +16,114 @@ import numpy as np
 
 from ppsvm_common.compute.ring import to_ring
 from ppsvm_common.data.blocks import row_tiles
-from ppsvm_common.mpc import Engine, Masked, Shared, concatenate
+from ppsvm_common.mpc import Fixed, join
 from ppsvm_common.mpc.engine import RANGE_BITS
-from ppsvm_common.secure_svm.duality_gap import column_dots, has_converged
+from ppsvm_common.secure_svm.duality_gap import has_converged
 from ppsvm_common.secure_svm.inverse import Inverter
-from ppsvm_common.secure_svm.labels import for_each_fold, of_own_class, signs_of
-from ppsvm_common.secure_svm.precision import (
-    FEATURE_BITS,
-    INVERSE_BITS,
-    RIDGE_BITS,
-    Geometry,
-    Rung,
-    bits_for,
-    mantissas,
-)
+from ppsvm_common.secure_svm.labels import SharedLabels
+from ppsvm_common.secure_svm.precision import FEATURE_BITS, INVERSE_BITS, RELAXATION, Geometry, Penalty, bits_for
 
 MAX_HESSIANS = 10
 STEPS_PER_HESSIAN = 3
-_HALVINGS = np.array([[14, 12, 10, 8, 6, 4, 3, 2, 1, 0]])  # Of the moves that are tried.
+_HALVINGS = np.array([[14, 12, 10, 8, 6, 4, 3, 2, 1, 0]])  # The step lengths that are tried are 2^-these.
 _QUARTERINGS = np.arange(1, 9)
 _ROOT_BITS = 12
 
 
 def pays_after(geometry: Geometry, classifiers: int) -> float:
-    """The steps of ADMM that cost about as much as three Hessians. ADMM's classifiers share their round trips."""
+    """Return the steps of ADMM that cost about as much as three Hessians. Its classifiers travel together."""
     size = len(geometry.units)
     return 90 * math.sqrt(classifiers) + size / 2 + 9 * size**2 / geometry.rows
 
 
 class Newton:
-    """`rung` is the one of level 1, on which a row's pull is its violation times its cost over the mean cost."""
-
-    def __init__(self, engine: Engine, rung: Rung, features: Masked) -> None:
-        self.engine, self.rung, self.features = engine, rung, features
-        self.costs = np.array(rung.costs.by_class) / rung.costs.mean
+    def __init__(self, penalty: Penalty, features: Fixed) -> None:
+        self.penalty, self.features = penalty, features
+        self.costs = np.array(penalty.costs.by_class) / penalty.costs.mean
         self.heaviest_bits = bits_for(self.costs.max())
-        self.score_bits, self.pull_bits = FEATURE_BITS + rung.weight_bits, rung.vector_bits + 2
-        self.cost_bits = min(20, RANGE_BITS - self.pull_bits - rung.shortfall_range)
-        slope_range = bits_for(64 * rung.geometry.rows) + self.heaviest_bits
-        self.slope_bits = min(self.pull_bits, (RANGE_BITS - slope_range) // 2)
+        # A violation times its c is a dual, which is within the range of the margin residual.
+        self.cost_bits = min(20, RANGE_BITS - penalty.relaxed_bits - penalty.margin_range)
+        # A slope sums one product for each row. Their mean is taken to be under 64 times the largest c.
+        slope_range = bits_for(64 * penalty.geometry.rows) + self.heaviest_bits
+        self.slope_bits = min(penalty.relaxed_bits, (RANGE_BITS - slope_range) // 2)
 
     @property
     def applies(self) -> bool:
-        return not self.rung.geometry.wide and self.rung.fits and self.costs.min() >= 2.0 ** (9 - self.cost_bits)
+        return not self.penalty.geometry.wide and self.penalty.fits and self.costs.min() >= 2.0 ** (9 - self.cost_bits)
 
-    async def solve(self, weights: Masked, labels: Masked, left_out: Masked | None) -> tuple[Masked, int] | None:
-        """Optimal weights and the steps taken, or None. `labels` and `left_out` are as `Solver.solve` takes them."""
-        engine, positive = self.engine, for_each_fold(labels, left_out)
-        signs = signs_of(engine, positive)
-        # Each row's cost, and the root of its share of the heaviest, for each classifier.
-        used = engine.integers(np.ones(signs.shape))
-        if left_out is not None:
-            used -= await engine.mask(engine.multiply(left_out, signs))
-        costs, roots = [
-            await engine.mask(engine.multiply(used, of_own_class(engine, labels, by_class)))
-            for by_class in (
-                to_ring(self.costs, self.cost_bits),
-                to_ring(np.sqrt(self.costs / 2.0**self.heaviest_bits), _ROOT_BITS),
-            )
-        ]
+    async def solve(self, weights: Fixed, labels: SharedLabels) -> tuple[Fixed, int] | None:
+        """Return the optimal weights and the number of steps taken from `weights`, or None on failure."""
+        weights = await weights.rescale(to=self.penalty.weight_bits)
+        positive, signs = labels.positive, labels.signs
+        used = signs * 0 + 1 if labels.left_out is None else 1 - await (labels.left_out * signs).mask()
+        costs = await (used * labels.of_own_class(self.costs, self.cost_bits)).mask()
+        roots = await (used * labels.of_own_class(np.sqrt(self.costs / 2.0**self.heaviest_bits), _ROOT_BITS)).mask()
         each = [np.s_[:, at : at + 1] for at in range(weights.shape[1])]
         for hessians in range(1, MAX_HESSIANS + 1):
-            weights = concatenate(
-                [await self._improve(weights[at], positive[at], costs[at], roots[at]) for at in each], 1
-            )
-            pull = await self._pull(await self._shortfall(weights, positive), positive, costs)
-            no_misfit = engine.input(None, pull.shape)
-            if await has_converged(engine, self.rung, self.features, signs, weights, pull, no_misfit):
+            weights = join([await self._improve(weights[at], positive[at], costs[at], roots[at]) for at in each], 1)
+            dual = await self._dual(await self._margin_residual(weights, signs), positive, costs)
+            if await has_converged(self.penalty, self.features, signs, weights, dual, primal_residual=0 * dual):
                 return weights, hessians * STEPS_PER_HESSIAN
         return None
 
-    async def _improve(self, weights: Masked, positive: Masked, costs: Masked, roots: Masked) -> Masked:
-        """One classifier's steps on one Hessian."""
-        engine, rung = self.engine, self.rung
-        fine_bits = rung.gradient_bits + INVERSE_BITS
+    async def _improve(self, weights: Fixed, positive: Fixed, costs: Fixed, roots: Fixed) -> Fixed:
+        """Take one classifier's steps on one Hessian."""
+        penalty, bits, signs = self.penalty, self.penalty.gradient_bits + INVERSE_BITS, 2 * positive - 1
         for step in range(STEPS_PER_HESSIAN):
-            shortfall = await self._shortfall(weights, positive)
-            pull = await engine.mask(await self._pull(shortfall, positive, costs))
+            residual = await self._margin_residual(weights, signs)
+            dual = await (await self._dual(residual, positive, costs)).mask()
             if step == 0:
-                inverse, scale = await self._inverse(pull, positive, roots)
-            push = await engine.matmul(self.features.apply(np.transpose), pull)
-            descent = await engine.truncate(push, FEATURE_BITS + self.pull_bits - fine_bits)
-            descent -= await self._times_ridge(weights, fine_bits)
-            scaled = engine.multiply(await engine.mask(descent), scale)
-            move = await engine.matmul(inverse, await engine.rescale(scaled, INVERSE_BITS + self.heaviest_bits))
-            moves = await engine.rescale(
-                move * np.ones(_HALVINGS.shape, np.uint64), fine_bits + rung.norm_bits - rung.weight_bits + _HALVINGS
-            )
-            descent = await engine.truncate(descent, fine_bits - self.slope_bits)
-            weights += await self._longest_descent(moves, descent, shortfall, pull, positive, costs)
+                active = await (dual * -signs).is_negative(penalty.margin_range)
+                inverse, scale = await self._inverse(await (await active.mask() * roots).mask())
+            gradient_term = await (self.features.T @ dual)
+            descent = await gradient_term.truncate(to=bits) - await penalty.ridge_term(weights).truncate(to=bits)
+            move = await (inverse @ await (await descent.mask() * scale).rescale(to=penalty.gradient_bits))
+            moves = await join([move] * _HALVINGS.size, 1).ldexp(-_HALVINGS).rescale(to=penalty.weight_bits)
+            weights += await self._line_search(moves, descent, residual, dual, positive, costs)
         return weights
 
-    async def _inverse(self, pull: Masked, positive: Masked, roots: Masked) -> tuple[Masked, Masked]:
-        """The inverse of the Hessian times a secret power of four, and that power.
+    async def _inverse(self, roots: Fixed) -> tuple[Fixed, Fixed]:
+        """Return (s H)^-1 and s. `roots` is sqrt(c / 2^heaviest_bits) on A, else 0.
 
-        The public bound on the Hessian holds for all rows. With a few, it would leave the inverse no precision.
+        The public bound on H holds for all rows. With few in A it would leave the inverse no precision, so the secret
+        power of two s brings H up to that bound.
         """
-        engine, rung, (rows, size) = self.engine, self.rung, self.features.shape
-        against = engine.multiply(pull, -signs_of(engine, positive))
-        active = await engine.mask(await engine.is_negative(against, self.pull_bits + rung.shortfall_range))
-        factors = await engine.mask(engine.multiply(active, roots))
-        gram = engine.input(None, (size, size))
+        norm_bits, (rows, size), engine = self.penalty.norm_bits, self.features.shape, roots.engine
+        gram, ridge = Fixed(engine, engine.input(None, (size, size))), self.penalty.ridge / 2.0**self.heaviest_bits
         for tile in row_tiles(rows, size):
-            kept = await engine.rescale(engine.multiply(self.features[tile], factors[tile]), _ROOT_BITS)
-            gram += await engine.gram(kept)
+            gram += await (await (self.features[tile] * roots[tile]).rescale(to=FEATURE_BITS)).gram()
+        trace = gram.apply(lambda own: own.trace()[None])
+        is_small = await (trace - (2.0**norm_bits / 1.1 / 4.0**_QUARTERINGS - ridge.max())).is_negative()
+        # With k of those bits set, this is 4^k.
+        scale = await ((is_small * to_ring(3 * 4.0 ** (_QUARTERINGS - 1), 0)).sum() + 1).mask()
+        scaled = await (gram + np.diag(ridge)).mask() * scale
+        return await Inverter(scaled).invert(np.zeros(size), norm_bits), scale.ldexp(-self.heaviest_bits)
 
-        ridge, bits = rung.ridge / 2.0**self.heaviest_bits, 2 * FEATURE_BITS
-        limits = to_ring(2.0**rung.norm_bits / 1.1 / 4.0**_QUARTERINGS - ridge.max(), bits)
-        is_small = await engine.is_negative(gram.apply(lambda own: own.trace()[None]) - engine.constant(limits))
-        growth = (is_small * to_ring(3 * 4.0 ** (_QUARTERINGS - 1), 0)).total()
-        scale = await engine.mask(growth + engine.integers(1))
-        hessian = await engine.mask(gram + engine.constant(to_ring(np.diag(ridge), bits)))
-        inverter = Inverter(engine, engine.multiply(hessian, scale), bits)
-        return await inverter.invert(np.zeros(size), rung.norm_bits), scale
+    async def _line_search(
+        self, moves: Fixed, descent: Fixed, residual: Fixed, dual: Fixed, positive: Fixed, costs: Fixed
+    ) -> Fixed:
+        """Of ever longer moves m, return the last before the objective stops falling, or zero if it never falls.
 
-    async def _longest_descent(
-        self, moves: Masked, descent: Shared, shortfall: Shared, pull: Shared, positive: Masked, costs: Masked
-    ) -> Masked:
-        """Of ever longer moves, the last before the objective stops falling; zero if it never falls.
-
-        Far beyond that one a slope may overflow, but it is then not looked at.
+        Along the whole move M, the slope at m is (m / rho - descent)'M + (p(w) - p(w + m))'F M. In this form each
+        part shrinks with the move, and so does its rounding. Far beyond the chosen move a slope may wrap, unseen.
         """
-        engine, rung, bits = self.engine, self.rung, self.slope_bits
-        # Each term shrinks with the move, and so does its rounding.
-        whole = moves[:, -1:]
-        held_back = await engine.mask(await self._times_ridge(moves, bits) - descent)
-        slopes = await column_dots(engine, held_back, await engine.rescale(whole, rung.weight_bits - bits))
-        for tile in row_tiles(len(pull.share), _HALVINGS.size):
-            gains = await engine.matmul(self.features[tile], moves)
-            eased = pull[tile] - await self._pull(shortfall[tile] - gains, positive[tile], costs[tile])
-            eased = await engine.rescale(eased, self.pull_bits - bits)
-            slopes += await column_dots(engine, eased, await engine.rescale(gains[:, -1:], self.score_bits - bits))
-        rising = engine.integers(1).shared - await engine.is_negative(slopes)
-        falling = await engine.is_negative(rising.apply(lambda own: own.cumsum(axis=1)) - engine.integers(1), 8)
-        further = moves.apply(lambda own: np.diff(own, axis=1, prepend=np.uint64(0)))
-        taken = engine.multiply(further, await engine.mask(falling))
-        return await engine.mask(taken.apply(lambda own: own.sum(axis=1, keepdims=True)))
+        bits = self.slope_bits
+        descent = await descent.truncate(to=bits)
+        gradients = await (await self.penalty.ridge_term(moves).truncate(to=bits) - descent).mask()
+        slopes = (gradients * await moves[:, -1:].rescale(to=bits)).sum(axis=0)
+        for tile in row_tiles(dual.shape[0], _HALVINGS.size):
+            gains = await (self.features[tile] @ moves)
+            change = dual[tile] - await self._dual(residual[tile] - gains, positive[tile], costs[tile])
+            slopes += (await change.rescale(to=bits) * await gains[:, -1:].rescale(to=bits)).sum(axis=0)
+        rising = 1 - await slopes.is_negative()
+        falling = await (rising.apply(lambda own: own.cumsum(axis=1)) - 1).is_negative(8)
+        increments = moves.apply(lambda own: np.diff(own, axis=1, prepend=np.uint64(0)))
+        return await (increments * await falling.mask()).sum(axis=1).mask()
 
-    async def _shortfall(self, weights: Masked, positive: Masked) -> Shared:
-        """y - F w."""
-        targets = signs_of(self.engine, positive).shared * (7 << self.score_bits - 2)
-        return targets - await self.engine.matmul(self.features, weights)
+    async def _margin_residual(self, weights: Fixed, signs: Fixed) -> Fixed:
+        return RELAXATION * signs.unmasked - await (self.features @ weights)
 
-    async def _pull(self, shortfall: Shared, positive: Masked, costs: Masked) -> Shared:
-        engine, rung, bits = self.engine, self.rung, self.score_bits
-        _, violation = await engine.rectify(
-            shortfall, bits - self.pull_bits, bits + rung.shortfall_range, max(0, bits - rung.margin_bits), positive
-        )
-        return await engine.truncate(engine.multiply(await engine.mask(violation), costs), self.cost_bits)
-
-    async def _times_ridge(self, weights: Masked, bits: int) -> Shared:
-        factors, shifts = mantissas(self.rung.ridge * 2.0 ** (bits - self.rung.weight_bits), RIDGE_BITS)
-        return await self.engine.truncate(weights.shared * factors, shifts)
+    async def _dual(self, residual: Fixed, positive: Fixed, costs: Fixed) -> Fixed:
+        penalty, bits = self.penalty, self.penalty.relaxed_bits
+        _, violation = await residual.truncate_relu(bits, penalty.margin_range, penalty.exact_bits, flip=positive)
+        return await (await violation.mask() * costs).truncate(to=bits)

@@ -9,7 +9,7 @@ from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.compute.ring import from_ring, to_ring
 from ppsvm_common.data.blocks import LocalData, RoleInput, row_tiles
 from ppsvm_common.errors import BadInput
-from ppsvm_common.mpc import Engine, Shared
+from ppsvm_common.mpc import Engine, Fixed
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.secure_svm.features.basis import Basis, lengths
 from ppsvm_common.secure_svm.features.bounds import KERNEL_BITS, Bounds
@@ -25,76 +25,66 @@ _LARGEST_ERROR = 0.01
 async def score_for(
     client: int, engine: Engine, own: RoleInput, model: Model, rows: int, bound_bits: int
 ) -> Floats | None:
-    """Inputs: each party, its blocks of the new rows, whose cells are under 2^bound_bits.
+    """Score new rows for one party, the client.
 
-    The asking party learns: the scores, which it returns. Every other role sees them only under a mask that the
+    Inputs: each party, its blocks of the new rows, whose cells are under 2^bound_bits.
+    The client learns: the scores, which it returns. Every other role sees them only under a mask that the
     client alone knows, and returns None.
     """
-    predictor = model.predictor
-    asking = engine.role.index == client
-    if predictor.centres is None:
-        plan: _Linear | _Expansion = _Linear(predictor, bound_bits)
-    else:
-        plan = _Expansion(model, predictor.centres, bound_bits)
+    predictor, is_client = model.predictor, engine.role.index == client
+    landmarks = predictor.centres
+    plan = _Linear(predictor, bound_bits) if landmarks is None else _Expansion(model, landmarks, bound_bits)
     scores, secret = np.empty((rows, len(predictor.intercepts))), Prg.fresh()
     for tile in row_tiles(rows, max(predictor.coefficients.shape)):
         shared = await plan.scores(engine, own, np.arange(tile.start, tile.stop))
-        mask = secret.draw("scores", shared.shape) if asking else None
-        opened = await engine.open(shared + engine.input(mask, shared.shape), Disclosure.SCORES)
+        mask = secret.draw("scores", shared.shape) if is_client else None
+        opened = await engine.open(shared.secret + engine.input(mask, shared.shape), Disclosure.SCORES)
         if mask is not None:
-            scores[tile] = from_ring(opened - mask, plan.fraction_bits) + predictor.intercepts
-    return scores if asking else None
+            scores[tile] = from_ring(opened - mask, shared.scale) + predictor.intercepts
+    return scores if is_client else None
 
 
 class _Linear:
-    """Each party's part of a dot product is already its term of the score."""
+    """Each party's part of a dot product is already its share of the score."""
 
     def __init__(self, predictor: Predictor, bound_bits: int) -> None:
         self._weights = predictor.coefficients
-        self.fraction_bits = _SCORE_BITS - bound_bits - _bits(abs(self._weights).sum(axis=0).max())
-        _check_error(2.0**-self.fraction_bits)
+        self._bits = _SCORE_BITS - bound_bits - _bits(abs(self._weights).sum(axis=0).max())
+        _check_error(2.0**-self._bits)
 
-    async def scores(self, engine: Engine, own: RoleInput, rows: Indices) -> Shared:
+    async def scores(self, engine: Engine, own: RoleInput, rows: Indices) -> Fixed:
         part = np.zeros((len(rows), self._weights.shape[1]))
         for block in own.blocks if isinstance(own, LocalData) else []:
             span = block.within(slice(rows[0], rows[-1] + 1))
             part[block.rows[span] - rows[0]] += block.values[span] @ self._weights[block.features]
-        return engine.input(to_ring(part, self.fraction_bits), part.shape)
+        return Fixed(engine, engine.input(to_ring(part, self._bits), part.shape), self._bits)
 
 
 class _Expansion:
     """Kernel values against the public landmarks, scaled into [-1, 1] as in training, times public coefficients."""
 
     def __init__(self, model: Model, landmarks: Floats, bound_bits: int) -> None:
-        kernel, coefficients, encoding = (
-            model.predictor.kernel,
-            model.predictor.coefficients,
-            model.header.summary.encoding,
-        )
-        means, variances = encoding.feature_moments()
-        usual, longest = (
-            float(lengths(kernel, np.sqrt([[square]]))[0])
-            for square in ((means**2 + variances).sum(), len(encoding.columns) * 4.0**bound_bits)
-        )
+        kernel, coefficients = model.predictor.kernel, model.predictor.coefficients
+        encoding = model.header.summary.encoding
+        squares = encoding.mean_squares().sum(), encoding.row_square_bound(bound_bits, new_rows=True)
+        usual, longest = lengths(kernel, np.sqrt(squares)[:, None]).tolist()
         longest_bits = math.ceil(math.log2(longest))
         self._basis = Basis(kernel, Bounds(longest_bits, 1.0), landmarks, np.zeros((len(landmarks), 0)))
-        scaled = coefficients * lengths(kernel, landmarks)[:, None]
+        self._coefficients = coefficients * lengths(kernel, landmarks)[:, None]
 
         # No score passes the classifier's norm in the kernel's space, times the row's length there.
         norms = np.einsum("ij,ij->j", coefficients, kernel_matrix(kernel, landmarks, landmarks) @ coefficients)
         budget = _SCORE_BITS - _bits(math.sqrt(abs(norms).max()))
         # Split the bits so that rounding the values and rounding the coefficients do equal harm.
-        value_harm = max(float(np.linalg.norm(scaled, axis=0).max()), 1.0)
+        value_harm = max(float(np.linalg.norm(self._coefficients, axis=0).max()), 1.0)
         coefficient_harm = math.sqrt(len(landmarks)) * usual / 2.0**longest_bits
-        self._value_bits = min(KERNEL_BITS, round((budget + math.log2(value_harm / coefficient_harm)) / 2))
-        self._coefficients = to_ring(scaled, budget - self._value_bits)
-        self.fraction_bits = budget - longest_bits
-        _check_error(value_harm * 2.0 ** (longest_bits - self._value_bits))
+        bits = min(KERNEL_BITS, round((budget + math.log2(value_harm / coefficient_harm)) / 2))
+        self._value_bits, self._coefficient_bits = bits - longest_bits, budget - bits
+        _check_error(value_harm * 2.0**-self._value_bits)
 
-    async def scores(self, engine: Engine, own: RoleInput, rows: Indices) -> Shared:
-        values = await kernel_values(engine, own, self._basis, rows)
-        values = await engine.truncate(values, KERNEL_BITS - self._value_bits)
-        return await engine.matmul_public(values, self._coefficients)
+    async def scores(self, engine: Engine, own: RoleInput, rows: Indices) -> Fixed:
+        values = await (await kernel_values(engine, own, self._basis, rows)).truncate(to=self._value_bits)
+        return await values.matmul_public(self._coefficients, self._coefficient_bits)
 
 
 def _bits(size: float) -> int:
@@ -103,8 +93,5 @@ def _bits(size: float) -> int:
 
 def _check_error(error: float) -> None:
     if error > _LARGEST_ERROR:
-        raise BadInput(
-            "a row to score has a cell too extreme for arithmetic on shares.",
-            "Correct it, or leave it out.",
-            public=True,
-        )
+        cause = "a row to score has a cell too extreme for the 64-bit arithmetic of secure scoring."
+        raise BadInput(cause, "Correct it, or leave it out.", public=True)

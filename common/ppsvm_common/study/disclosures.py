@@ -68,7 +68,7 @@ class Disclosure(StrEnum):
         "Each numeric column's pooled mean and deviation.")
     BOUND = ("bound/exceeded", ALL, "", "256",
         "The least power of two that bounds all encoded values.")
-    NEAR_CONSTANT = ("open/near-constant", ALL, "training shares landmarks", "columns x candidates",
+    NEAR_CONSTANT = ("open/near-constant", ALL, "training shares landmarks", "columns",
         "For an RBF or polynomial kernel, which numeric columns vary in fewer than min_rows rows.")
     POLYNOMIAL_BOUND = ("open/polynomial-bound", ALL, "training shares poly", "12 x candidates",
         "For a polynomial kernel, the mean of k(x, x) over all rows, to within a factor of 16.")

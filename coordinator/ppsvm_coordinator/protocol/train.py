@@ -14,9 +14,7 @@ from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import unused_groups
 from ppsvm_common.mpc import DealerRole, Engine
 from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
-from ppsvm_common.secure_svm.inputs import JobLimits
 from ppsvm_common.secure_svm.train import train_on_shares
-from ppsvm_common.secure_svm.validation.search import select_and_train
 from ppsvm_common.steps import SELECT, SOLVE, Step
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.disclosures import Disclosure
@@ -111,13 +109,9 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
 async def _train_on_shares(
     session: Session, task: Training, summary: Summary, layouts: Sequence[DataLayout]
 ) -> _Trained:
-    limits, search_result = JobLimits.of(session.study, task, summary), SearchResult(task.options)
     async with session.step(Step.TRAIN_ON_SHARES) as context:
         engine = Engine(DealerRole(context))
-        if task.selection:
-            trained, search_result = await select_and_train(engine, layouts, None, summary, task, limits)
-        else:
-            trained = await train_on_shares(engine, layouts, summary, task.options, limits)
+        trained, search_result = await train_on_shares(engine, layouts, None, summary, task, session.study.partition)
     search_result.notices.extend(trained.notices)
     return _Trained(trained.predictor, trained.steps, search_result)
 

@@ -7,9 +7,7 @@ from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import NotConverged, Unsupported
 from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
-from ppsvm_common.secure_svm.inputs import JobLimits
 from ppsvm_common.secure_svm.train import train_on_shares
-from ppsvm_common.secure_svm.validation.search import select_and_train
 from ppsvm_common.steps import Step
 from ppsvm_common.study.job import Training
 from ppsvm_common.svm.predictor import Predictor
@@ -62,13 +60,10 @@ async def _train_on_shares(
 ) -> Predictor:
     async with session.step(Step.TRAIN_ON_SHARES) as context:
         await asyncio.to_thread(gate.record_result)
-        role, limits = PartyRole(context), JobLimits.of(session.site.study, task, summary)
+        role, partition = PartyRole(context), session.site.study.partition
+        folds = own_folds(alignment, local, summary, task, context.index) if task.selection else None
         try:
-            if task.selection:
-                folds = own_folds(alignment, local, summary, task, context.index)
-                trained, _ = await select_and_train(Engine(role), local, folds, summary, task, limits)
-            else:
-                trained = await train_on_shares(Engine(role), local, summary, task.options, limits)
+            trained, _ = await train_on_shares(Engine(role), local, folds, summary, task, partition)
         except (NotConverged, Unsupported):  # Raised only before the weights are opened.
             gate.withdraw_model()
             await role.flush()  # The others give up at the same place, but need these shares to get there.

@@ -93,6 +93,13 @@ def test_truncation_rounds_up_or_down(values, shift, parties):
         assert result in (value >> shift, -(-value >> shift))
 
 
+def test_a_shift_past_the_range_still_rounds_up_or_down():
+    async def program(engine):
+        return [await engine.truncate(secret(engine, [-(2**61), -1, 0, 2**61] * 50), 70)]
+
+    assert np.isin(opened(program, 2)[0].reshape(-1, 4) * [-1, -1, 2, 1], [0, 1]).all()
+
+
 def test_shifts_may_differ_and_may_go_left():
     async def program(engine):
         shifts = np.array([-3, 0, 4]), np.array([-3, 0, -1])
@@ -131,13 +138,13 @@ def test_comparison_is_exact(data, bits, parties):
 
 @quick
 @given(st.data(), st.integers(30, 62), st.integers(0, 29), st.integers(1, 29), party_counts)
-def test_rectifying_keeps_one_side_outside_the_ignored_bits(data, bits, ignored, shift, parties):
+def test_the_relu_keeps_one_side_outside_the_ignored_bits(data, bits, ignored, shift, parties):
     values = np.minimum([*data.draw(integers(bits)), 2**ignored, -(2**ignored)] * 20, 2**bits - 2**ignored)
     flips = np.arange(len(values)) * 2 // len(values)
 
     async def program(engine):
         flip = await engine.mask(secret(engine, flips))
-        return await engine.rectify(secret(engine, values), shift, bits, ignored, flip)
+        return await engine.truncate_relu(secret(engine, values), shift, bits, ignored, flip)
 
     whole, kept = opened(program, parties)
     sure = (values >= 0) | (values <= -(2**ignored))

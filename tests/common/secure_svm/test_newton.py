@@ -7,13 +7,12 @@ from ppsvm_common.errors import NotConverged
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.secure_svm import newton, precision
 from ppsvm_common.secure_svm.admm import Solver
-from ppsvm_common.secure_svm.inputs import JobLimits
+from ppsvm_common.secure_svm.labels import SharedLabels, share_labels
 from ppsvm_common.secure_svm.precision import Costs
-from ppsvm_common.secure_svm.train import shared_features, shared_labels
-from tests.common.secure_svm.test_admm import masked
+from ppsvm_common.secure_svm.train import shared_features
+from tests.common.secure_svm.test_admm import masked, opened_weights
 from tests.privacy.test_views import is_uniform
-from tests.support.memory import run_program
-from tests.support.secure_jobs import excess, partition, summary_of, table, train, weights_of
+from tests.support.secure_jobs import excess, run_job, table, train, weights_of
 
 CELLS, LABELS = table(600, 6, noise=0.0)
 
@@ -27,7 +26,7 @@ def test_it_reaches_the_optimum_where_admm_does_not_and_opens_nothing_more(monke
     log = []
     assert abs(excess(weights_of(train(CELLS, LABELS, "vertical", log=log, C=1000.0)), CELLS, LABELS, 1000.0)) < 1e-3
     opened = {tag for _, _, tag, _ in log if not tag.startswith("shares/")}
-    assert opened == {"open/the solver has converged", "open/weights"}
+    assert opened == {"open/converged", "open/weights"}
     assert is_uniform(array for _, _, tag, array in log if tag == "shares/masked")
     monkeypatch.setattr(newton, "MAX_HESSIANS", 0)
     with pytest.raises(NotConverged):
@@ -42,17 +41,15 @@ def test_weighted_classes_one_against_the_rest():
 
 
 def test_folds_and_a_warm_start():
-    summary, (holdings, layouts) = summary_of(CELLS, LABELS), partition(CELLS, LABELS, "horizontal", 2)
     held_out = np.arange(len(CELLS))[:, None] % 4 == np.arange(2)
 
-    async def program(engine):
-        own = layouts if engine.is_coordinator else holdings[engine.role.index]
-        features = await shared_features(engine, own, summary, SvmOptions(kernel="linear"), JobLimits(100, 10, False))
-        solver, positive = Solver(engine, features, leaves_out=True), await shared_labels(engine, own, summary)
-        folds, solution = await masked(engine, held_out * (2.0 * LABELS[:, None] - 1), 0), None
+    async def program(job):
+        solver = Solver(await shared_features(job, SvmOptions(kernel="linear")), leaves_out=True)
+        left_out, solution = await masked(job.engine, held_out * (2.0 * LABELS[:, None] - 1), 0), None
+        folds = SharedLabels((await share_labels(job)).classes, left_out)
         for c in 300.0, 1000.0:
-            solution = await solver.solve(positive, Costs((c, c), c), 1e-3, folds, solution)
-        return (await engine.open(solution.weights, "test")).view(np.int64) * solution.weight_units
+            solution = await solver.solve(folds, Costs((c, c), c), 1e-3, solution)
+        return await opened_weights(solution)
 
-    for weights, used in zip(run_program(program, 2)[0].T, ~held_out.T, strict=True):
+    for weights, used in zip(run_job(program, CELLS, LABELS, parties=2)[0].T, ~held_out.T, strict=True):
         assert abs(excess(weights, CELLS[used], LABELS[used], 1000.0)) < 1e-3

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
 
-from ppsvm_common.errors import BadInput, NotConverged, Refused
+from ppsvm_common.errors import BadInput, NotConverged
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.secure_svm import precision
 from ppsvm_common.secure_svm.train import check_supported
@@ -74,29 +74,34 @@ def test_what_is_out_of_range_is_refused_before_data_moves(scale, c):
     assert not log
 
 
-def test_too_many_weights_are_refused_before_data_moves():
-    log = []
-    with pytest.raises(Refused, match="min_rows_per_weight"):
-        train(*table(40, 10), log=log, max_weights=10)
-    assert not log
-    assert train(*table(40, 9), max_weights=10).weights == 10
-
-
 def test_no_weight_is_opened_without_convergence(monkeypatch):
     monkeypatch.setattr(precision, "MAX_STEPS", 20)
     log = []
     with pytest.raises(NotConverged, match="after 20 steps"):
         train(*table(300, 8, noise=0.0), log=log, C=100.0)
-    assert {tag for _, _, tag, _ in log if tag.startswith("open/")} == {"open/the solver has converged"}
+    assert {tag for _, _, tag, _ in log if tag.startswith("open/")} == {"open/converged"}
 
 
 @pytest.mark.parametrize(
     "asked",
-    [{"type": "nu-svc", "solver": "decomposition"}, {"solver": "decomposition"}, {"kernel": "sigmoid"}, {"tol": 1e-9}],
+    [
+        {"type": "nu-svc", "solver": "decomposition"},
+        {"solver": "decomposition"},
+        {"kernel": "sigmoid"},
+        {"kernel": "poly", "coef0": -1.0},
+        {"kernel": "poly", "degree": 0},
+        {"tol": 1e-9},
+    ],
 )
 def test_what_is_not_offered_names_the_flag_that_allows_it(asked):
     with pytest.raises(BadInput, match="--disclose kernel"):
         check_supported(SvmOptions(**{"solver": "surrogate", **asked}))
+
+
+@pytest.mark.parametrize("flag", ["weight", "dask"])
+def test_sample_weights_and_a_cluster_are_not_offered(flag):
+    with pytest.raises(BadInput, match=f"--{flag} .*needs --disclose kernel"):
+        check_supported(SvmOptions(solver="surrogate"), **{flag: "given"})
 
 
 def test_a_partys_traffic_does_not_grow_with_the_parties():

@@ -4,18 +4,16 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import Unsupported
 from ppsvm_common.options import Kernel
+from ppsvm_common.secure_svm.precision import FEATURE_BITS
 
 # Fraction bits, on shares, of a kernel value and of a polynomial's base, both scaled into [-1, 1].
 KERNEL_BITS, BASE_BITS = 48, 30
 # A sum of kernel values over a million rows still fits with this many.
 SUM_BITS = 41
 
-_STORED_BITS = 16  # The solver wants a column's root mean square to be at most 2^16.
 _MOST_IDLE_BITS = 22  # A usual row may be this many bits shorter than the longest that is possible.
 _GUESS_STEP = 16.0
 
@@ -28,15 +26,16 @@ class Bounds:
 
     @classmethod
     def of(cls, summary: Summary, kernel: Kernel) -> Self:
-        """What follows from the public figures."""
+        """Work out the bounds that follow from the public figures."""
         if kernel.name == "rbf":
             return cls(0, 1.0)
-        degree = kernel.degree
-        largest, mean = (kernel.gamma * square + kernel.coef0 or 1.0 for square in _squared_lengths(summary))
+        degree, encoding = kernel.degree, summary.encoding
+        squares = encoding.row_square_bound(summary.bound_bits), math.fsum(encoding.mean_squares())
+        largest, mean = (kernel.gamma * square + kernel.coef0 or 1.0 for square in squares)
         if degree * math.log2(largest / mean) / 2 > _MOST_IDLE_BITS or abs(degree * math.log2(mean)) > 64:
             raise Unsupported(
-                f"a polynomial kernel of degree {degree} spans too wide a range for arithmetic on shares, where this "
-                f"table's values may reach {2.0**summary.bound_bits:g}.",
+                f"a polynomial kernel of degree {degree} is too large for the 64-bit arithmetic of secure training, "
+                f"as this table's values may reach {2.0**summary.bound_bits:g}.",
                 "Lower --degree, use --kernel rbf, or use --disclose kernel, to which every party must consent.",
                 public=True,
             )
@@ -50,7 +49,7 @@ class Bounds:
         return cls(longest_bits, certain, tuple(guesses))
 
     def confirmed(self, guess: float) -> Self:
-        """These bounds, once the mean is known to be under a guess, give or take rounding."""
+        """Tighten the bounds, once the mean is known to be under a guess, give or take rounding."""
         return replace(self, mean_square=1.25 * guess, guesses=())
 
     def longest(self, rows: int) -> float:
@@ -58,14 +57,4 @@ class Bounds:
 
     @property
     def fraction_bits(self) -> int:
-        return _STORED_BITS - math.ceil(math.log2(self.mean_square) / 2)
-
-
-def _squared_lengths(summary: Summary) -> tuple[float, float]:
-    """A bound on any encoded row's squared length, and the mean of those."""
-    columns = summary.encoding.columns
-    means, variances = summary.encoding.feature_moments()
-    squares = means**2 + variances
-    is_number = np.repeat([column.kind == "number" for column in columns], [column.width for column in columns])
-    numbers = np.minimum(4.0**summary.bound_bits, summary.rows * squares[is_number])
-    return math.fsum(numbers) + sum(column.kind == "text" for column in columns), math.fsum(squares)
+        return FEATURE_BITS - math.ceil(math.log2(self.mean_square) / 2)

@@ -1,6 +1,6 @@
-"""Whether the exact RBF kernel would fit the labels clearly better than the feature map did.
+"""Whether the exact RBF kernel would fit the labels clearly better than its Nyström map did.
 
-The captured share cannot tell: what a map misses is noise in one table, and the very signal in another. So take two
+The retained trace cannot tell: what a map misses is noise in one table, and the very signal in another. So take two
 halves of the checked rows, with weighted slacks r, and let R be the exact kernel between them less the map's. Given
 R too, the solver would move the first half's scores along u = R r, and the best such move lowers the objective by
 
@@ -18,19 +18,19 @@ import numpy as np
 
 from ppsvm_common.arrays import Indices, Ring
 from ppsvm_common.compute.ring import to_ring
-from ppsvm_common.data.blocks import LocalData, RoleInput
-from ppsvm_common.data.encoding import Summary
+from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.errors import Unsupported
-from ppsvm_common.mpc import Engine, Masked, Shared, concatenate
+from ppsvm_common.mpc import Fixed, Masked, Shared, concatenate, join
 from ppsvm_common.mpc.engine import RANGE_BITS
+from ppsvm_common.mpc.fixed_point import mantissas
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.admm import SharedSolution
 from ppsvm_common.secure_svm.features.kernel_values import whole_rows
 from ppsvm_common.secure_svm.features.landmarks import checked_rows
 from ppsvm_common.secure_svm.features.width import EXACT
-from ppsvm_common.secure_svm.inputs import at_party
-from ppsvm_common.secure_svm.labels import of_own_class, signs_of
-from ppsvm_common.secure_svm.precision import FEATURE_BITS, RELAXATION, Costs, bits_for, mantissas
+from ppsvm_common.secure_svm.inputs import SecureJob, at_party
+from ppsvm_common.secure_svm.labels import SharedLabels
+from ppsvm_common.secure_svm.precision import RELAXATION, Costs, bits_for
 from ppsvm_common.study.disclosures import Disclosure
 
 NOTED_GAIN, REFUSED_GAIN = 0.02, 0.05
@@ -38,99 +38,87 @@ _STANDARD_ERRORS = 3  # By which r'u must exceed zero.
 _MOST_SLACK = 2
 _BITS = 14  # Of a cell, and of the base of a kernel value.
 _SLACK_BITS, _MOVE_BITS = 16, 19
-_WHY = "as when many columns move together, or the rows allow few weights"
+_WHY = "With --disclose model the kernel is approximated, and here that"
+_WHEN = "as when many columns move together, or the rows allow few weights"
 
 
 async def check_fit(
-    engine: Engine,
-    own: RoleInput,
-    summary: Summary,
-    kernel: Kernel,
-    costs: Costs,
-    matrix: Masked,
-    positive: Masked,
-    solution: SharedSolution,
+    job: SecureJob, kernel: Kernel, costs: Costs, matrix: Fixed, labels: SharedLabels, solution: SharedSolution
 ) -> tuple[str, ...]:
-    """Notices for the user. Where the gain is large, every role raises the same refusal."""
-    rows = checked_rows(summary.rows)
+    """Return notices for the user. Where the gain is large, every role raises the same refusal."""
+    engine, rows = job.engine, checked_rows(job.summary.rows)
     half = len(rows) // 2
     rows = np.append(rows[: 2 * half : 2], rows[1::2])
-    features, positive = matrix[rows], positive[rows]
-    weights = of_own_class(engine, positive, to_ring(np.array(costs.by_class) / max(costs.by_class), _SLACK_BITS))
-    slacks = await engine.mask(await _signed_slacks(engine, features, positive, solution))
-    slacks = await engine.rescale(engine.multiply(slacks, weights), _SLACK_BITS)
+    features, labels = matrix[rows], SharedLabels(labels.classes[rows])
+    weights = labels.of_own_class(np.array(costs.by_class) / max(costs.by_class), _SLACK_BITS)
+    slacks = await (await _signed_slacks(features, labels, solution)).mask()
+    slacks = await (slacks * weights).rescale(to=_SLACK_BITS)
 
-    mapped = await engine.matmul(features[:half, :-1], features[half:, :-1].apply(np.transpose))
-    exact = await _kernel_between_halves(engine, own, summary, kernel, rows)
-    missed = await engine.rescale(exact - mapped * 2 ** (4 * _BITS - 2 * FEATURE_BITS), 4 * _BITS - _MOVE_BITS)
+    mapped = await (features[:half, :-1] @ features[half:, :-1].T)
+    missed = await (await _kernel_between_halves(job, kernel, rows) - mapped).rescale(to=_MOVE_BITS)
     alternate = np.resize([1, -1], (half, 1)).view(np.uint64)
-    moves = await engine.matmul(missed, concatenate([slacks[half:], slacks[half:] * alternate], 1))
-    moves = await engine.rescale(moves, _SLACK_BITS + bits_for(half))
-    is_over = await _gain_is_over(engine, slacks[:half], moves, weights[:half], costs, summary.rows)
+    moves = await (missed @ join([slacks[half:], slacks[half:] * alternate], 1))
+    moves = await moves.ldexp(-bits_for(half)).rescale(to=_MOVE_BITS)
+    is_over = await _gain_is_over(job, slacks[:half].masked, moves.masked, weights[:half].masked, costs)
 
     if not (await engine.open(is_over[:1], Disclosure.FIT_CHECK)).item():
         return ()
     if (await engine.open(is_over[1:], Disclosure.FIT_CHECK)).item():
         raise Unsupported(
-            "the rbf kernel would give a poor model on shares, so none was published: the feature map misses a "
-            f"pattern that is worth about {100 * REFUSED_GAIN:.0f} points of accuracy or more, {_WHY}.",
+            f"the rbf kernel would give a poor model, so none was published. {_WHY} misses a pattern that is worth "
+            f"about {100 * REFUSED_GAIN:.0f} points of accuracy or more, {_WHEN}.",
             f"Use fewer columns, more rows or --kernel linear. {EXACT}",
             public=True,
         )
     return (
-        f"The exact rbf kernel may be {100 * NOTED_GAIN:.0f} or more points more accurate: the feature map "
-        f"misses a pattern, {_WHY}. {EXACT}",
+        f"The exact rbf kernel may be {100 * NOTED_GAIN:.0f} or more points more accurate. {_WHY} "
+        f"misses a pattern, {_WHEN}. {EXACT}",
     )
 
 
-async def _signed_slacks(engine: Engine, features: Masked, positive: Masked, solution: SharedSolution) -> Shared:
-    """y min(slack, _MOST_SLACK) times RELAXATION, with _SLACK_BITS fraction bits."""
-    bits = FEATURE_BITS + solution.weight_bits
-    targets = signs_of(engine, positive).shared * int(RELAXATION * 2**bits)
-    shortfall = targets - await engine.matmul(features, solution.weights)
-    both = concatenate([shortfall, shortfall - targets * _MOST_SLACK])
-    _, slacks = await engine.rectify(both, bits - _SLACK_BITS, RANGE_BITS, bits - 10, concatenate([positive] * 2))
-    return slacks[: len(positive.share)] - slacks[len(positive.share) :]
+async def _signed_slacks(features: Fixed, labels: SharedLabels, solution: SharedSolution) -> Fixed:
+    """Return y min(slack, _MOST_SLACK) times RELAXATION."""
+    targets, rows = RELAXATION * labels.signs.unmasked, features.shape[0]
+    residual = targets - await (features @ solution.weights)
+    both = join([residual, residual - _MOST_SLACK * targets])
+    _, slacks = await both.truncate_relu(_SLACK_BITS, RANGE_BITS - both.scale, 10, join([labels.positive] * 2))
+    return slacks[:rows] - slacks[rows:]
 
 
-async def _kernel_between_halves(
-    engine: Engine, own: RoleInput, summary: Summary, kernel: Kernel, rows: Indices
-) -> Shared:
-    """exp(-t) as max(0, 1 - 0.95 t / 16)^16, which is within 0.012 of it. It has 4 _BITS fraction bits."""
-    encoding, half = summary.encoding, len(rows) // 2
+async def _kernel_between_halves(job: SecureJob, kernel: Kernel, rows: Indices) -> Fixed:
+    """Work out exp(-t) as max(0, 1 - 0.95 t / 16)^16, which is within 0.012 of it."""
+    engine, encoding, half = job.engine, job.summary.encoding, len(rows) // 2
 
     def scaled(local: LocalData) -> Ring:
         centred = whole_rows(local, rows, encoding.feature_moments()[0])
         return to_ring(np.clip(centred * math.sqrt(0.95 * kernel.gamma / 16), -1, 1), _BITS)
 
-    cells = await engine.mask(engine.input(await at_party(own, scaled), (len(rows), encoding.features)))
+    cells = await engine.mask(engine.input(await at_party(job.own, scaled), (len(rows), encoding.features)))
     squares = engine.multiply(cells, cells).apply(lambda array: array.sum(axis=1))
     products = await engine.matmul(cells[:half], cells[half:].apply(np.transpose))
     distances = squares[:half, None] + squares[None, half:] - products * 2
     # A base under a half may count as zero, since its power all but is.
-    _, base = await engine.rectify(
+    _, base = await engine.truncate_relu(
         distances - engine.integers(1 << 2 * _BITS),
         _BITS,
         bits=2 * _BITS + bits_for(8 * encoding.features),
         ignored_bits=2 * _BITS - 1,
     )
-    fourth = await _fourth_power(engine, await engine.mask(base))
-    return await _fourth_power(engine, await engine.rescale(fourth, 3 * _BITS))
+    fourth = await _fourth_power(await Fixed(engine, base, _BITS).mask())
+    return await _fourth_power(await fourth.rescale(to=_BITS))
 
 
-async def _fourth_power(engine: Engine, base: Masked) -> Shared:
-    square = await engine.mask(engine.multiply(base, base))
-    return engine.multiply(square, square)
+async def _fourth_power(base: Fixed) -> Fixed:
+    square = await (base * base).mask()
+    return square * square
 
 
-async def _gain_is_over(
-    engine: Engine, slacks: Masked, moves: Masked, weights: Masked, costs: Costs, pooled_rows: int
-) -> Shared:
-    """A secret bit for each threshold. `moves` has u beside its noise.
+async def _gain_is_over(job: SecureJob, slacks: Masked, moves: Masked, weights: Masked, costs: Costs) -> Shared:
+    """Return a secret bit for each threshold. `moves` has u beside its noise.
 
     Slacks and moves are under 4.2, so r'u is under 2^13 for each classifier.
     """
-    rows, classifiers = slacks.shape
+    engine, pooled_rows, (rows, classifiers) = job.engine, job.summary.rows, slacks.shape
     bits = 16 - bits_for(classifiers)
     by_row = engine.multiply(slacks, moves[:, :classifiers]).apply(lambda array: array.sum(axis=1, keepdims=True))
     slope = await engine.rescale(by_row.total(), _SLACK_BITS + _MOVE_BITS - bits)
@@ -139,7 +127,7 @@ async def _gain_is_over(
     squares = engine.multiply(await engine.rescale(engine.multiply(moves, weights), _SLACK_BITS), moves)
     bend, noise = squares[:, :classifiers].total(), squares[:, classifiers:].total()
 
-    # Weights are shares of the heaviest. With more than two classes, an error shows in two classifiers.
+    # Weights are fractions of the heaviest. With more than two classes, an error shows in two classifiers.
     mean_weight = costs.mean / max(costs.by_class)
     limits = np.array([NOTED_GAIN, REFUSED_GAIN]) * min(classifiers, 2) * RELAXATION**2 * rows * mean_weight
     per_bend = limits * 4.0 ** (bits - _MOVE_BITS)

@@ -8,48 +8,46 @@ from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.compute.ring import to_ring
 from ppsvm_common.data.blocks import LocalData, Region, RoleInput, regions_of
-from ppsvm_common.mpc import Engine, Masked, Shared
+from ppsvm_common.mpc import Engine, Fixed
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.basis import WHITENING_BITS, Basis, lengths
 from ppsvm_common.secure_svm.features.bounds import BASE_BITS, KERNEL_BITS, SUM_BITS, Bounds
 from ppsvm_common.secure_svm.inputs import at_party
 
-# Every value below is scaled into [-1, 1], so no product of two, and no whitened kernel value, can wrap.
+# Every factor below is scaled into [-1, 1], so no product of two, and no whitened kernel value, can wrap.
 _FACTOR_BITS = KERNEL_BITS // 2
 
 
-async def whole_row_features(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Masked:
-    """For a horizontal study: each party works out its own rows' features, and masks them."""
-    shape, every_feature = (len(rows), basis.width), np.arange(basis.width)
+async def whole_row_features(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
+    """In a horizontal study, each party works out its own rows' features, and masks them."""
+    shape, every_feature, bits = (len(rows), basis.width), np.arange(basis.width), basis.bounds.fraction_bits
 
     def features(local: LocalData) -> Ring:
         table = whole_rows(local, rows, np.zeros(basis.landmarks.shape[1]))
-        term = np.zeros(shape, np.uint64)
+        share = np.zeros(shape, np.uint64)
         if len(held := _held(local.blocks, rows)):
-            term[held] = to_ring(basis.features(table[held]), basis.bounds.fraction_bits)
-        return term
+            share[held] = to_ring(basis.features(table[held]), bits)
+        return share
 
     regions = [[Region(_held(regions, rows), every_feature)] for regions in regions_of(own)]
-    return await engine.input_cells(await at_party(own, features), shape, regions)
+    return Fixed(engine, await engine.input_cells(await at_party(own, features), shape, regions), bits)
 
 
-async def split_row_features(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Masked:
-    """For any partition: the kernel values on shares, and then the public whitening."""
-    values = await kernel_values(engine, own, basis, rows)
-    whitened = await engine.matmul_public(values, to_ring(basis.whitening, WHITENING_BITS))
-    bits = KERNEL_BITS + WHITENING_BITS - basis.bounds.longest_bits
-    return await engine.rescale(whitened, bits - basis.bounds.fraction_bits)
+async def split_row_features(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
+    """In any partition, the kernel values are worked out on shares, and then multiplied by the public whitening."""
+    whitened = await (await kernel_values(engine, own, basis, rows)).matmul_public(basis.whitening, WHITENING_BITS)
+    return await whitened.rescale(to=basis.bounds.fraction_bits)
 
 
-async def kernel_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Shared:
-    """k(x, l) / (2^longest_bits sqrt(k(l, l))) for each row and landmark, with KERNEL_BITS fraction bits."""
+async def kernel_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
+    """Return k(x, l) / sqrt(k(l, l)) for each row and landmark, with KERNEL_BITS - longest_bits fraction bits."""
     return await (_rbf_values if basis.kernel.name == "rbf" else _polynomial_values)(engine, own, basis, rows)
 
 
-async def total_squared_length(engine: Engine, own: RoleInput, kernel: Kernel, bounds: Bounds, rows: Indices) -> Shared:
-    """The sum of k(x, x) / 4^longest_bits over the rows, with SUM_BITS fraction bits."""
+async def total_squared_length(engine: Engine, own: RoleInput, kernel: Kernel, bounds: Bounds, rows: Indices) -> Fixed:
+    """Sum k(x, x) over the rows."""
     if kernel.name == "rbf":
-        return engine.constant(to_ring(np.array([float(len(rows))]), SUM_BITS))
+        return Fixed(engine, engine.integers(len(rows)))
 
     def squares(local: LocalData) -> Ring:
         total = np.full(len(rows), kernel.coef0 if engine.role.index == 0 else 0.0)
@@ -57,12 +55,11 @@ async def total_squared_length(engine: Engine, own: RoleInput, kernel: Kernel, b
             total[places] += kernel.gamma * np.einsum("ij,ij->i", cells, cells)
         return to_ring(total / 4.0 ** (bounds.longest_bits / kernel.degree), BASE_BITS)
 
-    bases = engine.input(await at_party(own, squares), (len(rows),))
-    powers = await _power(engine, bases, kernel.degree, SUM_BITS)
-    return powers.total()
+    bases = Fixed(engine, engine.input(await at_party(own, squares), (len(rows),)), BASE_BITS)
+    return (await _power(bases, kernel.degree, SUM_BITS)).sum().ldexp(2 * bounds.longest_bits)
 
 
-async def _rbf_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Shared:
+async def _rbf_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
     """Squared distances add over cells, so a kernel value is the product of one factor from each party.
 
     A party brings a factor for every row, 1 where it holds no cell of it.
@@ -78,19 +75,20 @@ async def _rbf_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indice
 
     own_factors = await at_party(own, factors)
 
-    async def factor_of(party: int) -> Masked:
+    async def factor_of(party: int) -> Fixed:
         known = range(engine.role.parties) if engine.role.index is None else [engine.role.index]
         regions = [everything if role == party else [] for role in known]
-        return await engine.input_cells(own_factors if engine.role.index == party else None, shape, regions)
+        cells = await engine.input_cells(own_factors if engine.role.index == party else None, shape, regions)
+        return Fixed(engine, cells, _FACTOR_BITS)
 
-    product = engine.multiply(await factor_of(0), await factor_of(1))
+    product = await factor_of(0) * await factor_of(1)
     for party in range(2, engine.role.parties):
-        product = engine.multiply(await factor_of(party), await engine.rescale(product, _FACTOR_BITS))
+        product = await factor_of(party) * await product.rescale(to=_FACTOR_BITS)
     return product
 
 
-async def _polynomial_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Shared:
-    """Dot products add over cells, so each party's part is already its term of the polynomial's base."""
+async def _polynomial_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
+    """Dot products add over cells, so each party's part is already its share of the polynomial's base."""
     kernel, shape = basis.kernel, (len(rows), len(basis.landmarks))
     largest = (2.0**basis.bounds.longest_bits * lengths(kernel, basis.landmarks)) ** (1 / kernel.degree)
 
@@ -100,22 +98,19 @@ async def _polynomial_values(engine: Engine, own: RoleInput, basis: Basis, rows:
             total[places] += kernel.gamma * cells @ basis.landmarks[:, columns].T
         return to_ring(total / largest, BASE_BITS)
 
-    return await _power(engine, engine.input(await at_party(own, bases), shape), kernel.degree, KERNEL_BITS)
+    base = Fixed(engine, engine.input(await at_party(own, bases), shape), BASE_BITS)
+    return (await _power(base, kernel.degree, KERNEL_BITS)).ldexp(basis.bounds.longest_bits)
 
 
-async def _power(engine: Engine, base: Shared, degree: int, bits: int) -> Shared:
-    """From BASE_BITS fraction bits to `bits`."""
-    if degree == 1:
-        return await engine.truncate(base, BASE_BITS - bits)
-    factor = await engine.mask(base)
-    power = engine.multiply(factor, factor)
-    for _ in range(degree - 2):
-        power = engine.multiply(factor, await engine.rescale(power, BASE_BITS))
-    return await engine.truncate(power, 2 * BASE_BITS - bits)
+async def _power(base: Fixed, degree: int, bits: int) -> Fixed:
+    power = factor = await base.mask() if degree > 1 else base
+    for done in range(1, degree):
+        power = factor * (power if done == 1 else await power.rescale(to=BASE_BITS))
+    return await power.truncate(to=bits)
 
 
 def whole_rows(local: LocalData, rows: Indices, origin: Floats) -> Floats:
-    """A party's cells of these rows, less `origin`, and zero where it holds none."""
+    """Return a party's cells of these rows, less `origin`, and zero where it holds none."""
     table = np.zeros((len(rows), len(origin)))
     for places, columns, cells in _own_cells(local, rows):
         table[np.ix_(places, columns)] = cells - origin[columns]
@@ -123,7 +118,7 @@ def whole_rows(local: LocalData, rows: Indices, origin: Floats) -> Floats:
 
 
 def _own_cells(local: LocalData, rows: Indices) -> Iterator[tuple[Indices, Indices, Floats]]:
-    """For each block that has some of these rows: their places among them, its features, and the cells."""
+    """Yield, for each block that has some of these rows, their places among them, its features, and the cells."""
     for block in local.blocks:
         places, positions = _overlap(block, rows)
         if len(places) and len(block.features):
@@ -131,7 +126,7 @@ def _own_cells(local: LocalData, rows: Indices) -> Iterator[tuple[Indices, Indic
 
 
 def _held(regions: Sequence[Region], rows: Indices) -> Indices:
-    """The places, among these rows, of those that lie in any of the regions."""
+    """Find the places, among these rows, of those that lie in any of the regions."""
     held = np.zeros(len(rows), np.bool_)
     for region in regions:
         held[_overlap(region, rows)[0]] = True
@@ -139,7 +134,7 @@ def _held(regions: Sequence[Region], rows: Indices) -> Indices:
 
 
 def _overlap(region: Region, rows: Indices) -> tuple[Indices, Indices]:
-    """Where the common rows stand among `rows`, and where in the region."""
+    """Find where the common rows stand among `rows`, and where in the region."""
     positions = np.searchsorted(region.rows, rows)
     places = np.flatnonzero(np.searchsorted(region.rows, rows, "right") > positions)
     return places, positions[places]

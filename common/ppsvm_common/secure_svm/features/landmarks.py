@@ -1,4 +1,4 @@
-"""What every role draws from one public seed. No real row has any part in it."""
+"""Synthetic rows and row positions that every role draws from one public seed. No real row has a part in them."""
 
 import hashlib
 import math
@@ -16,17 +16,17 @@ _NEIGHBOURS = 3  # How many earlier columns a column may follow.
 _SIZE_SPREAD = 0.3  # The deviation of the logarithm of a row's distance from the mean.
 
 
-def invented_rows(encoding: Encoding, count: int, purpose: str) -> Floats:
-    """Encoded rows with about the pooled means, deviations and level counts. Alike at every role.
+def synthetic_rows(encoding: Encoding, count: int, purpose: str) -> Floats:
+    """Draw encoded rows with about the pooled means, deviations and level counts. Alike at every role.
 
     Correlations are not public. In half of the rows the columns are independent. In the rest, neighbouring columns
     with like figures move together, as in a series or an image.
     """
-    masks = Prg(_SEED)
+    prg = Prg(_SEED)
 
     def quantiles() -> Floats:
-        """Evenly spaced in (0, 1) and shuffled, so that a level turns up in its true share."""
-        return (np.argsort(masks.draw(purpose, (count,))) + 0.5) / count
+        """Evenly spaced in (0, 1) and shuffled, so that a level turns up in its true proportion."""
+        return (np.argsort(prg.draw(purpose, (count,))) + 0.5) / count
 
     smoothness = np.sqrt(np.maximum(0, 2 * quantiles() - 1))
     size = np.exp(_SIZE_SPREAD * _logistic(quantiles()) - _SIZE_SPREAD**2)
@@ -55,7 +55,7 @@ def invented_rows(encoding: Encoding, count: int, purpose: str) -> Floats:
 
 
 def checked_rows(rows: int) -> Indices:
-    """The positions of the pooled rows on which a map is tried: one at random from each of many equal runs."""
+    """Pick the pooled rows on which a map is tried: one at random from each of many equal runs."""
     count = min(rows, _CHECKED_ROWS)
     edges = np.arange(count + 1) * rows // count
     draws = Prg(_SEED).draw("checked rows", (count,)) >> np.uint64(1)

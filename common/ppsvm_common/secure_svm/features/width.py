@@ -1,6 +1,6 @@
-"""Which widths of feature map to try, and how much of the kernel each must capture.
+"""Which widths of Nyström map to try, and what fraction of the kernel's trace each must retain.
 
-The captured share is the sum of the rows' squared features over the sum of k(x, x). It is 1 for an exact map.
+The retained trace is the sum of the rows' squared features over the sum of k(x, x). It is 1 for an exact map.
 """
 
 import math
@@ -18,28 +18,28 @@ _WIDTHS = (256, 512, MAX_MAP_WIDTH)
 # Every role keeps two ring elements for each feature of each row.
 _MOST_CELLS = 1 << 27
 _MOST_ROWS = _MOST_CELLS // 128
-# The least share that is accepted, by sharpness. A smooth kernel loses only terms that barely move the classifier.
+# The least fraction that is accepted, by sharpness. What a smooth kernel loses barely moves the classifier.
 _SHARPNESS = (1.25, 2.0, 4.0, 8.0)
-_LEAST_SHARE = (0.35, 0.5, 0.75, 0.9)
-# With more columns than this for each feature, a low share is little but the constant term, which tells nothing.
+_LEAST_RETAINED = (0.35, 0.5, 0.75, 0.9)
+# With more columns than this for each feature, a low fraction is little but the kernel's constant part.
 _COLUMNS_PER_FEATURE = 10
-# Many classes share the allowance of weights, and a map that is left narrow by that cannot tell them all apart.
-_CLASSES, _LEAST_SHARE_IF_NARROW = (5, 10), (0.35, 0.75)
+# Many classes divide the allowance of weights, and a map that is left narrow by that cannot tell them all apart.
+_CLASSES, _LEAST_IF_NARROW = (5, 10), (0.35, 0.75)
 EXACT = "The exact kernel needs --disclose kernel, to which every party must consent."
 
 
 @dataclass(frozen=True)
 class Attempt:
     width: int
-    percent: int  # What it must capture to be taken.
+    percent: int  # Of the trace, which it must retain to be taken.
 
 
 def attempts(summary: Summary, kernel: Kernel, max_weights: int) -> list[Attempt]:
-    """Narrowest first. All but the last must capture so much that a wider map is not worth its cost."""
-    _check_offered(summary, kernel, max_weights)
+    """List the widths, narrowest first. All but the last must retain so much that a wider map is not worth its cost."""
+    _check_size(summary, kernel, max_weights)
     many_classes, columns = len(summary.classes) > 2, summary.encoding.features
     if kernel.name == "rbf":
-        least = float(np.interp(_sharpness(summary, kernel), _SHARPNESS, _LEAST_SHARE))
+        least = float(np.interp(_sharpness(summary, kernel), _SHARPNESS, _LEAST_RETAINED))
         ample = max(least, 0.9 if many_classes else AMPLE_PERCENT / 100)
     else:
         least, ample = 0.5, 0.99
@@ -50,7 +50,7 @@ def attempts(summary: Summary, kernel: Kernel, max_weights: int) -> list[Attempt
     if widest * _COLUMNS_PER_FEATURE < columns:
         least = ample
     elif widest < _WIDTHS[0]:
-        least = max(least, float(np.interp(len(summary.classes), _CLASSES, _LEAST_SHARE_IF_NARROW)))
+        least = max(least, float(np.interp(len(summary.classes), _CLASSES, _LEAST_IF_NARROW)))
     return [*(Attempt(width, round(100 * ample)) for width in narrower), Attempt(widest, round(100 * least))]
 
 
@@ -63,24 +63,19 @@ def refusal(summary: Summary, kernel: Kernel, last: Attempt) -> Unsupported:
     else:
         remedy = "Use fewer columns, more rows, or --kernel linear."
     if last.width < _WIDTHS[0] and len(summary.classes) > 2:
-        remedy += " For a wider map, group the classes, or ask each owner to consider a lower min_rows_per_weight."
+        remedy += " For more weights, group the classes, or ask each owner to consider a lower min_rows_per_weight."
     return Unsupported(
-        f"the {kernel.name} kernel would give a poor model on shares, so none was trained: the widest feature map for "
-        f"this table ({last.width:,} features) captures under {last.percent}% of it.",
+        f"the {kernel.name} kernel would give a poor model, so none was trained. With --disclose model the kernel is "
+        f"approximated, and the {last.width:,} weights that this table allows are too few to do that well.",
         f"{remedy} {EXACT}",
         public=True,
     )
 
 
-def _check_offered(summary: Summary, kernel: Kernel, max_weights: int) -> None:
-    if kernel.name == "poly" and (kernel.coef0 < 0 or kernel.degree < 1):
-        raise BadInput(
-            "on shares, --kernel poly needs a --degree of 1 or more and a --coef0 of 0 or more.", EXACT, public=True
-        )
+def _check_size(summary: Summary, kernel: Kernel, max_weights: int) -> None:
     if summary.rows > _MOST_ROWS:
         raise BadInput(
-            f"on shares, --kernel {kernel.name} takes at most {_MOST_ROWS:,} rows, and this table has "
-            f"{summary.rows:,}.",
+            f"with --disclose model, --kernel {kernel.name} takes at most {_MOST_ROWS:,} rows, not {summary.rows:,}.",
             f"Use --kernel linear. {EXACT}",
             public=True,
         )

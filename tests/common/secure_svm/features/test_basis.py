@@ -5,7 +5,7 @@ from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary, TextColu
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.bounds import Bounds
-from ppsvm_common.secure_svm.features.landmarks import checked_rows, invented_rows
+from ppsvm_common.secure_svm.features.landmarks import checked_rows, synthetic_rows
 from ppsvm_common.secure_svm.features.width import attempts
 
 MIXED = Encoding(
@@ -26,15 +26,15 @@ def summary(rows=1000, bound_bits=4):
     return Summary(encoding=MIXED.model_copy(update={"rows": rows}), bound_bits=bound_bits)
 
 
-def test_invented_rows_have_the_public_moments():
-    rows = invented_rows(MIXED, 4000, "test")
+def test_synthetic_rows_have_the_public_moments():
+    rows = synthetic_rows(MIXED, 4000, "test")
     means, variances = MIXED.feature_moments()
     assert rows.mean(axis=0) == pytest.approx(means, abs=0.03)
     assert rows.var(axis=0) == pytest.approx(variances, rel=0.1)
 
 
-def test_invented_rows_keep_levels_and_zero_one_columns_whole():
-    rows = invented_rows(MIXED, 1000, "test")
+def test_synthetic_rows_keep_levels_and_zero_one_columns_whole():
+    rows = synthetic_rows(MIXED, 1000, "test")
     assert set(map(tuple, rows[:, 3:])) == {(1, 0), (0, 1), (0, 0)}
     assert np.unique(rows[:, 1]) * 0.0099**0.5 + 0.01 == pytest.approx([0, 1])
 
@@ -58,13 +58,11 @@ def test_no_attempt_passes_the_cap_on_weights(max_weights):
 @pytest.mark.parametrize(
     ("public", "kernel", "max_weights", "cause"),
     [
-        (summary(), Kernel(name="poly", coef0=-1.0), 100, "--coef0 of 0 or more"),
-        (summary(), Kernel(name="poly", degree=0), 100, "--degree of 1 or more"),
         (summary(), RBF, 1, "min_rows_per_weight"),
         (summary(rows=2_000_000), RBF, 100, "at most 1,048,576 rows"),
     ],
 )
-def test_what_is_not_offered_is_refused_before_any_work(public, kernel, max_weights, cause):
+def test_a_table_too_small_or_too_large_is_refused_before_any_work(public, kernel, max_weights, cause):
     with pytest.raises(BadInput, match=cause):
         attempts(public, kernel, max_weights)
 

@@ -67,13 +67,13 @@ def test_the_two_bits_bracket_the_gain(monkeypatch, split, label, cost, class_we
 
 def test_a_pattern_that_the_map_misses_is_refused_before_any_weight_is_opened(monkeypatch):
     cells, labels = two_factors(2000, 100, wavy)
-    log, terms = [], {"max_weights": 250, "kernel": "rbf"}
+    log, options = [], {"max_weights": 250, "kernel": "rbf"}
     with pytest.raises(Unsupported, match="misses a pattern"):
-        train(cells[:1000], labels[:1000], log=log, **terms)
+        train(cells[:1000], labels[:1000], log=log, **options)
     assert "open/weights" not in {tag for _, _, tag, _ in log}
 
     monkeypatch.setattr(fit_check, "REFUSED_GAIN", 9)
-    ours = train(cells[:1000], labels[:1000], **terms).predictor.scores(cells[1000:])[:, 0] > 0
+    ours = train(cells[:1000], labels[:1000], **options).predictor.scores(cells[1000:])[:, 0] > 0
     assert (
         np.mean(ours == labels[1000:]) < SVC().fit(cells[:1000], labels[:1000]).score(cells[1000:], labels[1000:]) - 0.1
     )

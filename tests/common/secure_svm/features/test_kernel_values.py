@@ -3,13 +3,14 @@ import pytest
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
+from tests.privacy.test_views import is_uniform
 from tests.support.feature_maps import exact_kernel, mapped, opened, rings, scored_features
 from tests.support.secure_jobs import summary_of
 
 RBF = Kernel(name="rbf", gamma=0.25)
 CUBIC = Kernel(name="poly", gamma=0.25, degree=3, coef0=1.0)
 SPLITS = ["horizontal", "vertical", "arbitrary"]
-GOOD_ENOUGH = "open/feature map is good enough"
+GOOD_ENOUGH = "open/retained-trace"
 
 
 @pytest.mark.parametrize("split", SPLITS)
@@ -53,8 +54,8 @@ def test_far_outliers_neither_wrap_nor_pass_the_stated_bounds(kernel, split):
     features = mapped(cells, kernel, split)
     expected = scored_features(features, cells)
     assert np.abs(features.matrix - expected).max() < 5e-4 * np.abs(expected).max()
-    assert np.linalg.norm(features.matrix, axis=1).max() <= features.row_norm
-    assert ((features.matrix**2).mean(axis=0) <= features.mean_squares).all()
+    assert np.linalg.norm(features.matrix, axis=1).max() <= features.geometry.row_norm
+    assert ((features.matrix**2).mean(axis=0) <= features.geometry.mean_squares).all()
 
 
 @pytest.mark.parametrize(("outlier", "bits"), [(2.0, [1]), (8.0, [0, 1]), (15.9, [0, 0, 0, 1])])
@@ -64,8 +65,8 @@ def test_a_polynomials_bound_is_tightened_only_as_far_as_the_rows_allow(outlier,
     cells[1] = outlier if outlier > 15 else 0
     kernel = Kernel(name="poly", gamma=0.25)
     features = mapped(cells, kernel, "arbitrary", log=log)
-    assert [opens[0] for tag, opens in opened(log) if tag == "open/polynomial is under a bound"] == bits
-    assert ((0.25 * (cells**2).sum(axis=1)) ** 3).mean() <= features.mean_squares[0]
+    assert [opens[0] for tag, opens in opened(log) if tag == "open/polynomial-bound"] == bits
+    assert ((0.25 * (cells**2).sum(axis=1)) ** 3).mean() <= features.geometry.mean_squares[0]
 
 
 def test_unscaled_columns_far_from_zero():
@@ -79,7 +80,7 @@ def test_the_map_widens_until_it_is_good_and_opens_one_bit_for_each_width():
     cells, log = rings(1500)[0], []
     kernel = Kernel(name="rbf", gamma=1.9)
     matrix = mapped(cells, kernel, log=log).matrix[:, :-1]
-    assert opened(log) == [("open/column is thin", [0, 0, 0]), (GOOD_ENOUGH, [0]), (GOOD_ENOUGH, [1])]
+    assert opened(log) == [("open/near-constant", [0, 0, 0]), (GOOD_ENOUGH, [0]), (GOOD_ENOUGH, [1])]
     assert 256 < matrix.shape[1] <= 512
     assert (matrix**2).sum(axis=1).mean() > 0.8
 
@@ -111,14 +112,10 @@ def test_a_party_is_sent_the_same_shapes_whoever_holds_the_other_cells():
 
 
 @pytest.mark.parametrize("split", SPLITS)
-def test_every_message_but_the_public_ones_looks_uniform(split):
+def test_every_message_but_the_public_ones_is_uniform(split):
     log = []
     mapped(rings(1000)[0], RBF, split, log=log)
-    arrays = [array for _, _, tag, array in log if tag.startswith("shares/") and array.size > 10_000]
-    assert arrays
-    for array in arrays:
-        counts = np.bincount((array >> np.uint64(60)).astype(int).ravel(), minlength=16)
-        assert np.abs(counts / array.size * 16 - 1).max() < 0.3
+    assert is_uniform(array for _, _, tag, array in log if tag.startswith("shares/"))
 
 
 def test_a_partys_traffic_grows_no_faster_than_the_parties():

@@ -1,8 +1,5 @@
 """Validation on shares over real sockets, against LIBLINEAR on the pooled table, and what it opens."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -11,6 +8,7 @@ from sklearn.svm import LinearSVC
 import ppsvm
 from ppsvm_common.errors import BadInput
 from ppsvm_common.secure_svm.validation import held_out
+from ppsvm_common.study.disclosures import Disclosure, disclosed_by, traits_of
 from ppsvm_party.protocol import train as training
 from tests.support.pooled_folds import pooled, recorded
 from tests.support.studies import LocalStudy, patients
@@ -58,7 +56,7 @@ def test_each_candidates_score_is_that_of_plain_folds(hospitals, monkeypatch, me
     np.testing.assert_allclose(scores, refitted[: len(scores)], atol=0.02)
 
 
-def test_a_held_out_share(hospitals, monkeypatch):
+def test_a_held_out_fraction(hospitals, monkeypatch):
     chosen, own_folds = {}, training.own_folds
 
     def noted(alignment, holding, classifies, selection, party):
@@ -98,7 +96,7 @@ def test_held_out_rows_teach_the_folds_model_nothing(tmp_path):
     assert ours.score(noise) == 1 and ours.validation.accuracy < 0.7
 
 
-def test_a_gamma_whose_feature_map_is_poor_is_skipped(hospitals):
+def test_a_gamma_whose_kernel_is_poorly_approximated_is_skipped(hospitals):
     study = ppsvm.Study(hospitals.coordinator)
     good, poor = (ours := study.tune(gamma=[0.03, 5], folds=2)).grid.candidates
     assert good.score > 0.75 and poor.skipped == "out of reach on shares"
@@ -107,33 +105,30 @@ def test_a_gamma_whose_feature_map_is_poor_is_skipped(hospitals):
         study.tune(gamma=[5, 10], folds=2)
 
 
-def test_a_tuning_job_opens_just_the_totals_that_the_docs_list(hospitals):
-    page = (Path(__file__).parents[4] / "docs" / "shares.md").read_text(encoding="utf-8")
-    listed = re.findall(r"^\| [^|]+ \| `(\w+/[^`]+)` \|", page, re.MULTILINE)
+def test_a_tuning_job_opens_just_the_totals_of_the_table_of_disclosures(hospitals):
     header, log = recorded(hospitals, kernel="linear", C=COSTS, folds=4, probability=True)
     tags = [tag for _, tag, _ in log]
-    secure_svm = log[tags.index("shares/masked") : tags.index("open/weights") + 1]
-    assert {tag for way, tag, _ in secure_svm if way == "received"} == {"shares/masked"}
+    on_shares = log[tags.index("shares/masked") : tags.index("open/weights") + 1]
+    assert {tag for way, tag, _ in on_shares if way == "received"} == {"shares/masked"}
     opened = {}
-    for way, tag, array in secure_svm:
+    for way, tag, array in on_shares:
         if way == "sent":
             opened.setdefault(tag, []).append(array)
-    assert set(opened) == {*listed, "open/the solver has converged", "open/weights"}
-    assert "labels/folds" not in tags
+    listed = disclosed_by(traits_of("horizontal", "model", header.options, validates=True))
+    assert set(opened) == {"public/sigmoids", *(entry for entry in listed if entry.startswith("open/"))}
+    assert Disclosure.FOLDS not in tags
 
-    assert {
-        bit.item() for tag in ("the solver has converged", "bin is too small") for bit in opened.pop(f"open/{tag}")
-    } == {0, 1}
-    right = [count.item() / 400 for count in opened.pop("open/rows predicted rightly")]
+    assert {bit.item() for tag in (Disclosure.CONVERGED, Disclosure.SMALL_BINS) for bit in opened.pop(tag)} == {0, 1}
+    right = [count.item() / 400 for count in opened.pop(Disclosure.HITS)]
     assert right == [candidate.score for candidate in header.grid.candidates]
-    (bins,) = opened.pop("open/score bins")
+    (bins,) = opened.pop(Disclosure.SCORE_BINS)
     assert np.diff(bins[:, 0].astype(int)).min() >= 10
     # Each of the rest is opened once, and none has an entry for each fold or row.
     assert {tag: [array.size for array in arrays] for tag, arrays in opened.items()} == {
-        "open/held-out rows by class": [2],
-        "open/moments of the scores": [2],
-        "open/pairs in the right order": [1],
-        "open/confusion counts": [4],
+        Disclosure.HELD_OUT_ROWS: [2],
+        Disclosure.SCORE_MOMENTS: [2],
+        Disclosure.AUC: [1],
+        Disclosure.CONFUSION: [4],
         "public/sigmoids": [2],
-        "open/weights": [header.summary.encoding.features + 1],
+        Disclosure.WEIGHTS: [header.summary.encoding.features + 1],
     }
