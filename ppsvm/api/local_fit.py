@@ -17,9 +17,10 @@ from ppsvm_common.data.labels import (
     targets_of,
     unused_groups,
 )
-from ppsvm_common.data.statistics import DEFAULT_MIN_ROWS, Statistics
+from ppsvm_common.data.statistics import Statistics
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.study.description import DEFAULT_MIN_ROWS
 from ppsvm_common.study.job import new_id
 from ppsvm_common.study.model_file import Model, Run
 from ppsvm_common.svm.folds import assign_folds, check_folds

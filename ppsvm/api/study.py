@@ -16,11 +16,10 @@ from ppsvm.frames import named_columns, table_from
 from ppsvm.simulation.simulator import OWNERS_POLICY, simulation
 from ppsvm.simulation.split import DEFAULT_PARTIES, Split
 from ppsvm_common.data.columns import ColumnOptions
-from ppsvm_common.data.statistics import DEFAULT_MIN_ROWS
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, Partition
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.description import DEFAULT_MIN_ROWS, Policy
 from ppsvm_common.study.job import Mode
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.tables import Table

@@ -10,7 +10,7 @@ from ppsvm.api.study import fit, simulate
 from ppsvm.frames import table_from
 from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text
 from ppsvm_common.arrays import Indices
-from ppsvm_common.cli.flags import Args, Parser
+from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import say, show_progress, show_result
 from ppsvm_common.study.description import Policy
 from ppsvm_common.tables import Table, read_table
@@ -18,10 +18,6 @@ from ppsvm_common.text import aligned
 
 TABLE = Path(__file__).parent.parent / "data" / "breast_cancer.csv"
 CREDIT = "Breast Cancer Wisconsin (Diagnostic); Wolberg, Mangasarian and Street; UCI, CC BY 4.0"
-
-
-def add_demo(_parser: Parser) -> None:
-    """The demo has no flags of its own."""
 
 
 def run_demo(args: Args) -> None:

@@ -1,31 +1,120 @@
-"""The flags that describe a table, a split or a training job, and the records that they stand for."""
+"""The flags of the commands here. They stand apart from the code that runs them, so that `--help` is quick."""
 
 import argparse
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
-from ppsvm.api.options import Options, Settings
 from ppsvm.column_roles import ColumnRoles
+from ppsvm.export import Format
 from ppsvm.simulation.split import Split
-from ppsvm_common.cli.flags import Args, Parser, add_column_lists, add_field, comma_list, given
+from ppsvm_common.cli.flags import Parser, add_column_lists, add_disclose, add_field, add_folder, comma_list
 from ppsvm_common.data.columns import ColumnOptions
-from ppsvm_common.data.labels import LabelGroups
-from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.description import Policy
 from ppsvm_common.svm.selection import DEFAULT_FOLDS, Metric, Selection
 
-POLICY_FLAGS = ("min_rows", "min_rows_per_weight")
+
+def add_fit(parser: Parser) -> None:
+    _add_table(parser)
+    add_field(parser, Policy, "min_rows", "rows that a level needs", metavar="N")
+    _add_training(parser, seed=True)
 
 
-def add_table(parser: Parser) -> None:
+def add_simulate(parser: Parser) -> None:
+    _add_table(parser)
+    _add_split(parser)
+    add_disclose(parser)
+    _add_training(parser, seed=False)
+
+
+def add_train(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    add_disclose(parser)
+    _add_training(parser, seed=True)
+
+
+def add_tune(parser: Parser) -> None:
+    parser.add_argument("source", type=Path, metavar="DIR|TABLE", help="the coordinator's folder, or a local table")
+    _add_roles(parser)
+    _add_split(parser, required=False)
+    add_disclose(parser)
+    _add_training(parser, seed=False, grid=True)
+    parser.set_defaults(disclose=None)  # Where the flag does not apply, we must know whether it was given.
+
+
+def add_report(parser: Parser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE.html", help="the page to write")
+
+
+def add_export(parser: Parser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
+    text = "onnx takes raw columns. libsvm takes encoded rows, and its scaling and labels go to FILE.json"
+    parser.add_argument("--format", required=True, choices=get_args(Format), help=text)
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the file to write")
+    text = "libsvm: also encode a raw table for svm-predict"
+    parser.add_argument("--rows", nargs=2, type=Path, metavar=("TABLE", "OUT"), help=text)
+
+
+def add_split(parser: Parser) -> None:
+    _add_table(parser)
+    _add_split(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each member")
+    add_field(parser, Policy, "allow", "every party's consent")
+    parser.add_argument("--weight", metavar="COL", help="a column of sample weights, to go with the label")
+    parser.add_argument("--replace", action="store_true", help="discard a study that split made in DIR before")
+    text = "where the parties will run; one on another host listens on all interfaces (default: loopback)"
+    parser.add_argument("--addresses", type=comma_list, metavar="HOST:PORT,...", help=text)
+
+
+def add_audit(parser: Parser) -> None:
+    _add_table(parser)
+    _add_split(parser)
+    job = parser.add_argument_group("the job to audit")
+    job.add_argument("--rows", type=int, default=1000, metavar="N", help="train on this many at most (default: 1000)")
+    add_field(job, SvmOptions, "kernel", "any that runs in both modes", choices=["linear", "rbf", "poly"])
+    add_field(job, SvmOptions, "C", "the cost of an error")
+    add_field(job, SvmOptions, "gamma", "a number", type=float)
+    add_column_lists(job)
+
+
+def add_demo(_parser: Parser) -> None:
+    """The demo has no flags of its own."""
+
+
+def add_add(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    parser.add_argument("cards", type=Path, nargs="+", metavar="CARD", help="a party's NAME.card.toml")
+
+
+add_replace = add_add
+
+
+def add_create(parser: Parser) -> None:
+    add_add(parser)
+    parser.add_argument("--name", help="of the study (default: the folder's name)")
+    _add_partition(parser)
+    _add_roles(parser)
+
+
+def add_drop(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    parser.add_argument("names", nargs="+", metavar="NAME", help="a party")
+
+
+def add_answer(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    parser.add_argument("--watch", action="store_true", help="keep answering until stopped")
+
+
+def _add_table(parser: Parser) -> None:
     parser.add_argument("table", type=Path, metavar="TABLE", help="CSV, TSV, Parquet, xlsx, ARFF or LIBSVM format")
-    add_roles(parser)
+    _add_roles(parser)
 
 
-def add_roles(parser: Parser) -> None:
+def _add_roles(parser: Parser) -> None:
     parser.add_argument("--label", metavar="COL", help="the column to predict (one-class needs none)")
     default = ColumnRoles.model_fields["id_column"].default
     parser.add_argument("--id", default=default, metavar="COL", help=f"never a feature (default: {default})")
@@ -33,13 +122,13 @@ def add_roles(parser: Parser) -> None:
     parser.add_argument("--group", action="append", default=[], metavar="[NAME=]LABEL,...", help=text)
 
 
-def add_partition(parser: Parser, required: bool = True) -> None:
+def _add_partition(parser: Parser, required: bool = True) -> None:
     text = "by rows, by columns, or by blocks of both"
     parser.add_argument("--split", required=required, choices=get_args(Partition), help=text)
 
 
-def add_split(parser: Parser, required: bool = True) -> None:
-    add_partition(parser, required)
+def _add_split(parser: Parser, required: bool = True) -> None:
+    _add_partition(parser, required)
     group = parser.add_argument_group("the parties of a split")
     add_field(group, Split, "parties", "how many", metavar="N")
     add_field(group, Split, "seed", "which rows go to which party or fold; it never reaches a mask")
@@ -47,7 +136,7 @@ def add_split(parser: Parser, required: bool = True) -> None:
     add_field(group, Policy, "min_rows_per_weight", "likewise; 0 is no limit", metavar="N")
 
 
-def add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
+def _add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
     """With `grid`, --C and --gamma take lists. `seed` is False for a command that has --seed among its split flags."""
     svm = parser.add_argument_group("the SVM")
     text = "surrogate, the L2-loss SVM, is the one under --disclose model; decomposition solves LIBSVM's problems"
@@ -93,27 +182,6 @@ def add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
     results.add_argument("--test", type=Path, metavar="TABLE", help="score this table with the model")
     results.add_argument("--scores", type=Path, metavar="OUT.csv", help="write the scores of --test, or else of TABLE")
     results.add_argument("--model", type=Path, metavar="OUT", help="write the model to this file")
-
-
-def roles_of(args: Args) -> ColumnRoles:
-    groups: LabelGroups = {}
-    for text in args.group:
-        # A label such as <=50K holds an equals sign of its own.
-        name, _, labels = text.partition("=") if text.partition("=")[0][-1:].isalnum() else ("", "", text)
-        if (name or text) in groups:
-            raise BadInput("two label groups have the same name.", "Rename one, or list their labels together.")
-        groups[name or text] = tuple(comma_list(labels or text))
-    return ColumnRoles(label=args.label, id_column=args.id, label_groups=groups)
-
-
-def settings_of(args: Args, *, tune: bool = False) -> Settings:
-    secure = getattr(args, "disclose", None) == "model"
-    return Settings.of(given(args, Options.__annotations__), secure=secure, tune=tune)
-
-
-def split_of(args: Args, **policy: Any) -> Split:
-    fields = {"partition": args.split, "policy": policy | given(args, POLICY_FLAGS)}
-    return Split.parse(fields | given(args, ["parties", "seed", "addresses"]), "the split flags")
 
 
 def _each(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:

@@ -1,12 +1,9 @@
 """The commands that turn a model file into other files: report and export."""
 
-from pathlib import Path
-from typing import get_args
-
-from ppsvm.export import Format, export, export_notices, export_paths
+from ppsvm.export import export, export_notices, export_paths
 from ppsvm.export.libsvm import write_rows
 from ppsvm.report import write_report
-from ppsvm_common.cli.flags import Args, Parser, check_outputs
+from ppsvm_common.cli.flags import Args, check_outputs
 from ppsvm_common.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.model_file import Model
@@ -14,24 +11,10 @@ from ppsvm_common.tables import read_table
 from ppsvm_party.client.predictions import predict
 
 
-def add_report(parser: Parser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE.html", help="the page to write")
-
-
 def run_report(args: Args) -> None:
     check_outputs([args.out], [args.model])
     write_report(Model.load(args.model), args.out)
     show_result(args, {"files": [str(args.out)]}, [f"Wrote {args.out}"])
-
-
-def add_export(parser: Parser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
-    text = "onnx takes raw columns. libsvm takes encoded rows, and its scaling and labels go to FILE.json"
-    parser.add_argument("--format", required=True, choices=get_args(Format), help=text)
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the file to write")
-    text = "libsvm: also encode a raw table for svm-predict"
-    parser.add_argument("--rows", nargs=2, type=Path, metavar=("TABLE", "OUT"), help=text)
 
 
 def run_export(args: Args) -> None:

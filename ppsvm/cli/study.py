@@ -3,9 +3,9 @@
 import time
 from pathlib import Path
 
-from ppsvm.cli import flags
+from ppsvm.cli import records
 from ppsvm.event_loop import wait_for
-from ppsvm_common.cli.flags import Args, Parser, add_folder
+from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import Reported, notify, say
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig
@@ -22,24 +22,9 @@ _MEMBERS_CHANGED = (
 )
 
 
-def _add_cards(parser: Parser) -> None:
-    add_folder(parser, "the coordinator's folder")
-    parser.add_argument("cards", type=Path, nargs="+", metavar="CARD", help="a party's NAME.card.toml")
-
-
-add_add = add_replace = _add_cards
-
-
-def add_create(parser: Parser) -> None:
-    _add_cards(parser)
-    parser.add_argument("--name", help="of the study (default: the folder's name)")
-    flags.add_partition(parser)
-    flags.add_roles(parser)
-
-
 def run_create(args: Args) -> None:
     terms = {"name": args.name or args.folder.resolve().name, "partition": args.split}
-    study = create_study(args.folder, args.cards, terms | flags.roles_of(args).model_dump())
+    study = create_study(args.folder, args.cards, terms | records.roles_of(args).model_dump())
     if study.label is None:
         notify(["Without --label, this study can train only --type one-class."])
     _announce(args, study)
@@ -52,11 +37,6 @@ def run_add(args: Args) -> None:
 
 def run_replace(args: Args) -> None:
     _announce(args, add_parties(args.folder, args.cards, replace=True))
-
-
-def add_drop(parser: Parser) -> None:
-    add_folder(parser, "the coordinator's folder")
-    parser.add_argument("names", nargs="+", metavar="NAME", help="a party")
 
 
 def run_drop(args: Args) -> None:
@@ -82,11 +62,6 @@ def _announce(args: Args, study: StudyConfig) -> None:
 
 def run_check(args: Args) -> None:
     check.run_check(args, lambda folder, *job: wait_for(check_parties(Membership.load(folder), *job)))
-
-
-def add_answer(parser: Parser) -> None:
-    add_folder(parser, "the coordinator's folder")
-    parser.add_argument("--watch", action="store_true", help="keep answering until stopped")
 
 
 def run_answer(args: Args) -> None:

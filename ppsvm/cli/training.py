@@ -2,18 +2,17 @@
 
 import dataclasses
 import functools
-from pathlib import Path
 from typing import Any
 
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import TrainedModel
 from ppsvm.api.study import Study, simulate
-from ppsvm.cli import flags
-from ppsvm.cli.flags import POLICY_FLAGS
+from ppsvm.cli import records
+from ppsvm.cli.records import POLICY_FLAGS
 from ppsvm.cli.validation_text import describe_selection
 from ppsvm.simulation.scoring import local_members
 from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text, implied_rows_per_weight
-from ppsvm_common.cli.flags import Args, Parser, add_disclose, add_field, add_folder, check_outputs, given
+from ppsvm_common.cli.flags import Args, check_outputs, given
 from ppsvm_common.cli.output import describe_quality, notify, say, show_progress, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.steps import SOLVE
@@ -24,28 +23,15 @@ from ppsvm_common.tables import Table, read_table
 from ppsvm_party.client.remote_scoring import FROM_A_PARTY
 
 
-def add_fit(parser: Parser) -> None:
-    flags.add_table(parser)
-    add_field(parser, Policy, "min_rows", "rows that a level needs", metavar="N")
-    flags.add_training(parser, seed=True)
-
-
 def run_fit(args: Args, tune: bool = False) -> None:
-    roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
+    roles, settings = records.roles_of(args), records.settings_of(args, tune=tune)
     table, scored = _read_tables(args)
     progress = functools.partial(show_progress, SOLVE)
     _finish(args, fit_table(table, roles, settings, progress=progress, **given(args, ["min_rows"])), scored)
 
 
-def add_simulate(parser: Parser) -> None:
-    flags.add_table(parser)
-    flags.add_split(parser)
-    add_disclose(parser)
-    flags.add_training(parser, seed=False)
-
-
 def run_simulate(args: Args, tune: bool = False) -> None:
-    roles, settings = flags.roles_of(args), flags.settings_of(args, tune=tune)
+    roles, settings = records.roles_of(args), records.settings_of(args, tune=tune)
     request = settings.request(args.disclose)
     table, scored = _read_tables(args)
     roles.check_label(table, settings.options)
@@ -59,14 +45,8 @@ def run_simulate(args: Args, tune: bool = False) -> None:
         _finish(args, study.run(args.disclose, settings), scored)
 
 
-def add_train(parser: Parser) -> None:
-    add_folder(parser, "the coordinator's folder")
-    add_disclose(parser)
-    flags.add_training(parser, seed=True)
-
-
 def run_train(args: Args, tune: bool = False) -> None:
-    settings = flags.settings_of(args, tune=tune)
+    settings = records.settings_of(args, tune=tune)
     if args.scores and not args.test:
         raise BadInput("--scores needs --test here: the coordinator holds no table of its own.")
     if args.test and keeps_rows(args.disclose, settings.options) and not local_members(args.folder.resolve()):
@@ -74,15 +54,6 @@ def run_train(args: Args, tune: bool = False) -> None:
     check_outputs([args.scores, args.model], [args.test])
     scored = _read_test(args)
     _finish(args, Study(args.folder, progress=show_progress).run(args.disclose, settings), scored, lasting=True)
-
-
-def add_tune(parser: Parser) -> None:
-    parser.add_argument("source", type=Path, metavar="DIR|TABLE", help="the coordinator's folder, or a local table")
-    flags.add_roles(parser)
-    flags.add_split(parser, required=False)
-    add_disclose(parser)
-    flags.add_training(parser, seed=False, grid=True)
-    parser.set_defaults(disclose=None)  # Where the flag does not apply, we must know whether it was given.
 
 
 def run_tune(args: Args) -> None:

@@ -23,10 +23,10 @@ _INTERRUPTED = 130
 class Command(NamedTuple):
     """For a command whose last word is NAME, `add_NAME(parser)` declares the flags and `run_NAME(args)` runs it."""
 
-    module: str
+    flags: str  # The module of `add_NAME`.
+    module: str  # The module of `run_NAME`.
     summary: str
     json: bool = True  # Whether it has the flag --json.
-    runs_in: str | None = None  # The module of `run_NAME`, if it is another.
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,15 @@ class Program:
             if command.json:
                 own.add_argument("--json", action="store_true", help="print the result as one JSON object")
             if name.split() in (typed[:1], typed[:2]):
-                getattr(import_module(command.module), f"add_{verb}")(own)
-                own.set_defaults(run=getattr(import_module(command.runs_in or command.module), f"run_{verb}"))
+                getattr(import_module(command.flags), f"add_{verb}")(own)
+                own.set_defaults(module=command.module, function=f"run_{verb}")
         return parser
 
     def run(self, argv: Sequence[str]) -> int:
         """Run one command, and return its exit code."""
         try:
             args = self.parser_for(argv).parse_args(argv)
-            args.run(args)
+            getattr(import_module(args.module), args.function)(args)
         except PpsvmError as error:
             say(f"error: {error}")
             if getattr(args, "json", False):

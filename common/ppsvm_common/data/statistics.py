@@ -15,8 +15,6 @@ from ppsvm_common.limits import MAX_CLASSES, MAX_FEATURES
 from ppsvm_common.spelling import label_key, sort_labels
 from ppsvm_common.tables import Categories, Table
 
-DEFAULT_MIN_ROWS = 10
-
 
 @dataclass
 class Statistics:

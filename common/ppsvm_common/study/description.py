@@ -6,7 +6,6 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from ppsvm_common.data.columns import Column, ColumnInfo
-from ppsvm_common.data.statistics import DEFAULT_MIN_ROWS
 from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
@@ -14,6 +13,7 @@ from ppsvm_common.study.job import Id, Mode, Query, Training
 
 Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy"]
 WARNING = 0
+DEFAULT_MIN_ROWS = 10
 
 
 class Finding(Schema):

@@ -3,18 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ppsvm_common.cli.flags import Args, Parser, add_column_lists, add_disclose, add_folder, given
+from ppsvm_common.cli.flags import Args, given
 from ppsvm_common.cli.output import Reported, show_result
 from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.study.job import Mode
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_party.preflight import check_own_files
-
-
-def add_check(parser: Parser) -> None:
-    add_folder(parser, "the coordinator's folder checks every party; a party's, its own files")
-    add_disclose(parser)
-    add_column_lists(parser.add_argument_group("columns, as they will be in train"))
 
 
 def run_check(args: Args, check: Callable[[Path, Mode, ColumnOptions], Preflight] = check_own_files) -> None:

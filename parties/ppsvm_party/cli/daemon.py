@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ppsvm_common.cli.flags import Args, Parser, add_folder
+from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.steps import in_plain_words
@@ -21,11 +21,6 @@ from ppsvm_party.site import Site
 _NOT_DETAILS = ("version", "time", "event", "job", "previous", "hash")
 
 
-def add_serve(parser: Parser) -> None:
-    add_folder(parser)
-    parser.add_argument("--until-stdin-closes", action="store_true", help="stop when the starting program ends")
-
-
 def run_serve(args: Args) -> None:
     def ready(site: Site) -> None:
         print(f'{site.name} ready on {site.config.listen}; allows "{site.config.allow}"', flush=True)
@@ -33,16 +28,8 @@ def run_serve(args: Args) -> None:
     asyncio.run(serve(args.folder, ready, lifeline=sys.stdin.fileno() if args.until_stdin_closes else None))
 
 
-add_health = add_folder
-
-
 def run_health(args: Args) -> None:
     asyncio.run(check_health(args.folder))
-
-
-def add_log(parser: Parser) -> None:
-    add_folder(parser)
-    parser.add_argument("--job", metavar="ID", help="show only this job")
 
 
 def run_log(args: Args) -> None:
@@ -79,12 +66,6 @@ def _log_lines(events: list[Event]) -> Iterator[str]:
         yield f"{first.get('time')!s:.19}Z {first.get('job') or '-'!s:16} {first.get('event')!s:10} {text}"
     if meanings := {f"  {event['tag']}: {event.get('what')}": None for event in events if "tag" in event}:
         yield from ["What those disclosures are:", *meanings]
-
-
-def add_approve(parser: Parser) -> None:
-    add_folder(parser)
-    parser.add_argument("--job", metavar="ID", help="approve only if this job's release is the one that waits")
-    parser.add_argument("--show", action="store_true", help="show what waits, and approve nothing")
 
 
 def run_approve(args: Args) -> None:

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from ppsvm_common.cli.flags import Args, Parser, add_field, add_folder, given
+from ppsvm_common.cli.flags import Args, given
 from ppsvm_common.cli.output import notify, say, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.net.transport import is_loopback
@@ -12,15 +12,6 @@ from ppsvm_common.study.enrolment import is_party_folder, short_fingerprint, ter
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import changes_text, init_party, join, place_in, renew_party
 from ppsvm_party.policy.consent_text import consent_text
-
-
-def add_init(parser: Parser) -> None:
-    add_folder(parser, "the party's new folder")
-    parser.add_argument("--name", help="by which the study knows this party (default: the folder's name)")
-    parser.add_argument("--table", type=Path, action="append", required=True, help="read in place (repeatable)")
-    parser.add_argument("--address", required=True, metavar="HOST:PORT", help="where the coordinator dials this party")
-    parser.add_argument("--listen", metavar="HOST:PORT", help="such as 0.0.0.0:7443 (default: loopback, on that port)")
-    add_field(parser, PartyConfig, "allow", "kernel also lets the coordinator largely rebuild the table")
 
 
 def run_init(args: Args) -> None:
@@ -34,12 +25,6 @@ def run_init(args: Args) -> None:
         f"  ppsvm study join {args.folder} study.toml",
     ]
     show_result(args, {"name": name, "card": str(card)}, lines)
-
-
-def add_join(parser: Parser) -> None:
-    add_folder(parser)
-    parser.add_argument("study", type=Path, metavar="STUDY", help="the study.toml that the coordinator sent")
-    parser.add_argument("--fingerprint", help="as the other members have it (default: ask, after showing the terms)")
 
 
 def run_join(args: Args) -> None:
@@ -61,19 +46,10 @@ def _ask_fingerprint() -> str:
     raise BadInput("No fingerprint was given, so nothing was joined.", "Type it, or pass --fingerprint.")
 
 
-def add_show(parser: Parser) -> None:
-    parser.add_argument("study", type=Path, metavar="DIR|STUDY", help="a member's folder, or a study.toml")
-
-
 def run_show(args: Args) -> None:
     study = StudyConfig.read_toml(args.study / STUDY_FILE if args.study.is_dir() else args.study)
     consent = _consent_lines(study, args.study) if is_party_folder(args.study) else []
     show_study(args, study, [*terms_text(study), f"Fingerprint: {short_fingerprint(study)}", *consent])
-
-
-def add_renew(parser: Parser) -> None:
-    add_folder(parser, "the member's folder")
-    parser.add_argument("--address", metavar="HOST:PORT", help="for a party's new card (default: as before)")
 
 
 def run_renew(args: Args) -> None:

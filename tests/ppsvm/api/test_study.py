@@ -135,6 +135,8 @@ def test_help_and_a_daemon_import_no_more_than_they_need():
 
     for_help = imported("import ppsvm.cli; ppsvm.cli.PROGRAM.parser_for(['--help'])")
     assert "ppsvm.cli" in for_help and not for_help & {"numpy", "pydantic", "grpc"}
+    for_flags = imported("import ppsvm.cli.flags, ppsvm_party.cli.flags")
+    assert "pydantic" in for_flags and "numba" not in for_flags
     for_daemon = imported("import ppsvm_party.server.daemon")
     assert "grpc" in for_daemon and not for_daemon & {"sklearn", "pandas", "ppsvm_coordinator"}
 

@@ -1,0 +1,65 @@
+"""The flags of a party's commands. They stand apart from the code that runs them, so that `--help` is quick."""
+
+from pathlib import Path
+
+from ppsvm_common.cli.flags import Parser, add_column_lists, add_disclose, add_field, add_folder
+from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
+from ppsvm_party.config import PartyConfig
+
+
+def add_init(parser: Parser) -> None:
+    add_folder(parser, "the party's new folder")
+    parser.add_argument("--name", help="by which the study knows this party (default: the folder's name)")
+    parser.add_argument("--table", type=Path, action="append", required=True, help="read in place (repeatable)")
+    parser.add_argument("--address", required=True, metavar="HOST:PORT", help="where the coordinator dials this party")
+    parser.add_argument("--listen", metavar="HOST:PORT", help="such as 0.0.0.0:7443 (default: loopback, on that port)")
+    add_field(parser, PartyConfig, "allow", "kernel also lets the coordinator largely rebuild the table")
+
+
+def add_join(parser: Parser) -> None:
+    add_folder(parser)
+    parser.add_argument("study", type=Path, metavar="STUDY", help="the study.toml that the coordinator sent")
+    parser.add_argument("--fingerprint", help="as the other members have it (default: ask, after showing the terms)")
+
+
+def add_show(parser: Parser) -> None:
+    parser.add_argument("study", type=Path, metavar="DIR|STUDY", help="a member's folder, or a study.toml")
+
+
+def add_renew(parser: Parser) -> None:
+    add_folder(parser, "the member's folder")
+    parser.add_argument("--address", metavar="HOST:PORT", help="for a party's new card (default: as before)")
+
+
+def add_serve(parser: Parser) -> None:
+    add_folder(parser)
+    parser.add_argument("--until-stdin-closes", action="store_true", help="stop when the starting program ends")
+
+
+add_health = add_folder
+
+
+def add_log(parser: Parser) -> None:
+    add_folder(parser)
+    parser.add_argument("--job", metavar="ID", help="show only this job")
+
+
+def add_approve(parser: Parser) -> None:
+    add_folder(parser)
+    parser.add_argument("--job", metavar="ID", help="approve only if this job's release is the one that waits")
+    parser.add_argument("--show", action="store_true", help="show what waits, and approve nothing")
+
+
+def add_check(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder checks every party; a party's, its own files")
+    add_disclose(parser)
+    add_column_lists(parser.add_argument_group("columns, as they will be in train"))
+
+
+def add_predict(parser: Parser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
+    parser.add_argument("table", type=Path, metavar="TABLE", help="raw rows with the model's columns")
+    parser.add_argument("--scores", type=Path, metavar="OUT.csv", help="write each row's prediction and score")
+    parser.add_argument("--study", type=Path, metavar="DIR", help="your member's folder, if MODEL is not in it")
+    text = "how long to wait for the study (default: %(default)g)"
+    parser.add_argument("--wait", type=float, default=DEFAULT_WAIT_SECONDS, metavar="SECONDS", help=text)

@@ -1,0 +1,33 @@
+"""The records that flags stand for."""
+
+from typing import Any
+
+from ppsvm.api.options import Options, Settings
+from ppsvm.column_roles import ColumnRoles
+from ppsvm.simulation.split import Split
+from ppsvm_common.cli.flags import Args, comma_list, given
+from ppsvm_common.data.labels import LabelGroups
+from ppsvm_common.errors import BadInput
+
+POLICY_FLAGS = ("min_rows", "min_rows_per_weight")
+
+
+def roles_of(args: Args) -> ColumnRoles:
+    groups: LabelGroups = {}
+    for text in args.group:
+        # A label such as <=50K holds an equals sign of its own.
+        name, _, labels = text.partition("=") if text.partition("=")[0][-1:].isalnum() else ("", "", text)
+        if (name or text) in groups:
+            raise BadInput("two label groups have the same name.", "Rename one, or list their labels together.")
+        groups[name or text] = tuple(comma_list(labels or text))
+    return ColumnRoles(label=args.label, id_column=args.id, label_groups=groups)
+
+
+def settings_of(args: Args, *, tune: bool = False) -> Settings:
+    secure = getattr(args, "disclose", None) == "model"
+    return Settings.of(given(args, Options.__annotations__), secure=secure, tune=tune)
+
+
+def split_of(args: Args, **policy: Any) -> Split:
+    fields = {"partition": args.split, "policy": policy | given(args, POLICY_FLAGS)}
+    return Split.parse(fields | given(args, ["parties", "seed", "addresses"]), "the split flags")
