@@ -9,7 +9,7 @@ from ppsvm_common.arrays import Ring
 
 
 def digest_ids(ids: list[str]) -> Ring:
-    """128 bits of each id's hash. They are not keyed, so they never leave the party."""
+    """Hash each id to 128 bits. These digests are not keyed, so they never leave the party."""
     hashed = b"".join([hashlib.blake2s(text.encode(), digest_size=16).digest() for text in ids])
     return np.frombuffer(hashed, np.uint64).reshape(-1, 2)
 

@@ -59,7 +59,7 @@ class Site:
 
     @classmethod
     def open(cls, folder: Path, *, for_daemon: bool = False) -> Self:
-        """A daemon's standard error is a log, so there a table's fault is reported without its cells."""
+        """Read the folder. A daemon's standard error is a log, so there a table's fault is worded without its cells."""
         membership = Membership.load(folder)
         if membership.me == membership.study.coordinator:
             raise BadInput(f"{folder} is the coordinator's folder, not a party's.")

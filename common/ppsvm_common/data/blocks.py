@@ -40,14 +40,14 @@ class LocalData:
 
 @dataclass(frozen=True)
 class DataLayout:
-    """What the coordinator knows of one party's holding."""
+    """What the coordinator knows of one party's data: where it lies, and no value."""
 
     regions: list[Region]
     label_rows: Indices
 
 
 def row_tiles(rows: int, width: int, cells: int = 1 << 19) -> Iterator[slice]:
-    """Runs of rows that each hold about `cells` cells of a matrix this wide."""
+    """Cut the rows into runs that each hold about `cells` cells of a matrix this wide."""
     step = max(1, cells // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 

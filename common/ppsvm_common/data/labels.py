@@ -17,7 +17,7 @@ REST = "rest"
 
 
 def group_of_label(groups: LabelGroups) -> dict[str, str]:
-    """Each grouped label's class, by `label_key`."""
+    """Map each grouped label, by its `label_key`, to its class."""
     if len({label_key(name) for name in groups}) < len(groups):
         raise BadInput("two label groups have the same name.", "Rename one, or list their labels together.")
     group_of: dict[str, str] = {}
@@ -31,7 +31,7 @@ def group_of_label(groups: LabelGroups) -> dict[str, str]:
 
 
 def unused_groups(groups: LabelGroups, classes: Sequence[str]) -> list[str]:
-    """A notice for each group that gathered no row: a mistyped label would send its rows to REST unseen."""
+    """Give a notice for each group that gathered no row: a mistyped label would send its rows to REST unseen."""
     found = {label_key(name) for name in classes}
     unused = [name for name in groups if classes and label_key(name) not in found]
     return [f"No row has a label of the group {quoted(name)}. Check its spelling." for name in unused]

@@ -77,7 +77,7 @@ class Channel:
         self.traffic.bytes += len(raw)
 
     async def receive(self, tag: str, shape: ExpectedShape, dtype: type[np.generic] = np.uint64) -> NDArray[Any]:
-        """The next array, which must have this tag, shape and element type."""
+        """Return the next array, which must have this tag, shape and element type."""
         self.traffic.rounds += self._spoke_last
         self._spoke_last = False
         tile = (await self._link.receive()).tile
@@ -124,7 +124,7 @@ def violation(peer: str, what: str) -> BadInput:
 
 
 def decode_envelope(raw: bytes, peer: str) -> wire.Envelope:
-    """gRPC's own decoding would pass off a damaged message as the end of the stream."""
+    """Decode a message here, because gRPC would pass off a damaged one as the end of the stream."""
     try:
         return wire.Envelope.FromString(raw)
     except DecodeError:

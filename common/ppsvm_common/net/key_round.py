@@ -15,7 +15,7 @@ def transcript_of(job_text: bytes, public_keys: Sequence[bytes]) -> bytes:
 
 
 def public_prg(transcript: bytes) -> Prg:
-    """Each member derives these for itself, so the coordinator cannot choose a probe, nor send two."""
+    """Each member derives this for itself, so the coordinator cannot choose the sketching matrix, nor send two."""
     return Prg(hashlib.sha256(b"ppsvm public\0" + transcript).digest())
 
 

@@ -66,5 +66,5 @@ class Prg:
 
 
 def secret_order(size: int) -> Indices:
-    """A permutation that nobody else can predict."""
+    """Draw a permutation that nobody else can predict."""
     return np.argsort(Prg.fresh().draw("order", (size,)))

@@ -49,7 +49,7 @@ def is_loopback(address: str) -> bool:
 
 
 def dial(membership: Membership, party: Party) -> grpc.aio.Channel:
-    """A mutual-TLS channel whose only trusted root is that party's pinned certificate."""
+    """Open a mutual-TLS channel whose only trusted root is that party's pinned certificate."""
     credentials = grpc.ssl_channel_credentials(
         party.certificate.encode(), membership.identity.pem(), membership.me.certificate.encode()
     )

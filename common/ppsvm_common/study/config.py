@@ -103,7 +103,7 @@ class StudyConfig(Schema):
         return tuple(party.name for party in self.parties)
 
     def digests(self) -> dict[str, str]:
-        """A digest of each thing that the members must agree on. Addresses may differ between copies."""
+        """Digest each thing that the members must agree on. Addresses may differ between copies."""
         terms = {
             "name": self.name,
             "partition": self.partition,
@@ -116,7 +116,7 @@ class StudyConfig(Schema):
         return {term: _digest(value) for term, value in terms.items()}
 
     def differences(self, terms: dict[str, str]) -> list[str]:
-        """The terms on which another copy differs from this one."""
+        """List the terms on which another copy differs from this one."""
         return [term for term, digest in self.digests().items() if terms.get(term) != digest]
 
     def check_dates(self) -> None:

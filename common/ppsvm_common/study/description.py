@@ -78,7 +78,7 @@ class TableInfo(Schema):
 
 
 class Description(Schema):
-    """A party's answer to Describe."""
+    """What a party says of itself before a job is planned."""
 
     name: str
     digests: dict[str, str]
@@ -98,7 +98,7 @@ class Declined(Schema):
 
 
 class Recovery(Schema):
-    """The coordinator's word on what a party's description left open."""
+    """What became of a party's staged models, and which of its queries were declined."""
 
     published: tuple[Id, ...] = ()
     abandoned: tuple[Id, ...] = ()

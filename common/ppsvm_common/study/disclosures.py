@@ -43,7 +43,7 @@ class Disclosure(StrEnum):
 
     # fmt: off
     DESCRIPTION = ("description", COORDINATOR, "", "record",
-        "Each party's policy, the names and kinds of all its columns, and the kind of any fault in its table.")
+        "Each party's policy, its columns' names and kinds, which are empty, and the kind and count of any faults.")
     JOB = ("job", ALL, "", "record",
         "The job: the columns that it uses, their kinds and their holders; or who wants how many rows scored.")
     TABLE_ROWS = ("align/rows", ALL, "", "tables",

@@ -62,7 +62,7 @@ class Identity:
             file.write(self.pem())
 
     def certify(self, name: str, days: int = 730, now: datetime.datetime | None = None) -> str:
-        """A certificate for this key, backdated by a day against clock skew."""
+        """Make a certificate for this key, backdated by a day against clock skew."""
         now = now or datetime.datetime.now(datetime.UTC)
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
         certificate = (

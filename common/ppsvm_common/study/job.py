@@ -77,7 +77,7 @@ class Training(Schema):
         return min(self.max_weights(summary), MAX_MAP_WIDTH + 1)
 
     def label_header(self, label: str | None) -> str | None:
-        """The column whose holder answers for a row's target and weight. A one-class job has no label to go by."""
+        """Name the column whose holder also holds a row's target and weight. For one-class, that is the weight's."""
         return label if self.options.type != "one-class" else self.weight
 
 

@@ -1,4 +1,4 @@
-"""Match the parties' pseudonymous rows, and give each complete row a position."""
+"""The server of the private set intersection: match pseudonymous rows, and give each complete one a position."""
 
 import asyncio
 from collections import Counter
@@ -133,7 +133,7 @@ async def _receive_offers(channel: Channel, tables: int, by_id: bool) -> list[Re
 def _match(
     study: StudyConfig, tables: Sequence[PlannedTable], columns: Sequence[Column], offers: list[ReceivedRows]
 ) -> tuple[int, list[Indices]]:
-    """The number of complete rows, and each offered row's position, or -1."""
+    """Return the number of complete rows, and each offered row's position, or -1."""
     people, persons = _number_pseudonyms([offer.pseudonyms for offer in offers if offer.pseudonyms is not None])
     # Columns that the same tables hold are checked once.
     holders: dict[int, list[int]] = {}

@@ -1,4 +1,4 @@
-"""Relay the parties' key agreement, and deal each party its key."""
+"""Relay the parties' key agreement, and give each party its dealer seed."""
 
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together

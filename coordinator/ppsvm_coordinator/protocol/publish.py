@@ -1,4 +1,4 @@
-"""Give every party the classifier."""
+"""Give every party the model, in a two-phase commit."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from ppsvm_coordinator.protocol.session import Session
 
 
 async def publish(session: Session, model: Model, layouts: Sequence[DataLayout], coefficients: Floats | None) -> None:
-    """`coefficients` has a row for each training row of a private model.
+    """Publish the model. For a private one, `coefficients` has a row for each training row.
 
     Every party first stages the model on its disk. Storing it here is what publishes it: a party that is lost
     before then fails the job, and one that is lost after stores its copy when the coordinator next calls.

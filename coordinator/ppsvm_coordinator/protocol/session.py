@@ -182,7 +182,7 @@ class Session:
         return Channel(call, name, observer=observer and functools.partial(observer, name))
 
     def _fate_of(self, staged: Sequence[str]) -> Recovery:
-        """A model is published once the coordinator has stored it. While another job publishes, none is given up."""
+        """Say which staged models were published, that is, stored here. While any job publishes, none is abandoned."""
         folder = self.membership.folder
         try:
             with locked(folder, wait=False):

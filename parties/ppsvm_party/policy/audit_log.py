@@ -38,7 +38,7 @@ class AuditLog:
         return self.party_folder / "log.jsonl"
 
     def append(self, event: str, *, sync: bool = False, **details: Any) -> None:
-        """`details` must hold no cell and no id. The line survives the process; with `sync`, a power cut too."""
+        """Add a line, which survives a crash and, with `sync`, a power cut. `details` must hold no cell or id."""
         try:
             with locked(self.party_folder), open(self.path, "a+b", opener=_private) as file:
                 # Chained to the synced hash if the end is gone, so that writing on never hides the gap.
@@ -48,7 +48,7 @@ class AuditLog:
                 previous = next((old["hash"] for old in map(_parse, reversed(lines)) if old), previous)
                 entry = {"version": VERSION, "time": now(), "event": event, **details, "previous": previous}
                 entry["hash"] = _hash(entry)
-                file.write(b"\n" * bool(lines[-1]) + json.dumps(entry).encode() + b"\n")
+                file.write((b"\n" if lines[-1] else b"") + json.dumps(entry).encode() + b"\n")
                 file.flush()
                 if sync:
                     os.fsync(file.fileno())
@@ -58,7 +58,7 @@ class AuditLog:
         logger.info(event, extra={"entry": entry})
 
     def read(self) -> LogContents:
-        """Every event, and the first break in the chain."""
+        """Return every event, and the first break in the chain."""
         reading, previous, (_, head) = LogContents(), _FIRST, self._head()
         lines = read_file(self.path).splitlines() if self.path.exists() else []
         for number, line in enumerate(lines, 1):

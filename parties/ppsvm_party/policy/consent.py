@@ -10,7 +10,7 @@ from ppsvm_party.site import Site
 
 
 def check_job(site: Site, job: Job) -> None:
-    """Runs before any key is made, and so before any data moves."""
+    """Refuse a job that the policy does not allow. This runs before any key is made, and so before any data moves."""
     policy, task = site.config, job.task
     if job.study != site.study.fingerprint():
         raise Refused(
@@ -50,7 +50,7 @@ def _check_ids(site: Site, task: Training) -> None:
 
 
 def check_weights(task: Training, summary: Summary) -> None:
-    """A linear model is public in either mode, and with too many weights it tells which rows it was trained on."""
+    """Refuse a linear model so wide that its weights, public in either mode, would tell who was in the table."""
     weights = summary.encoding.features + 1
     if task.options.kernel == "linear" and weights > task.max_weights(summary):
         weights *= task.options.outputs(len(summary.classes))

@@ -25,7 +25,7 @@ def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
     if policy.allow == "kernel":
         mode = "THE COORDINATOR CAN LARGELY REBUILD THE TABLE, your rows included."
     else:
-        mode = "no member sees a row of yours or a kernel entry."
+        mode = "no cell of yours and no kernel entry is sent, but exact results can give rows away."
     if len(study.parties) == 2:
         subtraction = "This study has two parties, so by subtraction the other party learns"
     else:

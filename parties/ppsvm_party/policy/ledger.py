@@ -49,7 +49,7 @@ class Ledger:
         return self.party_folder / "ledger"
 
     def key(self) -> bytes:
-        """The key of the row digests, made on first use."""
+        """Return the key of the row digests, which is made on first use."""
         path = self.folder / "key"
         with locked(self.folder):
             if not path.exists() and not any(self._entries()):
@@ -58,7 +58,7 @@ class Ledger:
             return self._read_key()
 
     def verify(self) -> None:
-        """Read every file, and write none."""
+        """Raise if any of the ledger's files is damaged. Nothing is written."""
         if list(self._entries()):
             self._read_key()
         for path in self.folder.glob("scored-*.json"):
@@ -71,7 +71,7 @@ class Ledger:
             self._check(entry, policy, asked)
 
     def record(self, entry: Entry, policy: Policy, asked: str) -> None:
-        """Check again, since another job may have run meanwhile. On return, the release is on disk."""
+        """Write a release to disk. It is checked again first, since another job may have run meanwhile."""
         with locked(self.folder):
             self._check(entry, policy, asked)
             self._add(entry)

@@ -1,4 +1,4 @@
-"""Give each row its position in the pooled table."""
+"""Give each row its position in the pooled table, by private set intersection (PSI) where ids are matched."""
 
 import asyncio
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class OfferedRows:
 
 
 async def find_positions(context: PartyContext, offers: list[OfferedRows]) -> tuple[int, list[tuple[Indices, Indices]]]:
-    """Find the rows whose cells are all held by someone: their count, and each table's rows and their positions.
+    """Return how many rows are complete across the parties, and for each table its used rows and their positions.
 
     Source: Kamara, Mohassel, Raykova and Sadeghian 2014, server-aided private set intersection (PSI).
     Inputs: each party, its ids. A horizontal job uses none, and sends only row counts.

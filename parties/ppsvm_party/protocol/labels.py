@@ -18,7 +18,7 @@ from ppsvm_party.cell_codes import cell_codes
 async def disclose_labels(
     context: PartyContext, task: Training, alignment: Alignment, summary: Summary, local: LocalData
 ) -> None:
-    """The coordinator learns all three, for the pseudonymous rows. Only under `--disclose kernel`."""
+    """Send the pseudonymous rows' labels, weights and folds in the clear. Only under `--disclose kernel`."""
     await context.channel.send(Disclosure.LABELS, local.targets)
     if task.weight:
         await context.channel.send(Disclosure.SAMPLE_WEIGHTS, local.weights)

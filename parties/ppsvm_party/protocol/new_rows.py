@@ -22,14 +22,14 @@ from ppsvm_party.site import OwnTable, Site
 
 @dataclass(frozen=True)
 class NewRows:
-    count: int  # Those asked about for which every column was found.
+    count: int  # Of the client's rows, how many have all their columns at some party.
     client_columns: list[int]
     blocks: list[Block]
     picked: Indices | None  # At the client: which of its rows each position holds.
 
 
 def pack_rows(features: Floats, id_digests: Ring | None) -> NDArray[Any]:
-    """The client's rows as they wait in its folder. A feature that another party must supply is NaN."""
+    """Lay out the client's rows to wait in its folder. A feature that another party must supply is NaN."""
     rows = np.zeros(len(features), [("id", np.uint64, (2,)), ("features", np.float64, (features.shape[1],))])
     rows["features"] = features
     if id_digests is not None:
@@ -38,7 +38,7 @@ def pack_rows(features: Floats, id_digests: Ring | None) -> NDArray[Any]:
 
 
 async def offer_own_rows(context: PartyContext, encoding: Encoding, rows: NDArray[Any]) -> NewRows:
-    """The client's side. It learns which of its rows the other parties know."""
+    """Play the client, which learns which of its rows the other parties know."""
     lacking = np.isnan(rows["features"][0])
     wanted = np.array([lacking[encoding.features_of([index])].any() for index in range(len(encoding.columns))])
     await context.channel.send(Disclosure.WANTED_COLUMNS, wanted.view(np.uint8))
@@ -52,7 +52,7 @@ async def offer_own_rows(context: PartyContext, encoding: Encoding, rows: NDArra
 
 
 async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, columns: tuple[Column, ...]) -> NewRows:
-    """Another party's side. It offers the wanted columns of its `scoring_tables`, and learns which rows are used."""
+    """Offer the wanted columns of this party's `scoring_tables`. It learns which of its rows are used."""
     wanted = await context.channel.receive(Disclosure.WANTED_COLUMNS, (len(columns),), np.uint8) > 0
 
     def read() -> list[tuple[OwnTable, dict[int, str]]]:

@@ -1,4 +1,4 @@
-"""Receive and store the classifier."""
+"""Receive and store the model, in a two-phase commit."""
 
 import asyncio
 import dataclasses

@@ -30,7 +30,7 @@ def for_log(error: BaseException) -> Event:
 
 
 def log_to_standard_error() -> None:
-    """One JSON object a line, for the whole process."""
+    """Make the whole process log one JSON object a line."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

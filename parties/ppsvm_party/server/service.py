@@ -97,7 +97,7 @@ class PartyService:
         await channel.send_record(Disclosure.DESCRIPTION, self.site.describe(staged=self._in_doubt()))
 
     def _in_doubt(self) -> tuple[str, ...]:
-        """The models whose job ended between their arrival and the word to store them."""
+        """List the models whose job ended between their arrival and the word to store them."""
         return tuple(model for model in self._staging.waiting() if model not in self.admitted)
 
     def _recover(self, recovery: Recovery) -> None:

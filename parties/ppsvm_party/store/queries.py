@@ -45,7 +45,7 @@ class Queries:
         return tuple(queries)
 
     def take(self, query: Query) -> NDArray[Any]:
-        """The rows of a query that this party's own user made."""
+        """Return a query's rows. Only one that this party's own user made is found."""
         if query not in self.waiting():
             raise BadInput("it has no such rows waiting to be scored.", public=True)
         rows: NDArray[Any] = np.load(self._path(query, "rows"))
@@ -64,7 +64,7 @@ class Queries:
             self._path(declined.query, "json").unlink(missing_ok=True)
 
     def scores(self, query: Query) -> Floats | None:
-        """None while the query waits. If the study has declined it, this raises the reason."""
+        """Return the scores, or None while the query waits. If the study has declined it, raise the reason."""
         if (path := self._path(query, "declined")).exists():
             declined = Declined.parse(read_file(path), path.name)
             raise (Refused if declined.by_policy else BadInput)(declined.reason)

@@ -14,7 +14,7 @@ class Staging:
     party_folder: Path
 
     def folder(self, model_id: str) -> Path:
-        """It stands in for the party's folder until the model is stored or discarded."""
+        """Return the folder that stands in for the party's own until the model is stored or discarded."""
         return self.party_folder / "staged" / model_id
 
     def waiting(self) -> list[str]:
