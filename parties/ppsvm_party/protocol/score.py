@@ -24,13 +24,13 @@ from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_party.policy.ledger import Ledger
 from ppsvm_party.protocol.gram import assemble_gram
 from ppsvm_party.protocol.new_rows import NewRows, offer_own_rows, send_layout, supply_columns
-from ppsvm_party.protocol.session import Session
+from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.summarize import agree_bound
 from ppsvm_party.site import Site
 from ppsvm_party.store.kept_rows import KeptRows
 
 
-async def score(session: Session, ledger: Ledger, task: Scoring) -> None:
+async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
     site, query, is_client = session.site, task.query, session.site.index == task.client
 
     async with session.step(Step.ALIGN) as context:

@@ -13,7 +13,7 @@ from ppsvm_party.protocol.keys import JobKeys
 from ppsvm_party.site import Site
 
 
-class Session:
+class PartySession:
     """Pairs the coordinator's calls with the steps of the party's program, so the program alone fixes their order."""
 
     def __init__(self, site: Site, guard: DisclosureGuard, keys: JobKeys) -> None:
@@ -23,7 +23,7 @@ class Session:
         self._ended = asyncio.get_running_loop().create_future()
         self._idle = asyncio.timeout(site.config.idle_seconds)
 
-    async def run(self, program: Callable[["Session"], Awaitable[None]]) -> None:
+    async def run(self, program: Callable[["PartySession"], Awaitable[None]]) -> None:
         try:
             async with self._idle:
                 await program(self)

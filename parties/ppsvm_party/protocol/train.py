@@ -18,11 +18,11 @@ from ppsvm_party.protocol.align import align
 from ppsvm_party.protocol.gram import assemble_gram, open_weights
 from ppsvm_party.protocol.labels import disclose_labels, own_folds
 from ppsvm_party.protocol.publish import publish
-from ppsvm_party.protocol.session import Session
+from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.summarize import count_cells, summarize
 
 
-async def train(session: Session, gate: TrainingGate, job_id: str, task: Training) -> None:
+async def train(session: PartySession, gate: TrainingGate, job_id: str, task: Training) -> None:
     """Each call of the gate asks the ledger, which may refuse, before the next thing leaves."""
     site, guard, selection = session.site, session.guard, task.selection
     guard.sizes |= {"tables": len(site.tables), "own_rows": site.rows, "columns": len(task.columns)}
@@ -56,7 +56,7 @@ async def train(session: Session, gate: TrainingGate, job_id: str, task: Trainin
 
 
 async def _train_on_shares(
-    session: Session, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
+    session: PartySession, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
 ) -> Predictor:
     async with session.step(Step.TRAIN_ON_SHARES) as context:
         await asyncio.to_thread(gate.record_result)
@@ -72,7 +72,7 @@ async def _train_on_shares(
 
 
 async def _train_on_kernel(
-    session: Session, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
+    session: PartySession, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
 ) -> None:
     async with session.step(gram_step(summary.encoding, task.columns)) as context:
         await asyncio.to_thread(gate.record_result)

@@ -23,7 +23,7 @@ from ppsvm_party.policy.ledger import Ledger, NeedsApproval
 from ppsvm_party.policy.row_sets import digest_rows
 from ppsvm_party.protocol.keys import agree_keys
 from ppsvm_party.protocol.score import score
-from ppsvm_party.protocol.session import Session
+from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.train import train
 from ppsvm_party.server.link import Context, ServerLink
 from ppsvm_party.server.safe_errors import for_coordinator, for_log
@@ -38,7 +38,7 @@ class PartyService:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.log = AuditLog(site.folder)
-        self.jobs: dict[str, Session] = {}
+        self.jobs: dict[str, PartySession] = {}
         self.admitted: set[str] = set()  # The open jobs, and those still agreeing their keys.
         self.stopping = False
         self._ledger, self._staging = Ledger(site.folder), Staging(site.folder)
@@ -155,7 +155,7 @@ class PartyService:
                 keys = await agree_keys(channel, site.membership, site.index, text)
         except TimeoutError:
             raise Unreachable("the job's keys were not agreed in time.", public=True) from None
-        self.jobs[job.id] = session = Session(site, guard, keys)
+        self.jobs[job.id] = session = PartySession(site, guard, keys)
         await channel.send_bytes("opened", b"")
         await session.run(program)
 
