@@ -59,8 +59,8 @@ def outlast_silence(seconds: int) -> str:
         with study.study.serving():
             outcome = run_job(study.study.coordinator, "weights", seconds=seconds + HANG_SECONDS)
         study.check("weights", outcome.model.header.id)
-    assert not any("Lost" in notice for notice in outcome.run.notices)
-    return f"the job finished after {outcome.run.seconds:.0f} s, and nobody was taken for lost"
+    assert not any("Lost" in notice for notice in outcome.model.header.run.notices)
+    return f"the job finished after {outcome.model.header.run.seconds:.0f} s, and nobody was taken for lost"
 
 
 def many_parties(parties: int) -> dict[str, float]:
@@ -68,18 +68,18 @@ def many_parties(parties: int) -> dict[str, float]:
         outcomes = {job: study.clean_job(job) for job in JOBS}
         for job, outcome in outcomes.items():
             study.check(job, outcome.model.header.id)
-    return {job: round(outcome.run.seconds, 2) for job, outcome in outcomes.items()}
+    return {job: round(outcome.model.header.run.seconds, 2) for job, outcome in outcomes.items()}
 
 
 def cost_of(rows: int, job: str) -> dict[str, float]:
     with running_rig(3, rows) as study:
-        outcome = min((study.clean_job(job) for _ in range(2)), key=lambda outcome: outcome.run.seconds)
+        outcome = min((study.clean_job(job) for _ in range(2)), key=lambda outcome: outcome.model.header.run.seconds)
         peak, _ = usage(study.daemons[0].pid, "VmHWM")
-    sent = sum(cost.bytes for cost in outcome.run.costs)
+    sent = sum(cost.bytes for cost in outcome.model.header.run.costs)
     return {
-        "seconds": round(outcome.run.seconds, 2),
+        "seconds": round(outcome.model.header.run.seconds, 2),
         "MB sent": round(sent / 1e6, 1),
-        "steps": outcome.run.iterations,
+        "steps": outcome.model.header.run.iterations,
         "peak MB of a party": peak,
     }
 

@@ -16,12 +16,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def compiled(**options: Any) -> Callable[[_Function], _Function]:
     """Compile a loop with numba. The machine code is cached on disk, and runs without the GIL."""
-    import numba
+    import numba  # It is slow to import, and most users of this module need only the types.
 
     def compile_(function: _Function) -> _Function:
         try:
             return cast(_Function, numba.njit(cache=True, nogil=True, **options)(function))
-        except RuntimeError:  # Nowhere to keep it, as for a system user without a home.
+        except RuntimeError:  # No folder is writable, as for a system user without a home: compile in each process.
             return cast(_Function, numba.njit(nogil=True, **options)(function))
 
     return compile_

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.schema import Schema
+from ppsvm_common.spelling import label_key
 
 KernelName = Literal["linear", "rbf", "poly", "sigmoid"]
 Formulation = Literal["c-svc", "nu-svc", "one-class", "epsilon-svr", "nu-svr"]
@@ -24,6 +25,7 @@ WorkingSet = Literal[
     "feasible-direction",
 ]
 SurrogateRoute = Literal["newton", "multiplicative"]
+Gamma = PositiveFloat | Literal["scale", "auto"]
 
 
 class Kernel(Schema):
@@ -40,7 +42,7 @@ class SvmOptions(Schema):
     type: Formulation = "c-svc"
     kernel: KernelName = "rbf"
     C: PositiveFloat = 1.0
-    gamma: PositiveFloat | Literal["scale", "auto"] = "scale"
+    gamma: Gamma = "scale"
     degree: int = Field(3, ge=0)
     coef0: float = 0.0
     nu: float = Field(0.5, gt=0, le=1)
@@ -71,23 +73,21 @@ class SvmOptions(Schema):
         return self.type in ("c-svc", "nu-svc")
 
     def outputs(self, classes: int) -> int:
-        """How many classifiers a model has: one for each pair of classes, or for the surrogate, for each class."""
+        """Count a model's outputs: one for each pair of classes, or for the surrogate, for each class."""
         if classes <= 2:
             return 1
         return classes if self.solver == "surrogate" else classes * (classes - 1) // 2
 
     def coefficients_per_row(self, classes: int) -> int:
-        """In how many of those a training row takes part."""
+        """Count the outputs in which one training row takes part."""
         return self.outputs(classes) if self.solver == "surrogate" else max(1, classes - 1)
 
     def class_weights(self, classes: Sequence[str], counts: Sequence[int]) -> list[float]:
-        """Each class's multiplier of C. `balanced` gives every class the same total weight."""
+        """Return each class's multiplier of C. `balanced` gives every class the same total weight."""
         if self.class_weight == "balanced":
             return [sum(counts) / (len(classes) * count) if count else 1.0 for count in counts]
         if not self.class_weight:
             return [1.0] * len(classes)
-        from ppsvm_common.spelling import label_key  # The estimators do without the table readers.
-
         named, keys = self.class_weight, [label_key(name) for name in classes]
         if unknown := [name for name in named if label_key(name) not in keys]:
             raise BadInput(

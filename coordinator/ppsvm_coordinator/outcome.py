@@ -1,22 +1,40 @@
-"""What a finished training gives back."""
+"""From a solver's result to a model, and to the record of its run. A study's job and `fit` both end this way."""
 
-import dataclasses
-from dataclasses import dataclass
-from typing import Self
+import datetime
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from ppsvm_common.study.model_file import Model, Run
-from ppsvm_common.svm.ranking import FoldScores
+from ppsvm_common.study.model_file import Cost, Header, Model, Run
+from ppsvm_common.svm.predictor import Predictor
+from ppsvm_common.svm.ranking import FoldScores, SearchResult
+from ppsvm_coordinator.solvers.dual import History
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     model: Model
-    run: Run
-    # For each candidate, its score on each fold. Only for whoever holds the kernel, and never stored.
-    fold_scores: FoldScores = ()
+    fold_scores: FoldScores  # Each candidate's score on each fold. They are never stored, and unknown on shares.
 
-    @classmethod
-    def of(cls, model: Model, run: Run, fold_scores: FoldScores = ()) -> Self:
-        """The outcome, with the record of its run put into the model."""
-        model = dataclasses.replace(model, header=model.header.model_copy(update={"run": run}))
-        return cls(model, run, fold_scores)
+
+class TrainingResult(NamedTuple):
+    predictor: Predictor
+    search: SearchResult
+    iterations: int
+    convergence: History = ()
+
+    def model(self, **header: Any) -> Model:
+        """Build the model. `header` has the fields that training does not decide."""
+        header |= {name: getattr(self.search, name) for name in ("options", "selection", "validation", "grid", "platt")}
+        now, predictor = datetime.datetime.now(datetime.UTC).replace(microsecond=0), self.predictor
+        return Model(Header(created=now, kernel=predictor.kernel, voting=predictor.voting, **header), predictor)
+
+    def finish(self, model: Model, started: float, notices: Sequence[str], costs: Sequence[Cost] = ()) -> Outcome:
+        """Stop the clock, and put the record of the run into the model's header."""
+        run = Run(
+            seconds=time.perf_counter() - started,
+            iterations=self.iterations,
+            costs=tuple(costs),
+            convergence=self.convergence,
+            notices=(*notices, *self.search.notices),
+        )
+        return Outcome(Model(model.header.model_copy(update={"run": run}), model.predictor), self.search.fold_scores)

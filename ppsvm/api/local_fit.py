@@ -1,4 +1,4 @@
-"""The same encoding and solvers on one local table."""
+"""Train on one local table, with the encoding and the solvers that a study uses."""
 
 import re
 import time
@@ -11,22 +11,16 @@ from ppsvm.api.options import Settings
 from ppsvm.column_roles import ColumnRoles
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.data.encoding import Summary
-from ppsvm_common.data.labels import (
-    class_cells,
-    sample_weights,
-    targets_of,
-    unused_groups,
-)
+from ppsvm_common.data.labels import class_cells, sample_weights, targets_of, unused_groups
 from ppsvm_common.data.statistics import Statistics
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import DEFAULT_MIN_ROWS
 from ppsvm_common.study.job import new_id
-from ppsvm_common.study.model_file import Model, Run
 from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_common.tables import Table
-from ppsvm_coordinator.outcome import Outcome
+from ppsvm_coordinator.outcome import TrainingResult
 from ppsvm_coordinator.selection import check_workers, select
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.problem import Problem
@@ -54,7 +48,7 @@ def pose(
 
 
 def _check_not_a_quantity(summary: Summary) -> None:
-    """In a study, `min_rows` for each class stops this mistake."""
+    """Refuse to treat each value of a quantity as a class. In a study, `min_rows` for each class does that."""
     classes = summary.classes
     if len(classes) > max(20, summary.rows / 10) and any(re.fullmatch(r"-?\d*\.\d+", name) for name in classes):
         raise BadInput(
@@ -70,7 +64,7 @@ def fit_table(
     min_rows: int = DEFAULT_MIN_ROWS,
     progress: Callable[[float], None] | None = None,
 ) -> TrainedModel:
-    """Validate or tune first, if the settings ask for it."""
+    """Train one model, after validating or tuning if the settings ask for it."""
     options, columns, selection, dask = settings.options, settings.columns, settings.selection, settings.dask
     check_workers(dask, selection)
     started = time.perf_counter()
@@ -81,15 +75,7 @@ def fit_table(
         folds = assign_folds(problem.targets, options.classifies, selection)
         search_result = select(problem, folds, options, selection, max(min_rows, 1), progress or (lambda _: None), dask)
     solution = problem.solve(search_result.options, progress)
-    model = Model.new(
-        solution.predictor,
-        id=new_id(),
-        summary=problem.summary,
-        label=roles.label,
-        label_groups=roles.label_groups,
-        **search_result.header_fields(),
-    )
-    seconds = time.perf_counter() - started
-    notices += search_result.notices
-    run = Run(seconds=seconds, iterations=solution.iterations, convergence=solution.history, notices=tuple(notices))
-    return TrainedModel(Outcome.of(model, run).model, fold_scores=search_result.fold_scores)
+    result = TrainingResult(solution.predictor, search_result, solution.iterations, solution.history)
+    model = result.model(id=new_id(), summary=problem.summary, label=roles.label, label_groups=roles.label_groups)
+    outcome = result.finish(model, started, notices)
+    return TrainedModel(outcome.model, fold_scores=outcome.fold_scores)

@@ -6,12 +6,11 @@ from typing import Any, Literal, Self, TypedDict
 
 from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.data.encoding import Scale
-from ppsvm_common.options import Formulation, KernelName, SolverName, SurrogateRoute, SvmOptions, WorkingSet
+from ppsvm_common.options import Formulation, Gamma, KernelName, SolverName, SurrogateRoute, SvmOptions, WorkingSet
 from ppsvm_common.study.job import Mode
 from ppsvm_common.svm.selection import Metric, Selection
 from ppsvm_coordinator.plan import Request
 
-Gamma = float | Literal["scale", "auto"]
 _VALIDATION = ("folds", "holdout", "probability", "metric")
 
 

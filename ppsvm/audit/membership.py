@@ -3,8 +3,6 @@
 Each function returns pieces of evidence: for every candidate, a number that tends to be higher for a member.
 """
 
-from itertools import combinations
-
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -69,10 +67,8 @@ def _solve_in_box(normal: Floats, target: Floats, start: float, largest_eigenval
 
 def _signs(model: Model, classes: Indices) -> Floats:
     """Return the sign that each score should have for each row's label, or 0 for a pair of other classes."""
-    count = len(model.header.summary.classes)
-    own = np.eye(count)[classes]
-    if count == 2:
-        return 2 * own[:, 1:] - 1
-    if model.header.voting == "one-against-rest":
+    layout = model.header.layout
+    own = np.eye(layout.classes)[classes]
+    if layout.against_rest:
         return 2 * own - 1
-    return np.column_stack([own[:, first] - own[:, second] for first, second in combinations(range(count), 2)])
+    return np.column_stack([own[:, first] - own[:, second] for first, second in layout.pairs()])

@@ -16,11 +16,11 @@ def export(model: Model, format: Format, out: Path) -> list[Path]:
     """Write the model to `out`, and return every file written. Show the user `export_notices` too."""
     if model.header.private:
         raise BadInput(
-            "this model cannot be exported: its support vectors are training rows, which stay with the parties. "
-            'Score with "ppsvm predict", or train with --disclose model or --kernel linear, whose models hold no row.'
+            "this model cannot be exported: its support vectors are training rows, which stay with the parties.",
+            'Score with "ppsvm predict", or train with --disclose model or --kernel linear, whose models hold no row.',
         )
     if format == "libsvm":
-        libsvm.write_model(model, out, private=model.holds_rows)
+        libsvm.write_model(model, out)
     elif format == "onnx":
         _write_onnx(model, out)
     else:
@@ -33,7 +33,7 @@ def export_paths(format: Format, out: Path) -> list[Path]:
 
 
 def export_notices(model: Model, format: Format) -> list[str]:
-    """What the user should know before passing the file on."""
+    """List what the user should know before passing the file on."""
     notices = []
     if model.holds_rows:
         notices.append(
@@ -49,7 +49,7 @@ def _write_onnx(model: Model, out: Path) -> None:
     try:
         from ppsvm.export.onnx import to_onnx
     except ModuleNotFoundError:
-        raise BadInput("--format onnx needs the onnx package: pip install 'ppsvm[onnx]'.") from None
+        raise BadInput("--format onnx needs the onnx package.", "Run pip install 'ppsvm[onnx]'.") from None
     raw = to_onnx(model).SerializeToString()
     with atomic_write(out, private=model.holds_rows) as file:
         file.write(raw)

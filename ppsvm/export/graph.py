@@ -30,7 +30,7 @@ class Graph:
         self._bytes = 0
 
     def input(self, name: str, element: int) -> str:
-        """One column. Declare all inputs first, so that they have the pick of the names."""
+        """Declare one column. Declare all inputs before any operator, so that they keep their names."""
         name = self._claim(name)
         self._inputs.append(helper.make_tensor_value_info(name, element, ["rows", 1]))
         return name

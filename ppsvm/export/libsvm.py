@@ -1,7 +1,7 @@
 """LIBSVM's model file, the encoding that goes beside it, and rows as `svm-predict` reads them.
 
 LIBSVM knows one kind of model: support vectors grouped by class, and a vote over all pairs of classes, in which a
-positive value is for the pair's first class. Every machine is rewritten in that form.
+positive value is for the pair's first class. Every model is rewritten in that form.
 """
 
 import json
@@ -19,12 +19,13 @@ from ppsvm_common.data.labels import targets_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
 from ppsvm_common.study.model_file import Header, Model
+from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.tables import Table
 
 FORMAT = 1
 MAX_NUMBERS = 100_000_000  # About 2 GB of text.
 _KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
-_SMALLEST = np.finfo(float).tiny  # svm-predict takes a subnormal number for a fault.
+_SMALLEST = np.finfo(float).tiny  # svm-predict rejects a subnormal number.
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,17 @@ def encoding_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.json")
 
 
-def write_model(model: Model, out: Path, *, private: bool) -> None:
+def write_model(model: Model, out: Path) -> None:
     """Write `out` and its `encoding_path`."""
     header = model.header
-    with atomic_write(out, private=private) as file:
+    with atomic_write(out, private=model.holds_rows) as file:
         file.writelines(f"{line}\n".encode() for line in _model_lines(model))
         with atomic_write(encoding_path(out)) as beside:
             beside.write(json.dumps(_describe_encoding(header), indent=1).encode() + b"\n")
 
 
 def write_rows(model: Model, table: Table, out: Path) -> None:
-    """A raw table, encoded. Each row's label, if it has one, lets `svm-predict` report the accuracy."""
+    """Encode a raw table and write it. Each row's label, if it has one, lets `svm-predict` report the accuracy."""
     header = model.header
     encoding, classes = header.summary.encoding, header.summary.classes
     targets = np.full(table.rows, -1.0 if classes else 0.0)
@@ -57,7 +58,7 @@ def write_rows(model: Model, table: Table, out: Path) -> None:
         targets = np.nan_to_num(targets_of(table, header.label, header.label_groups, header.options, classes))
     if classes:
         numbers = _class_numbers(classes)
-        targets = np.array([*numbers, max(numbers) + 1], float)[targets.astype(int)]  # The last is no class's.
+        targets = np.array([*numbers, max(numbers) + 1], float)[targets.astype(int)]  # The last is for no class.
     rows = encoding.encode(table)
     with atomic_write(out, private=True) as file:
         for tile in row_tiles(*rows.shape):
@@ -103,7 +104,7 @@ def _model_lines(model: Model) -> Iterator[str]:
 
 
 def _pair_groups(model: Model) -> Iterator[_Group]:
-    """One against one, which is LIBSVM's own scheme."""
+    """Group the support vectors of a one-against-one model, which is LIBSVM's own scheme."""
     predictor, classes = model.predictor, len(model.header.summary.classes)
     if model.header.platt:
         raise BadInput(
@@ -116,7 +117,7 @@ def _pair_groups(model: Model) -> Iterator[_Group]:
             yield _Group(chosen, predictor.coefficients[chosen])
         return
     # Each class carries the whole of its pairs with the later classes.
-    first, _ = np.triu_indices(classes, 1)
+    first, _ = np.transpose(model.header.layout.pairs())
     for index in range(classes):
         pairs = np.flatnonzero(first == index)
         if predictor.centres is None:
@@ -127,7 +128,7 @@ def _pair_groups(model: Model) -> Iterator[_Group]:
 
 
 def _score_groups(model: Model) -> tuple[list[_Group], Floats]:
-    """One score, or one per class, with the last class first. Also each pair's intercept."""
+    """Return the groups, last class first, and each pair's intercept, for a model with one score or one per class."""
     predictor, platt = model.predictor, model.header.platt
     coefficients = np.eye(len(predictor.intercepts)) if predictor.centres is None else predictor.coefficients
     intercepts = predictor.intercepts
@@ -141,7 +142,7 @@ def _score_groups(model: Model) -> tuple[list[_Group], Floats]:
     for place, own in enumerate(coefficients.T[::-1]):
         chosen = np.flatnonzero(own)
         groups.append(_Group(chosen, np.outer(own[chosen], np.where(np.arange(classes - 1) < place, -1, 1))))
-    first, second = np.triu_indices(classes, 1)
+    first, second = np.transpose(OutputLayout(classes).pairs())
     return groups, intercepts[::-1][first] - intercepts[::-1][second]
 
 
@@ -152,7 +153,7 @@ def _sparse_lines(leading: Floats, vectors: Floats) -> Iterator[str]:
 
 
 def _class_numbers(classes: tuple[str, ...]) -> list[int]:
-    """LIBSVM's labels are integers: the classes' own where they are such, else their positions."""
+    """Number the classes, as LIBSVM requires: by their names if those are integers, else by their positions."""
     own = [int(name) for name in classes if re.fullmatch(r"[-+]?[0-9]{1,9}", name)]
     return own if len(set(own)) == len(classes) else list(range(len(classes)))
 

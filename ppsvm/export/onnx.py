@@ -13,8 +13,9 @@ from ppsvm.export.graph import Graph
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import Encoding, TextColumn
 from ppsvm_common.spelling import level_key
-from ppsvm_common.study.model_file import Header, Model
+from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.calibration import Platt
+from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.svm.predictor import Predictor
 
 FORMAT = 1
@@ -29,10 +30,10 @@ def to_onnx(model: Model) -> ModelProto:
     inputs = [graph.input(column.name, _DOUBLE if column.kind == "number" else _STRING) for column in encoding.columns]
     centred, divisors = _encode(graph, encoding, inputs)
     scores = graph.apply("Add", _sums(graph, model.predictor, centred, divisors), model.predictor.intercepts)
-    probabilities = _probabilities(graph, header, header.platt, scores) if header.platt else None
+    probabilities = _probabilities(graph, header.layout, header.platt, scores) if header.platt else None
 
     if classes:
-        winners = graph.apply("ArgMax", probabilities or _support(graph, header, scores), axis=1, keepdims=0)
+        winners = graph.apply("ArgMax", probabilities or _votes(graph, header.layout, scores), axis=1, keepdims=0)
         graph.output("prediction", graph.apply("Gather", np.array(classes, object), winners), _STRING)
     else:
         values = graph.apply("Squeeze", scores, np.array([1]))
@@ -50,7 +51,7 @@ def to_onnx(model: Model) -> ModelProto:
 
 
 def _encode(graph: Graph, encoding: Encoding, inputs: list[str]) -> tuple[str, Floats]:
-    """The features but for their division, which is left to the weights; and the divisors."""
+    """Return the centred features, and their divisors. The division is folded into the weights."""
     parts: list[str] = []
     figures: list[tuple[float, float, float]] = []  # Each feature's mean, shift and divisor.
     for column, cells in zip(encoding.columns, inputs, strict=True):
@@ -67,7 +68,7 @@ def _encode(graph: Graph, encoding: Encoding, inputs: list[str]) -> tuple[str, F
 
 
 def _indicators(graph: Graph, column: TextColumn, cells: str) -> str:
-    """A 0/1 column per level, which also answers to the spellings that programs give to numbers and truth values."""
+    """Make a 0/1 column per level. It also matches other programs' spellings of numbers and truth values."""
     levels = list(column.counts)
     found = graph.apply("Equal", cells, np.array(levels, object))
     for respell in str.upper, str.lower, "{}.0".format, "+{}".format:
@@ -78,7 +79,7 @@ def _indicators(graph: Graph, column: TextColumn, cells: str) -> str:
 
 
 def _sums(graph: Graph, predictor: Predictor, centred: str, divisors: Floats) -> str:
-    """The scores before their intercepts."""
+    """Return the scores without their intercepts."""
     centres, coefficients = predictor.centres, predictor.coefficients
     if centres is None:
         return graph.apply("MatMul", centred, coefficients / divisors[:, None])
@@ -88,24 +89,23 @@ def _sums(graph: Graph, predictor: Predictor, centred: str, divisors: Floats) ->
     if predictor.class_sizes is None:
         return graph.apply("MatMul", values, coefficients)
     # As in LIBSVM, each class's centres count only in that class's pairs.
-    classes, ends = len(predictor.class_sizes), np.cumsum(predictor.class_sizes, dtype=np.int64)
+    ends = np.cumsum(predictor.class_sizes, dtype=np.int64)
     by_class = []
     for start, end in zip([0, *ends[:-1]], ends, strict=True):
         own = graph.apply("Slice", values, np.array([start]), np.array([end]), np.array([1]))
         by_class.append(graph.apply("MatMul", own, coefficients[start:end]))
     sums = graph.apply("Concat", *by_class, axis=1)
-    first, second = np.triu_indices(classes, 1)
-    halves = [first * (classes - 1) + second - 1, second * (classes - 1) + first]
+    halves = OutputLayout(len(ends)).pair_slots()
     return graph.apply("Add", *(graph.apply("Gather", sums, half, axis=1) for half in halves))
 
 
 def _kernel(graph: Graph, predictor: Predictor, centres: Floats, centred: str, divisors: Floats) -> str:
-    """(rows, centres)."""
+    """Return the kernel values, as (rows, centres)."""
     kernel = predictor.kernel
     if kernel.name == "linear":
         return graph.apply("MatMul", centred, (centres / divisors).T)
     if kernel.name == "rbf":
-        # Measured from amid the centres, large values do not cancel.
+        # Measuring from the centres' mean keeps large values from cancelling.
         origin = centres.mean(axis=0)
         rows, centres = graph.apply("Sub", graph.apply("Div", centred, divisors), origin), centres - origin
         lengths = graph.apply("ReduceSumSquare", rows, np.array([1]))
@@ -119,33 +119,27 @@ def _kernel(graph: Graph, predictor: Predictor, centres: Floats, centred: str, d
     return graph.apply("Pow", products, np.array(float(kernel.degree)))
 
 
-def _support(graph: Graph, header: Header, scores: str) -> str:
-    """(rows, classes): votes or scores, of which the first largest wins."""
-    classes = len(header.summary.classes)
-    if classes > 2 and header.voting == "one-against-rest":
+def _votes(graph: Graph, layout: OutputLayout, scores: str) -> str:
+    """Return (rows, classes), in which the first largest wins: the votes or, against the rest, the scores."""
+    if layout.against_rest:
         return scores
     won = graph.apply("Greater", scores, _ZERO)
     sides = graph.apply("Cast", graph.apply("Concat", won, graph.apply("Not", won), axis=1), to=_DOUBLE)
-    return graph.apply("ReduceSum", graph.apply("Gather", sides, _sides(header), axis=1), np.array([2]), keepdims=0)
+    return graph.apply("ReduceSum", graph.apply("Gather", sides, _sides(layout), axis=1), np.array([2]), keepdims=0)
 
 
-def _probabilities(graph: Graph, header: Header, platt: Platt, scores: str) -> str:
-    """As `Platt.probabilities`: each class's weight is 1 / (1 + the sum of the odds against it)."""
+def _probabilities(graph: Graph, layout: OutputLayout, platt: Platt, scores: str) -> str:
+    """Follow `Platt.probabilities`: each class's weight is 1 / (1 + the sum of the odds against it)."""
     odds = graph.apply("Add", graph.apply("Mul", scores, np.array(platt.slopes)), np.array(platt.offsets))
-    against = graph.apply(
-        "Gather", graph.apply("Concat", graph.apply("Neg", odds), odds, axis=1), _sides(header), axis=1
-    )
-    with_one = graph.apply("Pad", against, np.array([0, 0, 1, 0, 0, 0]))  # Its logarithm is the padding's zero.
+    both_ways = graph.apply("Concat", graph.apply("Neg", odds), odds, axis=1)
+    against = graph.apply("Gather", both_ways, _sides(layout), axis=1)
+    with_one = graph.apply("Pad", against, np.array([0, 0, 1, 0, 0, 0]))  # The padding's 0 is the logarithm of the 1.
     totals = graph.apply("ReduceLogSumExp", with_one, np.array([2]), keepdims=0)
     return graph.apply("Softmax", graph.apply("Neg", totals), axis=1)
 
 
-def _sides(header: Header) -> Indices:
-    """Each class's outputs: `output` where a high score speaks for it, and `outputs + output` where a low one does."""
-    classes = len(header.summary.classes)
-    if classes == 2:
-        return np.array([[1], [0]])
-    if header.voting == "one-against-rest":
-        return np.arange(classes)[:, None]
-    first, second = np.triu_indices(classes, 1)
-    return np.argsort(np.concatenate([first, second]), kind="stable").reshape(classes, classes - 1)
+def _sides(layout: OutputLayout) -> Indices:
+    """List each class's outputs: `output` where it is the positive class, `outputs + output` where the negative."""
+    if layout.against_rest:
+        return np.arange(layout.classes)[:, None]
+    return np.argsort(np.transpose(layout.pairs()).ravel(), kind="stable").reshape(layout.classes, -1)

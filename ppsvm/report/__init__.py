@@ -48,5 +48,5 @@ def _disclosures(header: Header) -> list[Disclosure]:
 
 
 def _show(value: object) -> object:
-    """Escaping stops markup. This stops a name's direction marks from reordering the words around it."""
+    """Keep a name's direction marks from reordering the words around it. Escaping only stops markup."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

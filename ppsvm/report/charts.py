@@ -56,20 +56,20 @@ def roc_chart(header: Header) -> Chart | None:
 
 
 def calibration_chart(header: Header) -> Chart | None:
-    """The bins of all outputs together, in groups of like probability."""
+    """Pool the bins of all outputs, and group them by predicted probability."""
     if not (header.platt and header.validation and header.validation.bins):
         return None
     outputs = list(zip(header.validation.bins, header.platt.slopes, header.platt.offsets, strict=False))
     odds = np.concatenate([np.multiply(bins.scores, slope) + offset for bins, slope, offset in outputs])
     positives = np.concatenate([bins.positives for bins, _, _ in outputs])
     rows = positives + np.concatenate([bins.negatives for bins, _, _ in outputs])
-    promised = np.exp(-np.logaddexp(0, -odds))
-    groups = _groups(promised, rows)
+    predicted = np.exp(-np.logaddexp(0, -odds))
+    groups = _groups(predicted, rows)
     sizes = np.bincount(groups, rows)
-    points = _points(np.bincount(groups, promised * rows) / sizes, np.bincount(groups, positives) / sizes)
+    points = _points(np.bincount(groups, predicted * rows) / sizes, np.bincount(groups, positives) / sizes)
     name = output_names(header)[0] if len(outputs) == 1 else f"All {len(outputs):,} two-class scores together"
     curves = [_diagonal("Perfect"), Curve(points, "colour-0", name)]
-    return Chart("Calibration", "Predicted probability", "Observed share", curves, dots=True)
+    return Chart("Calibration", "Predicted probability", "Observed fraction", curves, dots=True)
 
 
 def convergence_chart(header: Header) -> Chart | None:
@@ -99,7 +99,7 @@ def convergence_chart(header: Header) -> Chart | None:
 
 
 def _groups(probabilities: Floats, rows: Floats) -> list[int]:
-    """Each bin's tenth of the probability scale. A tenth with too few rows joins the next, or at the end the last."""
+    """Group the bins by tenths of probability. A tenth with too few rows is merged with its neighbour."""
     tenths = np.minimum(probabilities * _CALIBRATION_GROUPS, _CALIBRATION_GROUPS - 1).astype(int)
     sizes = np.bincount(tenths, rows)
     group_of, group, held = [], 0, 0.0
@@ -112,12 +112,12 @@ def _groups(probabilities: Floats, rows: Floats) -> list[int]:
 
 
 def _power_of_ten(power: int) -> str:
-    """Short enough to clear the axis's name."""
+    """Write a tick's label, short enough not to run into the axis's name."""
     return number(10.0**power) if abs(power) <= 3 else f"1e{power}".replace("-", "\u2212")
 
 
 def _round_up(value: float) -> int:
-    """To 1, 2 or 5 times a power of ten."""
+    """Round up to 1, 2 or 5 times a power of ten."""
     unit: int = 10 ** math.floor(math.log10(value))
     return next(factor * unit for factor in (1, 2, 5, 10) if factor * unit >= value)
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 
 def number(value: float) -> str:
-    """Four significant digits, or all of the whole ones."""
+    """Show four significant digits or, from 1,000 up, every digit before the point."""
     text = f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
     return text.replace("e-0", "e-").replace("e+", "e").replace("-", "\u2212")
 
 
 def signed(value: float) -> str:
-    return "+" * (value > 0) + number(value)
+    return f"+{number(value)}" if value > 0 else number(value)
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:

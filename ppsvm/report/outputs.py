@@ -1,17 +1,13 @@
 """What each of a model's scores stands for."""
 
-from itertools import combinations
-
 from ppsvm_common.study.model_file import Header
 
 
 def output_names(header: Header) -> list[str]:
-    """A high score speaks for whatever its name puts first."""
+    """Name each output, with its positive side first."""
     classes = header.summary.classes
     if not classes:
         return ["inside against outside" if header.options.type == "one-class" else str(header.label)]
-    if len(classes) == 2:
-        return [f"{classes[1]} against {classes[0]}"]
-    if header.voting == "one-against-rest":
+    if header.layout.against_rest:
         return [f"{name} against the rest" for name in classes]
-    return [f"{first} against {second}" for first, second in combinations(classes, 2)]
+    return [f"{classes[first]} against {classes[second]}" for first, second in header.layout.pairs()]

@@ -22,7 +22,7 @@ class ClassResult:
 @dataclass(frozen=True)
 class Cell:
     candidate: Candidate
-    shade: float  # Up to 1 for the best score. It goes by rank, so that one bad candidate hides nothing.
+    shade: float  # Up to 1 for the best score. It goes by rank, so that one outlier does not flatten the rest.
     best: bool
 
 

@@ -31,15 +31,12 @@ def weight_lists(model: Model) -> list[WeightList]:
     if predictor.centres is not None:
         return []
     names, weights, intercepts = output_names(header), predictor.coefficients, predictor.intercepts
-    if header.voting == "one-against-one" and len(names) > _MOST_PAIRS:
+    if not header.layout.against_rest and len(names) > _MOST_PAIRS:
         classes = header.summary.classes
         names = [f"{name} against each other class, on average" for name in classes]
         both = np.vstack([weights, intercepts]).T
-        totals = np.zeros((len(classes), both.shape[1]))
-        first, second = np.triu_indices(len(classes), 1)
-        np.add.at(totals, first, both)
-        np.subtract.at(totals, second, both)
-        weights, intercepts = totals.T[:-1] / (len(classes) - 1), totals.T[-1] / (len(classes) - 1)
+        means = header.layout.by_class(both, -both).T / (len(classes) - 1)
+        weights, intercepts = means[:-1], means[-1]
 
     features: list[tuple[str, str | None]] = []
     figures: list[tuple[float, float, float]] = []  # The base row's encoded value, the divisor and the deviation.
@@ -50,8 +47,8 @@ def weight_lists(model: Model) -> list[WeightList]:
             figures.append(((column.mean - shift) / divisor, divisor, column.deviation))
         else:
             features += [(column.name, level) for level in column.counts]
-            shares = [count / encoding.rows for count in column.counts.values()]
-            figures += [(0.0, 1.0, (share * (1 - share)) ** 0.5) for share in shares]
+            fractions = [count / encoding.rows for count in column.counts.values()]
+            figures += [(0.0, 1.0, (fraction * (1 - fraction)) ** 0.5) for fraction in fractions]
     base_row, divisors, deviations = np.array(figures).T
 
     lists = []

@@ -60,12 +60,12 @@ def on_first_message_of(step, action):
 def test_a_brief_outage_is_retried_and_leaves_one_right_model(study, job, step, fault):
     before = models(study.coordinator)
     outcome = train_watched(study, job, **on_first_message_of(step, getattr(study.wire, fault)))
-    assert any("Lost party-2" in notice for notice in outcome.run.notices)
+    assert any("Lost party-2" in notice for notice in outcome.model.header.run.notices)
     np.testing.assert_allclose(outcome.model.predictor.coefficients, study.weights[job], atol=0.02)
     assert len(models(study.coordinator)) == len(before) + 1
     assert all(models(party) == models(study.coordinator) for party in study.parties)
     stored = Model.load(model_path(study.coordinator, outcome.model.header.id)).header.run
-    assert (stored.seconds, stored.notices) == (outcome.run.seconds, outcome.run.notices)
+    assert (stored.seconds, stored.notices) == (outcome.model.header.run.seconds, outcome.model.header.run.notices)
 
 
 def test_a_retry_has_fresh_keys_and_masks(study):
@@ -133,7 +133,7 @@ def test_a_party_that_missed_the_broadcast_gets_the_model_later(study, fault, tm
 
     outcome = train_watched(study, "support vectors", observer=observe)
     file = f"{outcome.model.header.id}.ppsvm"
-    assert any("party-2" in notice and "next job" in notice for notice in outcome.run.notices)
+    assert any("party-2" in notice and "next job" in notice for notice in outcome.model.header.run.notices)
     assert [file in models(party) for party in study.parties] == [True, False]
     eventually(lambda: not study.services[1].admitted)
     assert run("study", "answer", study.coordinator).code == 0
@@ -150,7 +150,7 @@ def test_a_party_that_computes_in_silence_is_not_lost(study, monkeypatch):
         return await summarize.summarize(*args)
 
     monkeypatch.setattr("ppsvm_party.protocol.train.summarize", slowly)
-    assert not any("Lost" in notice for notice in train_watched(study).run.notices) and not pauses
+    assert not any("Lost" in notice for notice in train_watched(study).model.header.run.notices) and not pauses
 
 
 def test_an_abandoned_job_expires(tmp_path):

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from ppsvm_common.options import WorkingSet
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_coordinator.solvers.problem import Problem
-from ppsvm_coordinator.solvers.working_sets import RULES
+from ppsvm_coordinator.solvers.thesis_rules import RULES
 from tests.coordinator.solvers.test_against_libsvm import KERNELS, dual_objective, scores
 from tests.support.studies import PARTITIONS, LocalStudy, assert_scores_agree, encode_with_pandas, run
 
@@ -63,14 +63,32 @@ def serve(request, tmp_path_factory):
         yield start
 
 
+def dual_objective_of(problem, solution):
+    """As `dual_objective`, on the rows that the coordinator's solver saw."""
+    beta, options, kernel = solution.dual_coefficients[:, 0], solution.options, solution.predictor.kernel
+    vectors = problem.rows[solution.support]
+    if kernel.name == "linear":  # Unscaled columns would cancel too much in a Gram matrix.
+        quadratic = np.sum((beta @ vectors) ** 2) / 2
+    else:
+        gram = pairwise_kernels(vectors, metric=kernel.name, filter_params=True, **kernel.model_dump(exclude={"name"}))
+        quadratic = beta @ gram @ beta / 2
+    if options.type in ("nu-svc", "one-class"):
+        return quadratic / np.abs(beta).sum() ** 2
+    if options.type == "c-svc":
+        return quadratic - np.abs(beta).sum()
+    epsilon = options.epsilon if options.type == "epsilon-svr" else 0
+    return quadratic - problem.targets[solution.support] @ beta + epsilon * np.abs(beta).sum()
+
+
 @pytest.fixture
-def solutions(monkeypatch):
-    """What the coordinator's solver returns. A model file has no dual objective."""
+def objectives(monkeypatch):
+    """The dual objective of each solution at the coordinator. A model file lacks the coefficients for it."""
     found, solve = [], Problem.solve
 
-    def solve_and_keep(*arguments, **named):
-        found.append(solve(*arguments, **named))
-        return found[-1]
+    def solve_and_keep(problem, *arguments, **named):
+        solution = solve(problem, *arguments, **named)
+        found.append(dual_objective_of(problem, solution))
+        return solution
 
     monkeypatch.setattr(Problem, "solve", solve_and_keep)
     return found
@@ -83,7 +101,7 @@ def shape_of(kernel):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("formulation", FORMULATIONS)
-def test_each_formulation_and_kernel(serve, solutions, formulation, kernel):
+def test_each_formulation_and_kernel(serve, objectives, formulation, kernel):
     table, estimator = FORMULATIONS[formulation]
     served, shape = serve(table), shape_of(kernel)
     _, output = served.train(type=formulation, kernel=kernel, **shape)
@@ -91,21 +109,18 @@ def test_each_formulation_and_kernel(serve, solutions, formulation, kernel):
     tol = 1e-3 if (formulation, kernel) == ("one-class", "linear") else 1e-6
     peer = estimator(kernel=kernel, tol=tol, **shape).fit(served.rows, served.labels, sample_weight=served.weights)
     assert_scores_agree(output.get("score", output.prediction), scores(peer, served.rows))
-    (objective,) = solutions[-1].objectives
-    if formulation in ("nu-svc", "one-class"):
-        objective /= np.abs(solutions[-1].dual_coefficients).sum() ** 2
-    assert objective == pytest.approx(dual_objective(peer, served.labels, **shape), rel=1e-4, abs=1e-7)
+    assert objectives[-1] == pytest.approx(dual_objective(peer, served.labels, **shape), rel=1e-4, abs=1e-7)
 
 
 @pytest.mark.parametrize("rule", get_args(WorkingSet)[1:])
-def test_each_working_set_rule(serve, solutions, monkeypatch, rule):
+def test_each_working_set_rule(serve, objectives, monkeypatch, rule):
     served, choose, calls = serve("breast_cancer"), RULES[rule], []
     monkeypatch.setitem(RULES, rule, lambda view: calls.append(rule) or choose(view))
     _, output = served.train(working_set=rule, gamma=0.1)
     peer = svm.SVC(gamma=0.1, tol=1e-6).fit(served.rows, served.labels, sample_weight=served.weights)
     assert calls
     assert_scores_agree(output.score, peer.decision_function(served.rows))
-    assert solutions[-1].objectives[0] == pytest.approx(dual_objective(peer, served.labels, gamma=0.1), rel=1e-4)
+    assert objectives[-1] == pytest.approx(dual_objective(peer, served.labels, gamma=0.1), rel=1e-4)
 
 
 @pytest.mark.parametrize("formulation", ["c-svc", "nu-svc"])
@@ -156,7 +171,7 @@ def test_the_surrogate_with_three_classes(serve, kernel):
 
 
 @pytest.mark.parametrize("partition", PARTITIONS)
-def test_the_weights_published_for_unscaled_columns_at_a_large_cost_are_optimal(tmp_path, solutions, partition):
+def test_the_weights_published_for_unscaled_columns_at_a_large_cost_are_optimal(tmp_path, objectives, partition):
     random = np.random.default_rng(0)
     signal = random.normal(size=(600, 4))
     frame = pd.DataFrame(signal * [1, 10, 500, 2000] + [0, 40, 1000, 20_000], columns=list("abcd")).round(2)
@@ -168,4 +183,4 @@ def test_the_weights_published_for_unscaled_columns_at_a_large_cost_are_optimal(
     rows = frame[[column.name for column in published.header.summary.encoding.columns]].to_numpy()
     losses = np.maximum(1 - signs * published.predictor.scores(rows)[:, 0], 0)
     primal = np.sum(published.predictor.coefficients**2) / 2 + 1000 * losses.sum()
-    assert primal == pytest.approx(-solutions[-1].objectives[0], rel=1e-4)
+    assert primal == pytest.approx(-objectives[-1], rel=1e-4)

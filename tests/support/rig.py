@@ -80,7 +80,7 @@ class Rig:
                     thaw.start()
 
         try:
-            notices = " ".join(run_job(self.study.coordinator, job, strike).run.notices)
+            notices = " ".join(run_job(self.study.coordinator, job, strike).model.header.run.notices)
             ending = "retried" if "started again" in notices else "finished"
         except Unreachable as error:
             assert folder.name in str(error)

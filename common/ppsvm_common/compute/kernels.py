@@ -11,19 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices, compiled
-from ppsvm_common.compute.simd import LANE_BYTES, add_to, exp2, load, multiply_add, ones_like, spread, store
+from ppsvm_common.compute.simd import LANE_BYTES, add_to, broadcast, exp2, load, multiply_add, ones_like, store
 from ppsvm_common.compute.threads import CORES, in_parts
 from ppsvm_common.options import Kernel
 
 Reals = NDArray[np.floating[Any]]  # float32 or float64
 
-CENTRES_AT_ONCE = 6  # They share each load of a panel.
+CENTRES_AT_ONCE = 6  # One load of a panel serves this many centres.
 _POWER, _EXPONENTIAL, _TANH = range(3)
 _STRIP_BYTES = 3072 * LANE_BYTES  # The panels of one tile stay in the second-level cache,
 _TILE_PANELS, _TILE_CENTRES = 1024 // LANE_BYTES, 4 * CENTRES_AT_ONCE  # and its values in the first.
 _SCORED_CELLS = 1 << 19  # Cells of a table that each core holds as panels while scoring.
-_SPARSE = 1 / 3  # Zeros are skipped if no point has more than this share of other cells.
-_CURVE_WORK = 16  # What a kernel value costs beside its product, in multiply-adds.
+_SPARSE = 1 / 3  # Zeros are skipped if no point has more than this fraction of nonzero cells.
+_FUNCTION_WORK = 16  # What a kernel value costs beside its product, in multiply-adds.
 _CACHE_LINE = 64
 
 
@@ -49,7 +49,7 @@ class Points(NamedTuple):
 
     @classmethod
     def of(cls, cells: Reals) -> "Points":
-        """Text becomes 0/1 columns, most of which are zero in any one row."""
+        """List the nonzero cells if they are few, as they are where text has become 0/1 columns."""
         most = int(_SPARSE * (cells.shape[1] - 1))
         nonzero = np.empty((len(cells), most), np.uint32)
         return cls(cells, np.ascontiguousarray(nonzero[:, : _list_nonzero(cells, nonzero)]))
@@ -57,11 +57,11 @@ class Points(NamedTuple):
     @property
     def work(self) -> int:
         """The multiply-adds in one kernel value."""
-        return (self.nonzero.shape[1] or int(self.cells.shape[1])) + _CURVE_WORK
+        return (self.nonzero.shape[1] or int(self.cells.shape[1])) + _FUNCTION_WORK
 
 
 def origin_of(rows: Floats) -> Floats:
-    """Where RBF distances start. The mean keeps large values from cancelling, but 0/1 columns keep their zeros."""
+    """Choose the origin for RBF distances: the mean, so that large values do not cancel, but 0 for 0/1 columns."""
     some = rows[:: 1 + len(rows) // 512]
     return np.where(((some == 0) | (some == 1)).all(axis=0), 0.0, some.mean(axis=0))
 
@@ -96,13 +96,13 @@ def to_panels(cells: Reals, chosen: Indices, cores: int = 1) -> Reals:
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Reals:
-    """An empty array in which no register's load straddles two cache lines."""
+    """Allocate an array in which no register's load straddles two cache lines."""
     memory = np.empty(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 def kernel_matrix(kernel: Kernel, rows: Floats, centres: Floats) -> Floats:
-    """Every kernel value, as (rows, centres)."""
+    """Return every kernel value, as (rows, centres)."""
     origin, every = origin_of(centres), np.arange(len(rows))
     panels = to_panels(to_cells(kernel, centres, origin), np.arange(len(centres)))
     values = np.empty((len(rows), len(panels) * panels.shape[2]))
@@ -112,11 +112,11 @@ def kernel_matrix(kernel: Kernel, rows: Floats, centres: Floats) -> Floats:
 
 
 def expansion(kernel: Kernel, rows: Floats, centres: Floats, coefficients: Floats, sizes: Indices) -> Floats:
-    """`K(rows, centres) @ coefficients` for each run of `sizes` centres, as (runs, outputs, rows)."""
+    """Return `K(rows, centres) @ coefficients` for each run of `sizes` centres, as (runs, outputs, rows)."""
     sums = np.zeros((len(sizes), coefficients.shape[1], len(rows)))
     if not len(centres):
         return sums
-    origin, curve = origin_of(centres), KernelFunction.of(kernel)
+    origin, function = origin_of(centres), KernelFunction.of(kernel)
     points = Points.of(to_cells(kernel, centres, origin))
     runs = np.split(np.arange(len(centres)), np.cumsum(sizes)[:-1])
     factors = [np.ascontiguousarray(coefficients[run].T, np.float64) for run in runs]
@@ -128,7 +128,7 @@ def expansion(kernel: Kernel, rows: Floats, centres: Floats, coefficients: Float
             panels = to_panels(to_cells(kernel, rows[start : start + count], origin, 1), np.arange(count))
             for run, factor, total in zip(runs, factors, sums, strict=True):
                 padded = np.zeros((len(factor), len(panels) * panels.shape[2]))
-                expand(curve, panels, 0, len(panels), points, run, factor, padded)
+                expand(function, panels, 0, len(panels), points, run, factor, padded)
                 total[:, start : start + count] = padded[:, :count]
 
     in_parts(score, len(rows), len(rows) * len(centres) * points.work)
@@ -177,22 +177,22 @@ def _transpose(cells: Reals, chosen: Indices, panels: Reals) -> None:
 
 
 @compiled(forceinline=True)
-def _bend(curve: KernelFunction, product: Any) -> Any:
-    if curve.kind == _EXPONENTIAL:
+def _evaluate(function: KernelFunction, product: Any) -> Any:
+    if function.kind == _EXPONENTIAL:
         return exp2(product)
     one = ones_like(product)
-    if curve.kind == _TANH:
+    if function.kind == _TANH:
         growth = exp2(product)
         return (growth - one) / (growth + one)
     power = one
-    for _ in range(curve.degree):
+    for _ in range(function.degree):
         power = power * product
     return power
 
 
 @compiled()
 def fill(
-    curve: KernelFunction,
+    function: KernelFunction,
     panels: Reals,
     first: int,
     last: int,
@@ -211,7 +211,7 @@ def fill(
         return centres[min(centre, final)] * width
 
     def offsets(panel: int, at: int) -> Any:
-        return load(panels, (panel * width + width - 1) * lanes) + spread(cells, at + width - 1)
+        return load(panels, (panel * width + width - 1) * lanes) + broadcast(cells, at + width - 1)
 
     def write(centre: int, panel: int, lane_values: Any) -> None:
         store(values, slots[min(centre, final)] * stride + column + (panel - first) * lanes, lane_values)
@@ -223,8 +223,10 @@ def fill(
                 total = offsets(panel, at)
                 for place in range(nonzero.shape[1]):
                     kept = np.int64(nonzero[point, place])
-                    total = multiply_add(load(panels, (panel * width + kept) * lanes), spread(cells, at + kept), total)
-                write(centre, panel, _bend(curve, total))
+                    total = multiply_add(
+                        load(panels, (panel * width + kept) * lanes), broadcast(cells, at + kept), total
+                    )
+                write(centre, panel, _evaluate(function, total))
             continue
         for centre in range(0, len(centres), CENTRES_AT_ONCE):
             at_a, at_b, at_c = start_of(centre), start_of(centre + 1), start_of(centre + 2)
@@ -232,17 +234,17 @@ def fill(
             a, b, c = offsets(panel, at_a), offsets(panel, at_b), offsets(panel, at_c)
             d, e, f = offsets(panel, at_d), offsets(panel, at_e), offsets(panel, at_f)
             for k in range(width - 1):
-                shared = load(panels, (panel * width + k) * lanes)
-                a = multiply_add(shared, spread(cells, at_a + k), a)
-                b = multiply_add(shared, spread(cells, at_b + k), b)
-                c = multiply_add(shared, spread(cells, at_c + k), c)
-                d = multiply_add(shared, spread(cells, at_d + k), d)
-                e = multiply_add(shared, spread(cells, at_e + k), e)
-                f = multiply_add(shared, spread(cells, at_f + k), f)
-            # The curve needs registers of its own, so the sums wait in a tuple, which is kept in memory.
+                common = load(panels, (panel * width + k) * lanes)
+                a = multiply_add(common, broadcast(cells, at_a + k), a)
+                b = multiply_add(common, broadcast(cells, at_b + k), b)
+                c = multiply_add(common, broadcast(cells, at_c + k), c)
+                d = multiply_add(common, broadcast(cells, at_d + k), d)
+                e = multiply_add(common, broadcast(cells, at_e + k), e)
+                f = multiply_add(common, broadcast(cells, at_f + k), f)
+            # The kernel function needs registers of its own, so the sums wait in a tuple, which is kept in memory.
             sums = (a, b, c, d, e, f)
             for ahead in range(min(CENTRES_AT_ONCE, len(centres) - centre)):
-                write(centre + ahead, panel, _bend(curve, sums[ahead]))
+                write(centre + ahead, panel, _evaluate(function, sums[ahead]))
 
 
 @compiled(forceinline=True)
@@ -250,9 +252,9 @@ def _add_some(values: Reals, slots: Indices, column: int, factors: Reals, first:
     """Sums in the values' own precision are kept short, and then added in float64."""
     stride = values.shape[1]
     for place in range(0, len(total), LANE_BYTES // values.itemsize):
-        running = load(values, slots[first] * stride + column + place) * spread(factors, first)
+        running = load(values, slots[first] * stride + column + place) * broadcast(factors, first)
         for row in range(first + 1, last):
-            running = multiply_add(load(values, slots[row] * stride + column + place), spread(factors, row), running)
+            running = multiply_add(load(values, slots[row] * stride + column + place), broadcast(factors, row), running)
         add_to(total, place, running)
 
 
@@ -265,7 +267,7 @@ def add_rows(values: Reals, slots: Indices, column: int, factors: Reals, total: 
 
 @compiled()
 def expand(
-    curve: KernelFunction,
+    function: KernelFunction,
     panels: Reals,
     first: int,
     last: int,
@@ -289,7 +291,7 @@ def expand(
         stop = min(start + strip, last)
         for centre in range(0, len(centres), _TILE_CENTRES):
             group = centres[centre : centre + _TILE_CENTRES]
-            fill(curve, panels, start, stop, points, group, tile, slots, left)
+            fill(function, panels, start, stop, points, group, tile, slots, left)
             for output in range(len(totals)):
                 # With many classes, a centre counts in few of the outputs.
                 count = 0

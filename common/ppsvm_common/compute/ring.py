@@ -22,7 +22,7 @@ def from_ring(elements: Ring, fraction_bits: int) -> Floats:
 
 
 def matmul(left: Ring, right: Ring) -> Ring:
-    """The wrapping product of two matrices. numpy's own is over ten times slower. `left` may be any view."""
+    """Multiply two matrices modulo 2^64. numpy's own product is over ten times slower. `left` may be any view."""
     if left.shape[1] != right.shape[0]:
         raise ValueError(f"cannot multiply {left.shape} by {right.shape}")
     rows, columns = left.shape[0], right.shape[1]
@@ -39,7 +39,7 @@ def matmul(left: Ring, right: Ring) -> Ring:
 
 
 def gram(matrix: Ring) -> Ring:
-    """`matmul(matrix.T, matrix)`, of which only the lower half is worked out."""
+    """Return `matmul(matrix.T, matrix)`. Only the lower half is computed."""
     matrix, size = np.ascontiguousarray(matrix), matrix.shape[1]
     product = np.zeros((size + -size % TILE_ROWS, size + -size % TILE_COLUMNS), np.uint64)
     for start in range(0, len(matrix), 8 * _BLOCK_DEPTH):
@@ -115,6 +115,6 @@ def _vectors_times_rows(vectors: Ring, matrix: Ring) -> Ring:
 
 @compiled(inline="always")
 def _four_rows(row: int, rows: int) -> tuple[int, int, int, int]:
-    """A row from each quarter of a matrix: four streams from memory are faster than one. The last row may repeat."""
+    """Pick a row from each quarter of a matrix, since four streams from memory beat one. The last row may repeat."""
     quarter, last = (rows + 3) // 4, rows - 1
     return row, min(row + quarter, last), min(row + 2 * quarter, last), min(row + 3 * quarter, last)

@@ -51,7 +51,7 @@ def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """The lanes that start at `offset`."""
+    """Load the lanes that start at `offset`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer()
@@ -61,8 +61,8 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, array: Any, offset: Any) -> Any:
-    """The number at `offset`, in every lane."""
+def broadcast(_: Any, array: Any, offset: Any) -> Any:
+    """Copy the number at `offset` to every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         number = builder.load(_address(context, builder, signature, arguments))
@@ -105,7 +105,7 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @intrinsic
 def exp2(_: Any, lanes: Any) -> Any:
-    """2^x to within a few roundings. It saturates at 2^-60 and 2^60 (float32) or 2^-300 and 2^300 (float64)."""
+    """Return 2^x to within a few roundings, with x clipped to +-60 in float32, or to +-300 in float64."""
     bits = lanes.element.bitwidth
     mantissa, degree, limit = (23, 5, 60.0) if bits == 32 else (52, 10, 300.0)
     series = np.polynomial.Chebyshev.interpolate(np.exp2, degree, domain=[-0.5, 0.5])

@@ -4,9 +4,6 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-_Result = TypeVar("_Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _LEAST_WORK = 2_000_000  # Multiply-adds that pay for waking a thread.
@@ -14,15 +11,15 @@ _LEAST_WORK = 2_000_000  # Multiply-adds that pay for waking a thread.
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool per process id, since a forked child has none of its parent's threads."""
+    """Keep one pool per process id, since a forked child has none of its parent's threads."""
     return ThreadPoolExecutor(CORES, thread_name_prefix="ppsvm-core")
 
 
-def in_parts(task: Callable[[int, int], _Result], count: int, work: float, cores: int = CORES) -> list[_Result]:
+def in_parts(task: Callable[[int, int], object], count: int, work: float, cores: int = CORES) -> None:
     """Call `task(first, last)` on ranges that cover `count` items, which take `work` multiply-adds in all."""
     parts = max(1, min(cores, count, int(work // _LEAST_WORK)))
-    if parts == 1:
-        return [task(0, count)]
     edges = [count * part // parts for part in range(parts + 1)]
     others = [_pool(os.getpid()).submit(task, edges[part], edges[part + 1]) for part in range(1, parts)]
-    return [task(0, edges[1]), *(other.result() for other in others)]
+    task(0, edges[1])
+    for other in others:
+        other.result()

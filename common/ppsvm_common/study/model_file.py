@@ -1,7 +1,5 @@
 """The model file: a versioned JSON header and plain arrays in one uncompressed .npz archive."""
 
-import dataclasses
-import datetime
 import io
 import json
 import zipfile
@@ -26,17 +24,19 @@ from ppsvm_common.steps import in_plain_words
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.job import Id, Mode
 from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.metrics import Grid, Validation
+from ppsvm_common.svm.metrics import Grid, Reworded, Validation
+from ppsvm_common.svm.outputs import OutputLayout, Voting
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.selection import Selection
 
 FORMAT = 1
 MAX_MODEL_BYTES = 1 << 30
+_ARRAYS = {"coefficients": np.float64, "intercepts": np.float64, "centres": np.float64, "class_sizes": np.int64}
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one stage. Bytes are message payloads in both directions, over all parties."""
+    """What one stage of a job cost. Bytes are message payloads in both directions, over all parties."""
 
     stage: Annotated[str, AfterValidator(in_plain_words)]
     seconds: float
@@ -46,11 +46,11 @@ class Cost:
 
 class Run(Schema):
     seconds: NonNegativeFloat
-    iterations: NonNegativeInt  # Of the published model.
+    iterations: NonNegativeInt  # The solver's steps for the published model.
     costs: tuple[Cost, ...] = ()
     # (iteration, the violation that `tol` bounds) for the slowest output. On shares no such figure is opened.
     convergence: tuple[tuple[NonNegativeInt, float], ...] = ()
-    notices: tuple[str, ...] = ()
+    notices: tuple[Reworded, ...] = ()
 
 
 class Origin(Schema):
@@ -75,7 +75,7 @@ class Header(Schema):
     summary: Summary
     label: str | None
     label_groups: LabelGroups = Field(default_factory=dict)
-    voting: Literal["one-against-one", "one-against-rest"] = "one-against-one"
+    voting: Voting = "one-against-one"
     origin: Origin | None = None
     # The support vectors and their coefficients are with the parties, so the file cannot score on its own.
     private: bool = False
@@ -89,8 +89,12 @@ class Header(Schema):
 
     @property
     def outputs(self) -> int:
-        """Scores per row."""
+        """The number of scores for each row."""
         return self.options.outputs(len(self.summary.classes))
+
+    @property
+    def layout(self) -> OutputLayout:
+        return OutputLayout(len(self.summary.classes), self.voting)
 
     def columns_with_client(self, client: int, own: Sequence[int]) -> list[Column]:
         """The model's columns when new rows are scored: the client then also holds those in `own`."""
@@ -105,11 +109,6 @@ class Header(Schema):
 class Model:
     header: Header
     predictor: Predictor  # For a private model, an expansion without centres.
-
-    @classmethod
-    def new(cls, predictor: Predictor, **header: Any) -> Self:
-        created = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
-        return cls(Header(created=created, kernel=predictor.kernel, voting=predictor.voting, **header), predictor)
 
     @classmethod
     def from_bytes(cls, raw: bytes, source: str) -> Self:
@@ -128,12 +127,15 @@ class Model:
         header = Header.parse(fields, source)
         if not set(arrays) <= set(_ARRAYS) or not {"coefficients", "intercepts"} <= set(arrays):
             raise BadInput(f"{source} is damaged: it holds the wrong arrays.")
-        if any(array.dtype != (np.int64 if name == "class_sizes" else np.float64) for name, array in arrays.items()):
+        if any(array.dtype != _ARRAYS[name] for name, array in arrays.items()):
             raise BadInput(f"{source} is damaged: an array has the wrong type.")
         predictor = Predictor(kernel=header.kernel, voting=header.voting, **arrays)
         if (predictor.features, len(predictor.intercepts)) != (header.summary.encoding.features, header.outputs):
             raise BadInput(f"{source} is damaged: its arrays do not fit its header.")
-        if header.platt and (len(header.platt.slopes) != header.outputs or len(header.summary.classes) < 2):
+        layout = header.layout
+        if layout.classes == 1 or layout.against_rest != (layout.classes > 2 and header.options.solver == "surrogate"):
+            raise BadInput(f"{source} is damaged: its outputs do not fit its classes.")
+        if header.platt and (len(header.platt.slopes) != header.outputs or not layout.classes):
             raise BadInput(f"{source} is damaged: its probabilities do not fit its classes.")
         return cls(header, predictor)
 
@@ -148,16 +150,14 @@ class Model:
             ) from None
 
     def to_bytes(self) -> bytes:
-        arrays: dict[str, Any] = {
-            name: array for name in _ARRAYS if (array := getattr(self.predictor, name)) is not None
-        }
+        arrays = {name: array for name in _ARRAYS if (array := getattr(self.predictor, name)) is not None}
         buffer = io.BytesIO()
         np.savez(buffer, header=np.frombuffer(self.header.model_dump_json().encode(), np.uint8), **arrays)
         return buffer.getvalue()
 
     @property
     def holds_rows(self) -> bool:
-        """A study's centres are invented landmarks. Those of a model fitted on one table are rows of it."""
+        """Whether the centres are training rows, as in a model of one table. A study's are synthetic landmarks."""
         return self.header.origin is None and self.predictor.centres is not None
 
     def save(self, path: Path) -> None:
@@ -165,27 +165,23 @@ class Model:
             file.write(self.to_bytes())
 
     def probabilities(self, scores: Floats) -> Floats:
-        """(rows, classes), in the order of the header's classes."""
-        header = self.header
-        if header.platt is None:
+        """Return (rows, classes), in the order of the header's classes."""
+        if self.header.platt is None:
             raise BadInput("This model gives no probabilities.", "Train it with --probability.")
-        return header.platt.probabilities(scores, len(header.summary.classes), header.voting)
+        return self.header.platt.probabilities(scores, self.header.layout)
 
     def winners(self, scores: Floats) -> Indices:
-        """Each row's class index: the most probable one, if the model gives probabilities."""
+        """Return each row's class index: the most probable one, if the model gives probabilities."""
         if self.header.platt:
             return np.asarray(self.probabilities(scores).argmax(axis=1))
-        return self.predictor.winners(scores, len(self.header.summary.classes))
+        return self.header.layout.winners(scores)
 
     def predictions(self, scores: Floats) -> NDArray[Any]:
-        """The user's own label text, the fitted value, or for one-class 1 inside and -1 outside."""
+        """Return each row's label text or fitted value, or for one-class 1 inside and -1 outside."""
         classes = self.header.summary.classes
         if classes:
             return np.array(classes, object)[self.winners(scores)]
         return np.where(scores[:, 0] > 0, 1, -1) if self.header.options.type == "one-class" else scores[:, 0]
-
-
-_ARRAYS = [field.name for field in dataclasses.fields(Predictor) if field.name not in ("kernel", "voting")]
 
 
 def model_path(folder: Path, model_id: str) -> Path:

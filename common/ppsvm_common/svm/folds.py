@@ -15,11 +15,11 @@ NEVER_HELD_OUT = -1
 def assign_folds(
     targets: Floats, classifies: bool, selection: Selection, holder: int = 0, secret: bytes = b""
 ) -> Indices:
-    """Each row's fold, from 0. `targets` is in file order, and `holder` is the party's place in the study.
+    """Return each row's fold, from 0. `targets` is in file order, and `holder` is the party's place in the study.
 
     The rows are shuffled, sorted by class and dealt out in turn, so that each fold gets its part of each class.
-    A held-out share is rounded by chance. Its pooled counts are opened, and if others could work out that chance,
-    several shares would tell them this holder's own class counts. So it comes from the holder's `secret`.
+    A held-out fraction is rounded at random, and its pooled counts are opened. If others could predict the rounding,
+    jobs with several fractions would tell them this holder's class counts. So it comes from the holder's `secret`.
     """
     random = np.random.default_rng([selection.seed, holder])
     order = random.permutation(len(targets))
@@ -27,8 +27,8 @@ def assign_folds(
         order = order[np.argsort(targets[order], kind="stable")]
     folds = np.empty(len(targets), np.int64)
     if selection.holdout:
-        chance = hashlib.sha256(secret + f"{selection.seed} {selection.holdout!r}".encode()).digest()
-        taken = np.floor(np.arange(len(targets) + 1) * selection.holdout + int.from_bytes(chance[:4]) / 2**32)
+        rounding = hashlib.sha256(secret + f"{selection.seed} {selection.holdout!r}".encode()).digest()
+        taken = np.floor(np.arange(len(targets) + 1) * selection.holdout + int.from_bytes(rounding[:4]) / 2**32)
         folds[order] = np.where(np.diff(taken), 0, NEVER_HELD_OUT)
     else:
         folds[order] = (np.arange(len(targets)) + random.integers(selection.splits)) % selection.splits
@@ -39,11 +39,11 @@ def check_folds(selection: Selection, summary: Summary, min_rows: int) -> None:
     """Refuse, from the public counts, folds that cannot be trained on and totals that would rest on too few rows."""
     groups = {f'class "{name}"': count for name, count in zip(summary.classes, summary.class_counts, strict=True)}
     name, rows = min((groups or {"the table": summary.rows}).items(), key=lambda group: group[1])
-    share = selection.holdout
-    if share and min(share, 1 - share) * rows < min_rows - 1e-9:
+    fraction = selection.holdout
+    if fraction and min(fraction, 1 - fraction) * rows < min_rows - 1e-9:
         raise BadInput(
-            f"--holdout {share:g} would leave fewer than {min_rows} of the {rows:,} rows of {name} on one side.",
-            "Choose a share nearer 0.5, or use --folds.",
+            f"--holdout {fraction:g} would leave fewer than {min_rows} of the {rows:,} rows of {name} on one side.",
+            "Choose a fraction nearer 0.5, or use --folds.",
             public=True,
         )
     if rows < 2:

@@ -1,20 +1,24 @@
 """How well a model does on rows that it was not trained on. Every figure is pooled over rows, folds and parties."""
 
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.schema import Schema
 from ppsvm_common.svm.selection import Metric
+
+TOO_EXTREME = "too extreme for secure training"
+# Stored text, in which the first release's words for `TOO_EXTREME` are replaced as it is read.
+Reworded = Annotated[str, AfterValidator(lambda text: text.replace("out of reach on shares", TOO_EXTREME))]
 
 
 class ScoreBins(Schema):
     """One output's held-out scores in rising bins, from which ROC and calibration curves are drawn."""
 
     scores: tuple[float, ...]  # Each bin's mean score.
-    positives: tuple[NonNegativeInt, ...]  # Its rows of the class that a high score speaks for.
+    positives: tuple[NonNegativeInt, ...]  # Each bin's rows of the output's positive class.
     negatives: tuple[NonNegativeInt, ...]
 
     @model_validator(mode="after")
@@ -26,7 +30,7 @@ class ScoreBins(Schema):
         return self
 
     def roc(self) -> tuple[Floats, Floats]:
-        """The false and the true positive rates, from (0, 0) to (1, 1)."""
+        """Return the false and the true positive rates, from (0, 0) to (1, 1)."""
         false, true = (np.cumsum([0.0, *counts[::-1]]) for counts in (self.negatives, self.positives))
         return false / false[-1], true / true[-1]
 
@@ -36,10 +40,10 @@ class ScoreBins(Schema):
 
 
 class Validation(Schema):
-    """Of the published candidate, on held-out rows."""
+    """How the published candidate did on held-out rows."""
 
     rows: PositiveInt
-    folds: PositiveInt  # 1 for a held-out share.
+    folds: PositiveInt  # 1 for a held-out fraction.
     accuracy: float | None = None
     balanced_accuracy: float | None = None
     auc: float | None = None  # With several outputs, their mean.
@@ -68,7 +72,7 @@ class Candidate(Schema):
     C: PositiveFloat
     gamma: PositiveFloat | None  # None for the linear kernel.
     score: float | None  # The mean over the folds or, on shares, pooled over them. None if it was skipped.
-    skipped: str | None = None  # Why.
+    skipped: Reworded | None = None  # The reason, if it was skipped.
 
 
 class Grid(Schema):

@@ -1,16 +1,13 @@
-"""A trained SVM: the numbers that turn encoded rows into scores, and scores into classes."""
+"""A trained SVM: the numbers that turn encoded rows into scores."""
 
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Literal
 
 import numpy as np
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
-
-Voting = Literal["one-against-one", "one-against-rest"]
+from ppsvm_common.svm.outputs import OutputLayout, Voting
 
 _BATCH_SCORES = 1 << 22  # Bounds the per-class sums that one-against-one scoring holds at once.
 
@@ -21,9 +18,7 @@ class Predictor:
 
     `coefficients` is (features, outputs) without centres and (centres, outputs) with them. With `class_sizes`, the
     centres are sorted by class and it is LIBSVM's (centres, classes - 1): one column for each other class.
-
-    Two classes have one output, positive for class 1. More have one per class (one-against-rest), or one per pair
-    in the order (0, 1), (0, 2), ..., (1, 2), ..., positive for the pair's first class (one-against-one).
+    `OutputLayout` says which classes each output tells apart.
     """
 
     kernel: Kernel
@@ -65,7 +60,7 @@ class Predictor:
         return len(self.coefficients) if self.centres is None else int(self.centres.shape[1])
 
     def scores(self, rows: Floats) -> Floats:
-        """The decision values, as (rows, outputs)."""
+        """Return the decision values, as (rows, outputs)."""
         if rows.ndim != 2 or rows.shape[1] != self.features:
             raise BadInput(
                 f"the model takes {self.features} encoded columns, but the rows have shape {rows.shape}.", public=True
@@ -77,34 +72,13 @@ class Predictor:
         from ppsvm_common.compute.kernels import expansion  # It imports numba, which a linear model can do without.
 
         sizes = np.array([len(self.centres)]) if self.class_sizes is None else self.class_sizes
+        # With class sizes, a pair's score adds up one sum from each of its two classes.
+        slots = None if self.class_sizes is None else OutputLayout(len(sizes)).pair_slots()
         scores = np.empty((len(rows), len(self.intercepts)))
         batch = max(64, _BATCH_SCORES // len(self.intercepts))
         for start in range(0, len(rows), batch):
             sums = expansion(self.kernel, rows[start : start + batch], self.centres, self.coefficients, sizes)
-            scores[start : start + batch] = (sums[0] if self.class_sizes is None else add_pairs(sums)).T
+            sums = sums.reshape(-1, sums.shape[2])
+            scores[start : start + batch] = (sums if slots is None else sums[slots[0]] + sums[slots[1]]).T
         scores += self.intercepts
         return scores
-
-    def winners(self, scores: Floats, classes: int) -> Indices:
-        """Each row's class index. As in LIBSVM, a tied vote goes to the first class."""
-        pairwise = classes == 2 or self.voting == "one-against-one"
-        if scores.shape[1] != (classes * (classes - 1) // 2 if pairwise else classes):
-            raise BadInput(
-                f"the model is damaged: {scores.shape[1]} scores a row cannot choose among {classes} classes.",
-                public=True,
-            )
-        if classes == 2:
-            return (scores[:, 0] > 0).astype(np.int64)
-        if not pairwise:
-            return np.asarray(scores.argmax(axis=1))
-        votes = np.zeros((classes, len(scores)), np.int32)
-        for (first, second), won in zip(combinations(range(classes), 2), (scores > 0).T, strict=True):
-            votes[first] += won
-            votes[second] += ~won
-        return np.asarray(votes.argmax(axis=0))
-
-
-def add_pairs(sums: Floats) -> Floats:
-    """Turn each class's sums against the others, (classes, classes - 1, ...), into one per pair, (pairs, ...)."""
-    first, second = np.triu_indices(len(sums), 1)
-    return sums[first, second - 1] + sums[second, first]

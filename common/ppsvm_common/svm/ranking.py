@@ -1,14 +1,13 @@
-"""The candidates' scores as they come in, and what a search finally has to say."""
+"""Rank the candidates of a grid search by their scores, and report the result."""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.errors import NotConverged, PpsvmError
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.metrics import Candidate, Grid, Validation
+from ppsvm_common.svm.metrics import TOO_EXTREME, Candidate, Grid, Validation
 from ppsvm_common.svm.selection import Selection
 
 FoldScores = tuple[tuple[float, ...], ...]
@@ -16,7 +15,7 @@ FoldScores = tuple[tuple[float, ...], ...]
 
 @dataclass(frozen=True)
 class SearchResult:
-    """The options to publish, and the evidence for them. Plain training has no evidence."""
+    """The options to train with. The other fields are empty unless the job validates or tunes."""
 
     options: SvmOptions
     selection: Selection | None = None
@@ -26,23 +25,20 @@ class SearchResult:
     fold_scores: FoldScores = ()
     notices: list[str] = field(default_factory=list)
 
-    def header_fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("options", "selection", "validation", "grid", "platt")}
-
 
 class Ranking:
-    """Among equal scores the least C wins, and then the least gamma: the smoothest model."""
+    """The candidates so far. Among equal scores the smoothest model wins: the least C, and then the least gamma."""
 
     def __init__(self, selection: Selection, options: SvmOptions, encoding: Encoding) -> None:
-        self._selection, self._spread = selection, (encoding.features, encoding.variance())
+        self._selection, self._features_and_variance = selection, (encoding.features, encoding.variance())
         self.metric = selection.metric_for(options)
-        self.paths = selection.paths(options, *self._spread)
+        self.paths = selection.paths(options, *self._features_and_variance)
         self._tried: dict[Candidate, tuple[float, ...]] = {}
         self._best: tuple[Candidate, SvmOptions] | None = None
         self._failures: list[PpsvmError] = []
 
     def add(self, options: SvmOptions, score: float, fold_scores: tuple[float, ...] = ()) -> bool:
-        """Whether this candidate is the best so far."""
+        """Record a candidate's score, and return whether it is the best so far."""
         candidate = self._candidate(options, score)
         self._tried[candidate] = fold_scores
         if self._best and self._rank(self._best[0]) < self._rank(candidate):
@@ -51,13 +47,13 @@ class Ranking:
         return True
 
     def skip(self, candidates: list[SvmOptions], error: PpsvmError) -> None:
-        """The first failed. The others, at a larger C, would take longer to fail alike."""
-        why = "not converged" if isinstance(error, NotConverged) else "out of reach on shares"
+        """Skip a candidate that failed, and those after it: at a larger C they would fail too, and more slowly."""
+        why = "not converged" if isinstance(error, NotConverged) else TOO_EXTREME
         self._tried |= {self._candidate(options, None, why): () for options in candidates}
         self._failures.append(error)
 
     def check(self) -> None:
-        """Where every candidate was skipped, the first one's failure is the job's."""
+        """If every candidate was skipped, raise the first one's error."""
         if self._best is None:
             raise self._failures[0]
 
@@ -80,7 +76,7 @@ class Ranking:
         return score if self.metric == "rmse" else -score, *_place(candidate)
 
     def _candidate(self, options: SvmOptions, score: float | None, skipped: str | None = None) -> Candidate:
-        gamma = None if options.kernel == "linear" else options.resolve_kernel(*self._spread).gamma
+        gamma = None if options.kernel == "linear" else options.resolve_kernel(*self._features_and_variance).gamma
         return Candidate(C=options.C, gamma=gamma, score=score, skipped=skipped)
 
 

@@ -6,11 +6,10 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_FOLDS, MAX_GRID_VALUES
-from ppsvm_common.options import SvmOptions
+from ppsvm_common.options import Gamma, SvmOptions
 from ppsvm_common.schema import Schema
 
 Metric = Literal["accuracy", "balanced-accuracy", "auc", "rmse"]
-Gamma = PositiveFloat | Literal["scale", "auto"]
 
 DEFAULT_FOLDS = 5
 
@@ -18,13 +17,15 @@ DEFAULT_FOLDS = 5
 class Selection(Schema):
     """Validate every candidate, then train the best on all rows. Without a grid there is one candidate."""
 
-    C: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # Empty: the options' own.
+    C: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # If empty, the options' C is used.
     gamma: tuple[Gamma, ...] = Field((), max_length=MAX_GRID_VALUES)
-    gamma_factors: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # Of the options' own gamma.
+    gamma_factors: tuple[PositiveFloat, ...] = Field(
+        (), max_length=MAX_GRID_VALUES
+    )  # They multiply the options' gamma.
     folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
-    holdout: float | None = Field(None, gt=0, lt=1)  # A share of the rows, in place of folds.
+    holdout: float | None = Field(None, gt=0, lt=1)  # A fraction of the rows, in place of folds.
     seed: NonNegativeInt = 0
-    metric: Metric | None = None  # Accuracy, or RMSE for regression.
+    metric: Metric | None = None  # The default is accuracy, or RMSE for regression.
     probability: bool = False
 
     @model_validator(mode="after")
@@ -37,7 +38,7 @@ class Selection(Schema):
 
     @classmethod
     def default_grid(cls, options: SvmOptions) -> Self:
-        """Decades of C, and of gamma a range around the options' own, as far as the formulation has them."""
+        """Try powers of ten for C, and multiples of the options' gamma, where the formulation has those."""
         costs = (0.01, 0.1, 1.0, 10.0) if options.kernel == "linear" else (0.1, 1.0, 10.0, 100.0)
         return cls(
             C=costs if _has_cost(options) else (),
@@ -58,9 +59,9 @@ class Selection(Schema):
         return bool(self.C or self.gamma or self.gamma_factors)
 
     def for_fold(self, options: SvmOptions) -> SvmOptions:
-        """A sigmoid is fitted to the folds' scores, and must suit the final model's.
+        """Return the options for training on one fold, whose scores must suit the final model's Platt sigmoid.
 
-        At a small C the surrogate's scores, bias and all, grow with C times the rows. So that product is kept.
+        At a small C, the surrogate's scores grow with C times the number of rows, so C is raised to keep that product.
         """
         if not self.probability or options.solver != "surrogate":
             return options
@@ -83,7 +84,7 @@ class Selection(Schema):
             raise BadInput("--kernel linear has no gamma to tune.")
 
     def paths(self, options: SvmOptions, features: int, variance: float) -> list[list[SvmOptions]]:
-        """The candidates: a list for each gamma, along rising C. A gamma from the grid is worked out to a number."""
+        """List the candidates: one path of rising C for each gamma. A gamma from the grid is resolved to a number."""
         own = options.resolve_kernel(features, variance).gamma
         named = [options.model_copy(update={"gamma": gamma}).resolve_kernel(features, variance) for gamma in self.gamma]
         gammas = {kernel.gamma for kernel in named} | {own * factor for factor in self.gamma_factors}

@@ -2,9 +2,7 @@
 
 import dataclasses
 import functools
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,11 +17,10 @@ from ppsvm_common.steps import SELECT, SOLVE, Step
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Job, Training, new_id
-from ppsvm_common.study.model_file import Model, Origin, Run
+from ppsvm_common.study.model_file import Origin
 from ppsvm_common.svm.folds import check_folds
-from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.ranking import SearchResult
-from ppsvm_coordinator.outcome import Outcome
+from ppsvm_coordinator.outcome import Outcome, TrainingResult
 from ppsvm_coordinator.plan import Plan, Request, plan_training
 from ppsvm_coordinator.protocol.align import align
 from ppsvm_coordinator.protocol.gram import assemble_gram, open_weights
@@ -33,23 +30,13 @@ from ppsvm_coordinator.protocol.session import Session, Watch
 from ppsvm_coordinator.protocol.summarize import summarize
 from ppsvm_coordinator.selection import select
 from ppsvm_coordinator.solvers import check_problem
-from ppsvm_coordinator.solvers.dual import History
-from ppsvm_coordinator.solvers.problem import Problem, without_rows
-
-
-@dataclass(frozen=True)
-class _Trained:
-    predictor: Predictor
-    iterations: int
-    search_result: SearchResult
-    convergence: History = ()
-    coefficients: Floats | None = None  # By training row, where the support vectors are private.
+from ppsvm_coordinator.solvers.problem import Problem
 
 
 async def train_once(
     membership: Membership, request: Request, watch: Watch | None, dask: str | None, started: float, notices: list[str]
 ) -> Outcome:
-    """`started` and `notices` take account of earlier attempts."""
+    """Run one attempt at the job. `started` and `notices` carry over from earlier attempts."""
     async with Session(membership, watch) as session:
         plan = plan_training(session.study, await session.describe(), request)
         plan.notices[:0] = notices
@@ -70,9 +57,9 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
     layouts = matching.layouts(summary.encoding)
 
     if task.disclose == "kernel":
-        trained = await _train_on_kernel(session, task, summary, layouts, dask)
+        result, coefficients = await _train_on_kernel(session, task, summary, layouts, dask)
     else:
-        trained = await _train_on_shares(session, task, summary, layouts)
+        result, coefficients = await _train_on_shares(session, task, summary, layouts), None
     origin = Origin(
         study=study.name,
         fingerprint=study.fingerprint(),
@@ -83,42 +70,33 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
         min_rows=task.min_rows,
         columns=task.columns,
     )
-    model = Model.new(
-        trained.predictor,
+    model = result.model(
         id=job_id,
         summary=summary,
         label=study.label,
         label_groups=study.label_groups,
         origin=origin,
         private=task.keeps_rows,
-        **trained.search_result.header_fields(),
     )
-    await publish(session, model, layouts, trained.coefficients)
-    notices = [*plan.notices, *matching.notices(), *session.notices, *notices, *trained.search_result.notices]
-    seconds = time.perf_counter() - started
-    run = Run(
-        seconds=seconds,
-        iterations=trained.iterations,
-        costs=tuple(session.costs),
-        convergence=trained.convergence,
-        notices=tuple(notices),
-    )
-    return Outcome.of(model, run, trained.search_result.fold_scores)
+    await publish(session, model, layouts, coefficients)
+    notices = [*plan.notices, *matching.notices(), *session.notices, *notices]
+    return result.finish(model, started, notices, session.costs)
 
 
 async def _train_on_shares(
     session: Session, task: Training, summary: Summary, layouts: Sequence[DataLayout]
-) -> _Trained:
+) -> TrainingResult:
     async with session.step(Step.TRAIN_ON_SHARES) as context:
         engine = Engine(DealerRole(context))
         trained, search_result = await train_on_shares(engine, layouts, None, summary, task, session.study.partition)
     search_result.notices.extend(trained.notices)
-    return _Trained(trained.predictor, trained.steps, search_result)
+    return TrainingResult(trained.predictor, search_result, trained.steps)
 
 
 async def _train_on_kernel(
     session: Session, task: Training, summary: Summary, layouts: Sequence[DataLayout], dask: str | None
-) -> _Trained:
+) -> tuple[TrainingResult, Floats | None]:
+    """Also return each training row's coefficients, if the support vectors stay with the parties."""
     plan = GramPlan.make(summary, task.columns, task.sharpest_kernel(summary), session.public)
     factor = await assemble_gram(session, gram_step(summary.encoding, task.columns), plan, layouts)
     rows, selection = factor.rows, task.selection
@@ -133,15 +111,17 @@ async def _train_on_kernel(
         search = functools.partial(select, problem, folds.astype(np.int64), task.options, selection, task.min_rows)
         search_result = await session.compute(SELECT, lambda progress: search(progress, dask))
     solution = await session.compute(SOLVE, lambda progress: problem.solve(search_result.options, progress))
-    predictor, history = solution.predictor, solution.history
+    predictor, by_row = solution.predictor, None
 
-    if not task.keeps_rows:
+    if task.keeps_rows:
+        by_row = np.zeros((len(rows), predictor.coefficients.shape[1]))
+        by_row[solution.support] = predictor.coefficients
+        # The published model has no support vector, no coefficient and no count of either.
+        centres = np.zeros((0, summary.encoding.features))
+        sizes = None if predictor.class_sizes is None else np.zeros_like(predictor.class_sizes)
+        predictor = dataclasses.replace(predictor, centres=centres, coefficients=by_row[:0], class_sizes=sizes)
+    else:
         async with session.step(Step.OPEN_WEIGHTS) as context:
-            opened = await open_weights(context, factor, predictor.coefficients)
-        return _Trained(
-            dataclasses.replace(predictor, coefficients=opened), solution.iterations, search_result, history
-        )
-    coefficients = np.zeros((len(rows), predictor.coefficients.shape[1]))
-    coefficients[solution.support] = predictor.coefficients
-    public = without_rows(predictor, summary.encoding.features)
-    return _Trained(public, solution.iterations, search_result, history, coefficients)
+            weights = await open_weights(context, factor, predictor.coefficients)
+        predictor = dataclasses.replace(predictor, coefficients=weights)
+    return TrainingResult(predictor, search_result, solution.iterations, solution.history), by_row

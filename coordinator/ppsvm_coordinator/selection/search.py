@@ -1,28 +1,27 @@
 """Judge every candidate on every fold, and name the best."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from ppsvm_common.arrays import Indices
+from ppsvm_common.compute.threads import CORES
 from ppsvm_common.errors import BadInput, NotConverged
 from ppsvm_common.options import SvmOptions
+from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.svm.ranking import Ranking, SearchResult
 from ppsvm_common.svm.selection import Metric, Selection
+from ppsvm_coordinator.selection.cluster import run_on_cluster
 from ppsvm_coordinator.selection.scores import HeldOut
-from ppsvm_coordinator.selection.workers import run_each
-from ppsvm_coordinator.solvers.problem import Problem, without_rows
-
-Progress = Callable[[float], None]
+from ppsvm_coordinator.solvers.problem import Problem
+from ppsvm_coordinator.tasks import Progress, run_tasks
 
 
 @dataclass(frozen=True)
 class _Walk:
-    """One fold along one gamma's values of C, as far as the solver converged."""
+    """The results of one fold for one gamma, at each C up to the first at which the solver failed."""
 
     held_out: list[HeldOut]
     scores: list[float]
@@ -38,23 +37,19 @@ def select(
     progress: Progress,
     dask: str | None = None,
 ) -> SearchResult:
-    """`folds` has each row's fold. No bin of scores in the verdict has fewer than `min_rows` rows."""
+    """Cross-validate the candidates. `folds` has each row's fold. No bin of scores has fewer than `min_rows` rows."""
     ranking, splits = Ranking(selection, options, problem.summary.encoding), selection.splits
     _check_classes(problem, folds, splits, ranking.metric)
     for_folds = [list(map(selection.for_fold, path)) for path in ranking.paths]
     tasks = [(fold, path, ranking.metric) for path in for_folds for fold in range(splits)]
-    best: list[HeldOut] = []
-    done = 0
-
-    with contextlib.closing(
-        run_each(_walk, (problem, folds), tasks, dask, lambda: progress(done / len(tasks)))
-    ) as results:
+    data, best = (problem, folds), list[HeldOut]()
+    if dask:
+        results = run_on_cluster(dask, _walk, data, tasks, progress)
+    else:
+        results = run_tasks(lambda at, *own: _walk(data, *tasks[at], *own), [False] * len(tasks), CORES, progress)
+    with contextlib.closing(results):
         for path in ranking.paths:
-            walks = []
-            for walk in islice(results, splits):
-                walks.append(walk)
-                done += 1
-                progress(done / len(tasks))
+            walks = list(islice(results, splits))
             shortest = min(walks, key=lambda walk: len(walk.scores))
             for at, candidate in enumerate(path[: len(shortest.scores)]):
                 scores = tuple(walk.scores[at] for walk in walks)
@@ -62,14 +57,11 @@ def select(
                     best = [walk.held_out[at] for walk in walks]
             if shortest.failure:
                 ranking.skip(path[len(shortest.scores) :], shortest.failure)
-        next(results, None)  # joblib winds up only once it has been asked for more.
+        next(results, None)  # Let the generator run to its end, where joblib cleans up.
 
     ranking.check()
-    pooled = dataclasses.replace(
-        best[0],
-        targets=np.concatenate([part.targets for part in best]),
-        scores=np.concatenate([part.scores for part in best]),
-    )
+    targets = np.concatenate([fold.targets for fold in best])
+    pooled = HeldOut(targets, np.concatenate([fold.scores for fold in best]), best[0].layout)
     platt = pooled.calibrate() if selection.probability else None
     search_result = ranking.search_result(pooled.validation(splits, platt, min_rows), platt)
     if dask:
@@ -82,22 +74,21 @@ def _walk(
     fold: int,
     path: list[SvmOptions],
     metric: Metric,
-    cores: int,
-    progress: Progress | None = None,
+    cores: int = 1,
+    progress: Progress = lambda done: None,
 ) -> _Walk:
-    """Each solution is the start for the next C."""
+    """Train on all folds but one at each C of the path, starting from the last solution, and score that fold."""
     problem, folds = data
-    training, held = problem.only(folds != fold), folds == fold
-    machines, solution, failure = [], None, None
+    rest, held = problem.only(folds != fold), problem.only(folds == fold)
+    held_out, solution, failure = list[HeldOut](), None, None
     try:
         for options in path:
-            solution = training.solve(options, progress, solution, cores)
-            machines.append(solution.predictor)
+            solution = rest.solve(options, lambda done: progress((len(held_out) + done) / len(path)), solution, cores)
+            layout = OutputLayout(len(problem.summary.classes), solution.predictor.voting)
+            held_out.append(HeldOut(held.targets, solution.predictor.scores(held.rows), layout))
     except NotConverged as error:
         failure = error
-    rows, targets, classes = problem.rows[held], problem.targets[held], len(problem.summary.classes)
-    held_out = [HeldOut(targets, predictor.scores(rows), classes, without_rows(predictor, 0)) for predictor in machines]
-    return _Walk(held_out, [part.score(metric) for part in held_out], failure)
+    return _Walk(held_out, [each.score(metric) for each in held_out], failure)
 
 
 def _check_classes(problem: Problem, folds: Indices, splits: int, metric: Metric) -> None:

@@ -7,7 +7,7 @@ The residual `target - K beta - ridge * beta` is the negative gradient. In a gro
 of a variable that may rise, and `bottom` the smallest of one that may fall. Optimality is `top - bottom < tol`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,8 +15,7 @@ import numpy as np
 
 from ppsvm_common.arrays import Floats, Indices, compiled
 
-Progress = Callable[[float], None]
-History = tuple[tuple[int, float], ...]  # The gap after so many steps.
+History = tuple[tuple[int, float], ...]  # Pairs of a step count and the gap at that step.
 
 _MOST_POINTS = 100
 
@@ -34,13 +33,12 @@ class Dual(NamedTuple):
         return [slice(self.edges[group], self.edges[group + 1]) for group in range(len(self.edges) - 1)]
 
     def only(self, variables: Indices) -> "Dual":
-        """The problem in these variables, given in rising order, while the others are held fixed."""
-        parts = self.target, self.low, self.high, self.ridge
-        target, low, high, ridge = (part[variables] for part in parts)
+        """Return the problem in these variables, given in rising order, while the others are held fixed."""
+        target, low, high, ridge = (field[variables] for field in (self.target, self.low, self.high, self.ridge))
         return Dual(self.row[variables], target, low, high, ridge, np.searchsorted(variables, self.edges))
 
     def by_row(self, values: Floats) -> tuple[Indices, Floats, Indices]:
-        """The rows at which a variable's value is not zero, each row's sum of them, and one such variable."""
+        """Add up the values that are not zero by row. Return those rows, their sums, and one variable of each."""
         variables = np.flatnonzero(values != 0)
         rows = self.row[variables]
         if (rows[1:] > rows[:-1]).all():
@@ -49,24 +47,24 @@ class Dual(NamedTuple):
         return rows, np.bincount(place, values[variables]).astype(np.float64), variables[first]
 
     def extremes(self, beta: Floats, residual: Floats) -> Floats:
-        """Each group's `top` and `bottom`, as (groups, 2)."""
+        """Return each group's `top` and `bottom`, as (groups, 2)."""
         extremes = np.empty((len(self.edges) - 1, 2))
         _find_extremes(self.edges, self.low, self.high, beta, residual, extremes)
         return extremes
 
     def slack(self, beta: Floats, residual: Floats, extremes: Floats) -> Floats:
-        """How far each residual is from being part of a violating pair: not above zero where it is."""
+        """Return how far each variable is from being in a violating pair. It is at most zero for one that is."""
         slack = np.empty(len(beta))
         _find_slack(self.edges, self.low, self.high, beta, residual, extremes, slack)
         return slack
 
-    def levels(self, beta: Floats, residual: Floats) -> list[float]:
-        """Each group's multiplier: the residual of its free variables or, if none is, midway from top to bottom."""
-        free, levels = (self.low < beta) & (beta < self.high), []
+    def multipliers(self, beta: Floats, residual: Floats) -> list[float]:
+        """Return each group's multiplier: its free variables' mean residual, or else midway from top to bottom."""
+        free, multipliers = (self.low < beta) & (beta < self.high), []
         for group, ends in zip(self.groups, self.extremes(beta, residual), strict=True):
             values = residual[group][free[group]]
-            levels.append(float((values if len(values) else ends[np.isfinite(ends)]).mean()))
-        return levels
+            multipliers.append(float((values if len(values) else ends[np.isfinite(ends)]).mean()))
+        return multipliers
 
 
 @dataclass
@@ -91,7 +89,6 @@ class BinarySolution(NamedTuple):
     rows: Indices
     coefficients: Floats
     intercept: float
-    objective: float
     steps: int
     weights: Floats | None = None  # Linear weights, from a method that finds them directly.
     optimum: Iterate | None = None  # For a warm start.
@@ -99,7 +96,7 @@ class BinarySolution(NamedTuple):
 
 
 def thinned(history: Sequence[tuple[int, float]]) -> History:
-    """Evenly spaced points, from the first to the last."""
+    """Keep evenly spaced points, from the first to the last."""
     gaps = max(1, min(len(history), _MOST_POINTS) - 1)
     return tuple(history[point * (len(history) - 1) // gaps] for point in range(min(len(history), _MOST_POINTS)))
 
@@ -113,7 +110,7 @@ def _find_extremes(edges: Indices, low: Floats, high: Floats, beta: Floats, resi
     for group in range(len(extremes)):
         top, bottom = -np.inf, np.inf
         for t in range(np.uint64(edges[group]), np.uint64(edges[group + 1])):
-            # A record is rare, so testing for it first keeps the branches predictable.
+            # A new extreme is rare, so testing for it first keeps the branches predictable.
             if residual[t] > top and beta[t] < high[t]:
                 top = residual[t]
             if residual[t] < bottom and beta[t] > low[t]:

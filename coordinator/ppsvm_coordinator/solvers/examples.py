@@ -21,7 +21,7 @@ class Examples(NamedTuple):
 
 
 def gather(rows: Floats, targets: NDArray[Any], weights: Floats) -> Examples:
-    """A weight of k then gives the same model as k copies, and sorted input the same as shuffled."""
+    """Merge repeats and reorder, so that a weight of k acts as k copies and the rows' order does not matter."""
     _check(rows, targets, weights)
     used = np.flatnonzero(weights > 0)
     keys = (np.einsum("ij,j->i", rows, np.cos(np.arange(1, rows.shape[1] + 1))) + targets)[used]

@@ -7,54 +7,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.compute.kernels import (
-    KernelFunction,
-    Points,
-    Reals,
-    add_rows,
-    aligned,
-    expand,
-    fill,
-    origin_of,
-    to_cells,
-    to_panels,
-)
+from ppsvm_common.compute import kernels
+from ppsvm_common.compute.kernels import KernelFunction, Points, Reals, add_rows, aligned, expand, fill, to_panels
 from ppsvm_common.compute.threads import in_parts
 from ppsvm_common.errors import NotConverged
 from ppsvm_common.options import Kernel
+from ppsvm_coordinator.solvers.remedies import Remedy
 
 CACHE_BYTES = 256 << 20
 _WORK_BETWEEN_TICKS = 1e10  # Multiply-adds: a fraction of a second.
 
 
 class KernelData:
-    """A table's rows as points of one kernel, shared by every problem that is solved on them."""
+    """A table's rows as points of one kernel, for every problem that is solved on them."""
 
     def __init__(self, kernel: Kernel, rows: Floats) -> None:
-        self.kernel, self.rows, self.curve = kernel, rows, KernelFunction.of(kernel)
+        self.kernel, self.rows, self.function = kernel, rows, KernelFunction.of(kernel)
         with np.errstate(over="ignore", invalid="ignore"):
-            self.double = Points.of(to_cells(kernel, rows, origin_of(rows)))
+            self.double = Points.of(kernels.to_cells(kernel, rows, kernels.origin_of(rows)))
             columns, offset = self.double.cells[:, :-1], self.double.cells[:, -1]
             squares = -2 * offset if kernel.name == "rbf" else np.einsum("ij,ij->i", columns, columns)
             size = squares + 2 * np.abs(offset)
             # Rounding moves K(i, j) by at most a few units in the last place of magnitude[i] * magnitude[j].
             if kernel.name in ("linear", "poly"):
-                self.diagonal = (squares + 2 * offset) ** self.curve.degree
-                self.magnitude = np.sqrt(max(1, self.curve.degree) * size**self.curve.degree)
+                self.diagonal = (squares + 2 * offset) ** self.function.degree
+                self.magnitude = np.sqrt(max(1, self.function.degree) * size**self.function.degree)
             else:
-                self.diagonal = (
-                    np.tanh((squares + 2 * offset) * np.log(2) / 2) if kernel.name == "sigmoid" else size * 0 + 1
-                )
+                sigmoid = kernel.name == "sigmoid"
+                self.diagonal = np.tanh((squares + 2 * offset) * np.log(2) / 2) if sigmoid else np.ones(len(rows))
                 self.magnitude = np.sqrt(1 + size)
         if not self.magnitude.max() < 1e17:
-            raise NotConverged(
-                "the kernel's values are too large for the solver.",
-                "Use --scale standard, or lower --gamma or --degree.",
-            )
+            raise NotConverged("the kernel's values are too large for the solver.", Remedy.SHRINK_KERNEL)
 
     @functools.cached_property
     def fastest(self) -> Points:
-        """The points in float32, where that can take the solver most of the way."""
+        """The points in float32 if that is precise enough for most of the descent, or else in float64."""
         if self.kernel.name == "linear" or self.magnitude.max() >= 1e4:
             return self.double
         return self.double._replace(cells=self.double.cells.astype(np.float32))
@@ -63,8 +50,8 @@ class KernelData:
 class KernelRows:
     """The kernel between any row of the table and the given `rows`, in the precision of `points`."""
 
-    def __init__(self, space: KernelData, points: Points, rows: Indices, cores: int, tick: Callable[[], None]) -> None:
-        self._space, self._points, self._cores, self._tick = space, points, cores, tick
+    def __init__(self, data: KernelData, points: Points, rows: Indices, cores: int, tick: Callable[[], None]) -> None:
+        self._data, self.points, self.cores, self._tick = data, points, cores, tick
         self._count, self._place = len(rows), None
         if not (rows[1:] > rows[:-1]).all():
             rows, self._place = np.unique(rows, return_inverse=True)
@@ -74,9 +61,9 @@ class KernelRows:
         self._cache: _Cache | None = None
 
     def times(self, centres: Indices, factors: Floats, keep: NDArray[np.bool_] | None = None) -> Floats:
-        """`K(rows, centres) @ factors`. The kernel rows of the centres marked `keep` are cached."""
-        totals, points = np.zeros((1, self._padded)), self._points
-        if self._space.kernel.name == "linear":
+        """Return `K(rows, centres) @ factors`. The kernel rows of the centres marked `keep` are cached."""
+        totals, points = np.zeros((1, self._padded)), self.points
+        if self._data.kernel.name == "linear":
             points = Points.dense((factors @ points.cells[centres])[None])
             centres, factors = np.zeros(1, np.int64), np.ones(1)
         elif keep is not None:
@@ -89,16 +76,16 @@ class KernelRows:
             self._expand(points, centres[start : start + batch], factors[start : start + batch], totals)
         return totals[0, : self._count] if self._place is None else totals[0, self._place]
 
-    def holds(self, centres: Indices) -> NDArray[np.bool_]:
+    def is_cached(self, centres: Indices) -> NDArray[np.bool_]:
         return np.zeros(len(centres), np.bool_) if self._cache is None else self._cache.slot_of[centres] >= 0
 
     def _expand(self, points: Points, centres: Indices, factors: Floats, totals: Floats) -> None:
         panels, narrow = self._panels, factors.astype(self._panels.dtype)[None]
         in_parts(
-            lambda first, last: expand(self._space.curve, panels, first, last, points, centres, narrow, totals),
+            lambda first, last: expand(self._data.function, panels, first, last, points, centres, narrow, totals),
             len(panels),
             len(centres) * self._work_per_centre,
-            self._cores,
+            self.cores,
         )
 
     def _add_cached(
@@ -106,7 +93,7 @@ class KernelRows:
     ) -> NDArray[np.bool_]:
         """Add the terms that the cache holds or takes in, and return which are left."""
         if self._cache is None:
-            self._cache = _Cache(self._padded, self._points.cells)
+            self._cache = _Cache(self._padded, self.points.cells)
         cache, panels, lanes = self._cache, self._panels, self._panels.shape[2]
         fresh = cache.admit(centres, keep)
         fresh_slots, slots = cache.slot_of[fresh], cache.slot_of[centres]
@@ -116,15 +103,15 @@ class KernelRows:
         def add(first: int, last: int) -> None:
             for start in range(first, last, cache.strip):
                 stop, column = min(start + cache.strip, last), start * lanes
-                fill(self._space.curve, panels, start, stop, self._points, fresh, cache.values, fresh_slots, column)
+                fill(self._data.function, panels, start, stop, self.points, fresh, cache.values, fresh_slots, column)
                 add_rows(cache.values, slots, column, narrow, total[column : stop * lanes])
 
-        in_parts(add, len(panels), len(fresh) * self._work_per_centre + 8 * len(slots) * self._padded, self._cores)
+        in_parts(add, len(panels), len(fresh) * self._work_per_centre + 8 * len(slots) * self._padded, self.cores)
         return ~held
 
 
 class _Cache:
-    """Whole kernel rows. The least recently used gives way."""
+    """A cache of whole kernel rows, which evicts the least recently used."""
 
     def __init__(self, length: int, cells: Reals) -> None:
         capacity = min(length, CACHE_BYTES // (length * cells.itemsize))

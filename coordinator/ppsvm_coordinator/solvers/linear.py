@@ -4,6 +4,8 @@ A proximal step's own dual is the primal with the hinge's corner rounded, which 
 The corner is sharpened at each step. A result that cannot be shown to be optimal is a start for the decomposition.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ppsvm_common.arrays import Floats
@@ -15,17 +17,17 @@ WIDEST = 2048  # Columns up to which a Newton system is affordable.
 _UNSCALED = 300.0  # A standardised cell is seldom this large.
 _SHARPENING = 4.0
 _MOST_ROUNDS, _MOST_STEPS = 40, 200
-_MISMATCH = 1e-6  # Of `tol`: the relative duality gap allowed for weights that are not quite `rows' beta`.
+_MISMATCH = 1e-6  # Times `tol`, this is the relative duality gap allowed for weights that are not quite `rows' beta`.
 
 
 def approach(rows: Floats, dual: Dual, beta: Floats, settings: SolverSettings) -> Iterate:
-    """The optimum with its weights or, failing that, a feasible point near it without them."""
+    """Return the optimum with its weights or, failing that, a feasible point near it without them."""
     table = rows.take(dual.row, axis=0)
     if max(table.max(), -table.min()) < _UNSCALED:
         return _by_proximal_steps(table, dual, beta, settings)
     # Large columns that move together defeat Newton's method, so it works on the principal axes. A rotation never
     # changes the problem, nor does a shift if the variables sum to zero, which they do unless all have one sign.
-    origin = table.mean(axis=0) * bool(dual.low.any())
+    origin = table.mean(axis=0) if dual.low.any() else np.zeros(table.shape[1])
     table -= origin
     axes = np.linalg.eigh(table.T @ table)[1]
     found = _by_proximal_steps(table @ axes, dual, beta, settings)
@@ -36,7 +38,7 @@ def approach(rows: Floats, dual: Dual, beta: Floats, settings: SolverSettings) -
 
 
 def _by_proximal_steps(table: Floats, dual: Dual, beta: Floats, settings: SolverSettings) -> Iterate:
-    """`table` has a row for each variable."""
+    """`table` has a row for each variable. `rho` is each variable's step size, as in an augmented Lagrangian."""
     columns, sums = table.shape[1], np.array([beta[group].sum() for group in dual.groups])
     # Each group's multiplier is the weight of one more column, which marks the group's variables.
     features = np.zeros((len(beta), columns + len(sums)))
@@ -46,19 +48,19 @@ def _by_proximal_steps(table: Floats, dual: Dual, beta: Floats, settings: Solver
     span, weights, steps = dual.high - dual.low, np.zeros(features.shape[1]), 0
     # The corner's width, in units of the residual. Where the targets are all zero, the start sets that scale.
     width = float(np.ptp(dual.target) or np.std(table @ (beta @ table)))
-    penalty, pull = np.ones(len(weights)), np.zeros(len(weights))
+    penalty, linear_term = np.ones(len(weights)), np.zeros(len(weights))
     history: list[tuple[int, float]] = []
     first_width = width = max(width, settings.tol)
     beta = np.concatenate([span[g] * total / span[g].sum() for g, total in zip(dual.groups, sums, strict=True)])
     for _ in range(_MOST_ROUNDS):
-        stiffness, done = span / width, min(1.0, np.log(first_width / width) / np.log(16 * first_width / settings.tol))
-        # A slight pull of the multipliers towards where they are keeps the Newton system regular.
-        penalty[columns:] = 1e-9 * stiffness.min()
-        pull[columns:] = sums - penalty[columns:] * weights[columns:]
-        loss = Loss(dual.target + beta / stiffness, stiffness, dual.low, dual.high)
-        found = minimise(features, loss, penalty, pull, weights, _MOST_STEPS, lambda: settings.progress(done))  # noqa: B023
-        # A variable's move, over its stiffness, is how far it is from meeting the optimality conditions.
-        violation = float(np.max(np.abs(found.beta - beta) / stiffness))
+        rho, done = span / width, min(1.0, np.log(first_width / width) / np.log(16 * first_width / settings.tol))
+        # A small proximal term on the multipliers keeps the Newton system regular.
+        penalty[columns:] = 1e-9 * rho.min()
+        linear_term[columns:] = sums - penalty[columns:] * weights[columns:]
+        loss = Loss(dual.target + beta / rho, rho, dual.low, dual.high)
+        found = minimise(features, loss, penalty, linear_term, weights, _MOST_STEPS, partial(settings.progress, done))
+        # A variable's move, over its rho, is how far it is from meeting the optimality conditions.
+        violation = float(np.max(np.abs(found.beta - beta) / rho))
         weights, beta, steps = found.weights, found.beta, steps + found.steps
         history.append((steps, violation))
         if not violation > settings.tol / 16:

@@ -2,7 +2,7 @@
 
 It minimises a convex, piecewise quadratic function of the weights, given by its gradient
 
-    penalty * weights + pull - features' beta,    beta = clip(stiffness * (target - features @ weights), low, high).
+    penalty * weights + linear_term - features' beta,    beta = clip(rho * (target - features @ weights), low, high).
 
 With open bounds that is the squared hinge. With closed ones it is a hinge whose corner has been rounded.
 """
@@ -17,13 +17,13 @@ from numpy.typing import NDArray
 from ppsvm_common.arrays import Floats, Indices, compiled
 
 _GATHERED_CELLS = 1 << 17  # Rows that join or leave the Hessian are copied out about a megabyte at a time.
-_RIDGE = 1e-13  # Added to a system, as a share of its diagonal, against rounding.
-_SMALL_STEP = 1 << 22  # Multiply-adds, below which the calls to numpy would cost more than a step itself.
+_RIDGE = 1e-13  # Added to a system, as a fraction of its diagonal, against rounding.
+_SMALL_STEP = 1 << 22  # Multiply-adds. Below this, the calls to numpy and BLAS would cost more than a step itself.
 
 
 class Loss(NamedTuple):
     target: Floats
-    stiffness: Floats
+    rho: Floats
     low: Floats
     high: Floats
 
@@ -39,7 +39,7 @@ def minimise(
     features: Floats,
     loss: Loss,
     penalty: Floats,
-    pull: Floats,
+    linear_term: Floats,
     weights: Floats,
     most_steps: int,
     tick: Callable[[], None],
@@ -48,9 +48,9 @@ def minimise(
     weights, beta = weights.copy(), np.zeros(len(features))
     if features.size * features.shape[1] < _SMALL_STEP:
         tick()
-        steps, reached = _descend_compiled(features, loss, penalty, pull, weights, beta, most_steps, None)
+        steps, reached = _descend_compiled(features, loss, penalty, linear_term, weights, beta, most_steps, None)
     else:
-        steps, reached = _descend(features, loss, penalty, pull, weights, beta, most_steps, tick)
+        steps, reached = _descend(features, loss, penalty, linear_term, weights, beta, most_steps, tick)
     return Minimum(weights, beta, steps, bool(reached))
 
 
@@ -58,28 +58,31 @@ def _descend(
     features: Floats,
     loss: Loss,
     penalty: Floats,
-    pull: Floats,
+    linear_term: Floats,
     weights: Floats,
     beta: Floats,
     most_steps: int,
     tick: Callable[[], None] | None,
 ) -> tuple[int, bool]:
-    """This runs both as it stands, with BLAS for its linear algebra, and compiled, with the loops that stand in."""
+    """A large problem runs this as Python, with BLAS. A small one runs it compiled, with the loops that stand in.
+
+    Many classes make hundreds of small problems, on which BLAS is two to three times as slow.
+    """
     count, width = features.shape
     residual, along, joined = loss.target.copy(), np.empty(count), np.empty(count)
     changed, piece = np.empty(count, np.int64), np.full(count, 2, np.int8)
-    pushed, hessian = np.zeros(width), np.zeros((width, width))
+    combined, hessian = np.zeros(width), np.zeros((width, width))
     _multiply(features, weights, along)
     length, first_slope = 1.0, 0.0
     for step in range(most_steps):
         if tick is not None:
             tick()
-        changes, crossed = _advance(loss, features, along, length, residual, beta, piece, pushed, changed, joined)
+        changes, crossed = _advance(loss, features, along, length, residual, beta, piece, combined, changed, joined)
         if step and not crossed and abs(length - 1) < 1e-3:
             return step, True
-        changes = _restart_if_cheaper(hessian, piece, loss.stiffness, changed, joined, changes)
+        changes = _restart_if_cheaper(hessian, piece, loss.rho, changed, joined, changes)
         _add_gram(hessian, features, changed[:changes], joined[:changes])
-        downhill = pushed - pull - penalty * weights
+        downhill = combined - linear_term - penalty * weights
         direction = _solve_positive(hessian, penalty, downhill)
         slope = -(downhill * direction).sum()
         first_slope = first_slope if step else slope
@@ -157,7 +160,7 @@ def _add_gram_by_loop(gram: Floats, features: Floats, rows: Indices, factors: Fl
 
 @_stands_in_for(_solve_positive)
 def _solve_by_loop(matrix: Floats, diagonal: Floats, vector: Floats) -> Floats:
-    """Cholesky's method, to which the columns' scales make no difference."""
+    """Solve by Cholesky's method, to which the columns' scales make no difference."""
     lower, solution = matrix.copy(), vector.copy()
     for i in range(len(vector)):
         for j in range(i + 1):
@@ -179,7 +182,7 @@ def _solve_by_loop(matrix: Floats, diagonal: Floats, vector: Floats) -> Floats:
 
 @compiled()
 def _restart_if_cheaper(
-    hessian: Floats, piece: NDArray[np.int8], stiffness: Floats, changed: Indices, joined: Floats, changes: int
+    hessian: Floats, piece: NDArray[np.int8], rho: Floats, changed: Indices, joined: Floats, changes: int
 ) -> int:
     """After many changes, empty the Hessian and list every row inside its bounds instead. Return the list's length."""
     inside = 0
@@ -191,37 +194,37 @@ def _restart_if_cheaper(
     inside = 0
     for t in range(len(piece)):
         if piece[t] == 0:
-            changed[inside], joined[inside] = t, stiffness[t]
+            changed[inside], joined[inside] = t, rho[t]
             inside += 1
     return inside
 
 
 @compiled(error_model="numpy")
 def _search(loss: Loss, residual: Floats, beta: Floats, along: Floats, slope: float, curvature: float) -> float:
-    """The step at which the slope, which is piecewise linear and rising, is zero: Newton's method in a bracket."""
+    """Find the step length at which the piecewise linear, rising slope is zero, by Newton's method in a bracket."""
     short, long, length = 0.0, np.inf, 1.0
     for _ in range(100):
-        change, bend = _slope_change(loss, residual, beta, along, length)
+        change, loss_curvature = _slope_change(loss, residual, beta, along, length)
         now = slope + length * curvature + change
         if abs(now) <= -1e-3 * slope:
             break
         short, long = (length, long) if now < 0 else (short, length)
-        guess = length - now / (curvature + bend)
+        guess = length - now / (curvature + loss_curvature)
         length = guess if short < guess < long else (short + long) / 2 if short else long / 8
     return length
 
 
 @compiled(fastmath={"contract", "reassoc"})
 def _slope_change(loss: Loss, residual: Floats, beta: Floats, along: Floats, length: float) -> tuple[float, float]:
-    """How much the loss's slope has changed after a step of `length`, and its curvature there."""
-    change = bend = 0.0
-    stiffness, low, high = loss.stiffness, loss.low, loss.high
+    """Return how much the loss's slope has changed after a step of `length`, and its curvature there."""
+    change = curvature = 0.0
+    rho, low, high = loss.rho, loss.low, loss.high
     for t in range(len(residual)):
-        wanted = stiffness[t] * (residual[t] - length * along[t])
+        wanted = rho[t] * (residual[t] - length * along[t])
         allowed = min(max(wanted, low[t]), high[t])
         change += (beta[t] - allowed) * along[t]
-        bend += stiffness[t] * along[t] * along[t] * (allowed == wanted)
-    return change, bend
+        curvature += rho[t] * along[t] * along[t] * (allowed == wanted)
+    return change, curvature
 
 
 @compiled(fastmath={"contract"})
@@ -233,31 +236,31 @@ def _advance(
     residual: Floats,
     beta: Floats,
     piece: NDArray[np.int8],
-    pushed: Floats,
+    combined: Floats,
     changed: Indices,
     joined: Floats,
 ) -> tuple[int, int]:
-    """Take the step, keeping `pushed = features' beta`.
+    """Take the step, keeping `combined = features' beta`.
 
     A row's `piece` is -1 at the low bound, 1 at the high one, 0 between, and 2 before the first look.
     Returns how many rows entered or left the inside of their bounds, which `changed` lists with their signed
-    stiffness in `joined`, and how many changed piece at all.
+    rho in `joined`, and how many changed piece at all.
     """
     changes = crossed = 0
-    stiffness, low, high = loss.stiffness, loss.low, loss.high
+    rho, low, high = loss.rho, loss.low, loss.high
     for t in range(len(residual)):
         residual[t] -= length * along[t]
-        wanted = stiffness[t] * residual[t]
+        wanted = rho[t] * residual[t]
         now = int(wanted > high[t]) - int(wanted < low[t])
         if now != piece[t]:
             crossed += 1
             if now == 0 or piece[t] == 0:
-                changed[changes], joined[changes] = t, stiffness[t] if now == 0 else -stiffness[t]
+                changed[changes], joined[changes] = t, rho[t] if now == 0 else -rho[t]
                 changes += 1
             piece[t] = now
         allowed = min(max(wanted, low[t]), high[t])
         if allowed != beta[t]:
             move, beta[t] = allowed - beta[t], allowed
-            for column in range(len(pushed)):
-                pushed[column] += move * features[t, column]
+            for column in range(len(combined)):
+                combined[column] += move * features[t, column]
     return changes, crossed

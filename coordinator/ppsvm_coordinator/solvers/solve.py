@@ -1,8 +1,7 @@
-"""From rows and options to a machine: the split into two-class problems, and their reassembly."""
+"""From rows and options to a predictor: the split into two-class problems, and their reassembly."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,41 +11,41 @@ from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.compute.threads import CORES
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel, SvmOptions
-from ppsvm_common.svm.predictor import Predictor, Voting
+from ppsvm_common.svm.outputs import OutputLayout
+from ppsvm_common.svm.predictor import Predictor
 from ppsvm_coordinator.solvers import surrogate
-from ppsvm_coordinator.solvers.batch import solve_each
 from ppsvm_coordinator.solvers.decomposition import SolverSettings
-from ppsvm_coordinator.solvers.dual import BinarySolution, History, Progress
+from ppsvm_coordinator.solvers.dual import BinarySolution, History
 from ppsvm_coordinator.solvers.examples import Examples, gather
 from ppsvm_coordinator.solvers.formulations import BinaryProblem, check_nu
 from ppsvm_coordinator.solvers.kernel_rows import KernelData
 from ppsvm_coordinator.solvers.starts import solve_problem
+from ppsvm_coordinator.solvers.thesis_rules import thesis_rule
+from ppsvm_coordinator.solvers.working_sets import Rule, two_level
+from ppsvm_coordinator.tasks import Progress, run_tasks
 
 _LARGE = 12_000  # Rows from which one pair of classes keeps every core busy.
+# A solver of one output, and for each output whether it needs every core.
+_Problems = tuple[Callable[[int, SolverSettings], BinarySolution], list[bool]]
 
 
 @dataclass(frozen=True)
 class Solution:
     predictor: Predictor
-    support: Indices  # Into the rows given, sorted by class, in the order of the machine's centres.
-    dual_coefficients: Floats  # A row for each of `support`, laid out like a kernel machine's coefficients.
+    support: Indices  # Into the rows given, sorted by class, in the order of the predictor's centres.
+    dual_coefficients: Floats  # A row for each of `support`, laid out like a kernel predictor's coefficients.
     class_sizes: Indices | None  # Support vectors per class, for a classifier.
     options: SvmOptions
-    parts: Sequence[BinarySolution] = field(repr=False)  # One for each of the machine's outputs.
+    outputs: Sequence[BinarySolution] = field(repr=False)
 
     @property
     def iterations(self) -> int:
-        return sum(part.steps for part in self.parts)
+        return sum(output.steps for output in self.outputs)
 
     @property
     def history(self) -> History:
-        """Of the output that took most steps. The surrogate's methods on explicit features keep none."""
-        return max(self.parts, key=lambda part: part.steps).history
-
-    @property
-    def objectives(self) -> Floats:
-        """Each output's dual objective, as LIBSVM minimises it."""
-        return np.array([part.objective for part in self.parts])
+        """The history of the slowest output. The surrogate's methods on explicit features keep none."""
+        return max(self.outputs, key=lambda output: output.steps).history
 
 
 def check_problem(options: SvmOptions, classes: Sequence[str], counts: Sequence[int]) -> None:
@@ -84,53 +83,51 @@ def solve(
     values = np.zeros(len(rows)) if options.type == "one-class" else np.asarray(targets)
     examples = gather(rows, values, weights)
     classes = _count_classes(values, weights, options) if options.classifies else 0
-    settings = SolverSettings(options.tol, options.working_set, cores, progress or (lambda done: None))
+    rule = Rule(two_level) if options.working_set == "two-level" else thesis_rule(options.working_set)
+    against_rest = options.solver == "surrogate" and classes > 2
+    layout = OutputLayout(classes, "one-against-rest" if against_rest else "one-against-one")
     if options.solver == "surrogate":
-        parts = _one_against_rest(examples, classes, options, kernel, settings)
+        solve_one, alone = _surrogate_problems(examples, layout, options, kernel)
     else:
-        comparable = (
-            start and start.predictor.kernel == kernel and start.options.model_copy(update={"C": options.C}) == options
-        )
-        parts = _one_against_one(examples, classes, options, kernel, settings, start if comparable else None)
-    return _collect(examples, weights, classes, options, kernel, parts)
+        if start and (start.predictor.kernel, start.options.model_copy(update={"C": options.C})) != (kernel, options):
+            start = None
+        solve_one, alone = _decomposition_problems(examples, layout, options, kernel, start)
+
+    def task(output: int, own_cores: int, own_progress: Progress) -> BinarySolution:
+        return solve_one(output, SolverSettings(options.tol, rule, own_cores, own_progress))
+
+    outputs = list(run_tasks(task, alone, cores, progress or (lambda done: None)))
+    return _collect(examples, weights, layout, options, kernel, outputs)
 
 
-def _one_against_rest(
-    examples: Examples, classes: int, options: SvmOptions, kernel: Kernel, settings: SolverSettings
-) -> list[BinarySolution]:
+def _surrogate_problems(examples: Examples, layout: OutputLayout, options: SvmOptions, kernel: Kernel) -> _Problems:
     solve_signs = surrogate.prepare(examples.rows, options.C * examples.weights, options.surrogate_route, kernel)
-    positives = [1] if classes == 2 else range(classes)
+    positives = range(layout.classes) if layout.against_rest else [first for first, _ in layout.pairs()]
 
-    def solve_one(index: int, own: SolverSettings) -> BinarySolution:
-        return solve_signs(np.where(examples.targets == positives[index], 1.0, -1.0), own)
+    def solve_one(output: int, settings: SolverSettings) -> BinarySolution:
+        return solve_signs(np.where(examples.targets == positives[output], 1.0, -1.0), settings)
 
-    return solve_each(solve_one, [True] * len(positives), settings)
+    return solve_one, [True] * len(positives)
 
 
-def _one_against_one(
-    examples: Examples,
-    classes: int,
-    options: SvmOptions,
-    kernel: Kernel,
-    settings: SolverSettings,
-    start: Solution | None,
-) -> list[BinarySolution]:
-    """A problem for each pair of classes, or a single one where there are no classes."""
-    space, pairs = KernelData(kernel, examples.rows), _pairs(classes)
-    members = [np.flatnonzero(examples.targets == index) for index in range(classes)]
+def _decomposition_problems(
+    examples: Examples, layout: OutputLayout, options: SvmOptions, kernel: Kernel, start: Solution | None
+) -> _Problems:
+    """Pose a problem for each pair of classes, or a single one if there are no classes."""
+    data, pairs = KernelData(kernel, examples.rows), layout.pairs()
+    members = [np.flatnonzero(examples.targets == index) for index in range(layout.classes)]
 
-    def solve_one(index: int, own: SolverSettings) -> BinarySolution:
+    def solve_one(output: int, settings: SolverSettings) -> BinarySolution:
         if pairs:
-            first, second = pairs[index]
+            first, second = pairs[output]
             chosen = np.sort(np.concatenate([members[first], members[second]]))
             targets = np.where(examples.targets[chosen] == first, 1.0, -1.0)
         else:
             chosen, targets = np.arange(len(examples.rows)), examples.targets.astype(np.float64)
-        earlier = (start.parts[index % len(start.parts)].optimum, start.options.C) if start else None
-        return solve_problem(space, BinaryProblem(options, chosen, targets, examples.weights[chosen]), own, earlier)
+        earlier = (start.outputs[output % len(start.outputs)].optimum, start.options.C) if start else None
+        return solve_problem(data, BinaryProblem(options, chosen, targets, examples.weights[chosen]), settings, earlier)
 
-    alone = [len(members[first]) + len(members[second]) >= _LARGE for first, second in pairs] or [True]
-    return solve_each(solve_one, alone, settings)
+    return solve_one, [len(members[first]) + len(members[second]) >= _LARGE for first, second in pairs] or [True]
 
 
 def _count_classes(targets: NDArray[Any], weights: Floats, options: SvmOptions) -> int:
@@ -146,39 +143,36 @@ def _count_classes(targets: NDArray[Any], weights: Floats, options: SvmOptions) 
     return len(totals)
 
 
-def _pairs(classes: int) -> list[tuple[int, int]]:
-    """Each output's positive and negative class."""
-    return [(1, 0)] if classes == 2 else list(combinations(range(classes), 2))
-
-
 def _collect(
-    examples: Examples, weights: Floats, classes: int, options: SvmOptions, kernel: Kernel, parts: list[BinarySolution]
+    examples: Examples,
+    weights: Floats,
+    layout: OutputLayout,
+    options: SvmOptions,
+    kernel: Kernel,
+    outputs: list[BinarySolution],
 ) -> Solution:
-    pairwise = classes > 2 and options.solver == "decomposition"
-    by_example = np.zeros((len(examples.rows) + 1, classes - 1 if pairwise else len(parts)))  # Origin -1 reads zeros.
+    classes, pairwise = layout.classes, layout.classes > 2 and not layout.against_rest
+    by_example = np.zeros((len(examples.rows) + 1, classes - 1 if pairwise else len(outputs)))  # Origin -1 reads zeros.
     if pairwise:
-        for part, (first, second) in zip(parts, _pairs(classes), strict=True):
-            by_example[part.rows, np.where(examples.targets[part.rows] == first, second - 1, first)] = part.coefficients
+        both_columns = layout.pair_slots().T % (classes - 1)
+        for output, (first, _), columns in zip(outputs, layout.pairs(), both_columns, strict=True):
+            by_example[output.rows, np.where(examples.targets[output.rows] == first, *columns)] = output.coefficients
     else:
-        for output, part in enumerate(parts):
-            by_example[part.rows, output] = part.coefficients
+        for column, output in enumerate(outputs):
+            by_example[output.rows, column] = output.coefficients
     support, sizes = np.flatnonzero(np.asarray(by_example.any(axis=1))[examples.origins]), None
     if classes:
         labels = examples.targets[examples.origins[support]]
         by_class = [support[labels == index] for index in range(classes)]
         support, sizes = np.concatenate(by_class), np.array([len(members) for members in by_class])
-    # The copies of a row share its coefficient by their weights.
+    # A row's coefficient is divided among its copies, by their weights.
     origins = examples.origins[support]
     coefficients = by_example.take(origins, axis=0) * (weights[support] / examples.weights[origins])[:, None]
-    intercepts = np.array([part.intercept for part in parts])
-    voting: Voting = "one-against-rest" if classes > 2 and not pairwise else "one-against-one"
+    intercepts = np.array([output.intercept for output in outputs])
     if kernel.name == "linear":
-        planes = [
-            p.coefficients @ examples.rows.take(p.rows, axis=0) if p.weights is None else p.weights for p in parts
-        ]
-        predictor = Predictor(kernel, np.column_stack(planes), intercepts, voting=voting)
+        planes = [o.coefficients @ examples.rows.take(o.rows, 0) if o.weights is None else o.weights for o in outputs]
+        predictor = Predictor(kernel, np.column_stack(planes), intercepts, voting=layout.voting)
     else:
-        predictor = Predictor(
-            kernel, coefficients, intercepts, examples.rows[origins], sizes if pairwise else None, voting
-        )
-    return Solution(predictor, support, coefficients, sizes, options, parts)
+        centres = examples.rows[origins]
+        predictor = Predictor(kernel, coefficients, intercepts, centres, sizes if pairwise else None, layout.voting)
+    return Solution(predictor, support, coefficients, sizes, options, outputs)

@@ -1,217 +1,87 @@
-"""The outer level's choice of variables: the default, and the rules of Hu 2011, chapter 3."""
+"""One round of the outer level: choose a working set of variables, and optimise it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices, compiled
-from ppsvm_common.options import WorkingSet
+from ppsvm_coordinator.solvers.block import solve_block
 from ppsvm_coordinator.solvers.dual import Dual
 from ppsvm_coordinator.solvers.kernel_rows import KernelData, KernelRows
 
-_SET_SIZE = 32  # q in Joachims' rule and the rules built on it.
-_SIGMA = 0.5  # The share of the gap by which a pair violates "enough".
-_PIVOTS = 8
-_DECREASE, _FLATTENING = 1e-4, 0.1  # The constants of the two Wolfe conditions.
+SMALL = 2048  # This many variables are solved as one block, and in float64 if they are the whole problem.
+BLOCK = 512  # Variables in a block of a larger problem. Its kernel matrix stays in the processor's cache.
+REDUCTION = 0.1  # A block is left once its gap is this fraction of the whole problem's.
+_CACHED_WORK = 160  # Multiply-adds. Cheaper kernel values are computed faster than they are stored and fetched.
+
+
+class Move(NamedTuple):
+    variables: Indices
+    block: Dual  # The problem in those variables.
+    beta: Floats  # Their new values.
+    steps: int = 1
+    residual: Floats | None = None  # Every new residual, if the block was the whole problem in float64.
+    cached: NDArray[np.bool_] | None = None  # The variables whose kernel rows are worth caching.
 
 
 @dataclass
 class View:
-    """What a rule sees: the variables that shrinking has left."""
+    """The active variables, which are those that have not been shrunk."""
 
     dual: Dual
     beta: Floats
     residual: Floats
-    space: KernelData
+    extremes: Floats
+    data: KernelData
     kernel: KernelRows
     tol: float
-    block_size: int
-    extremes: Floats
-    recent: Indices  # What the rule asked to be reminded of.
-    turn: int = 0
+    recent: Indices  # The violators that the last round chose.
+    turn: int = 0  # A counter for the rules that go in turn.
 
-    def strongest(self, count: int, group: int | None = None) -> tuple[Indices, Indices]:
-        """Up to `count` violators from each end of a group's residuals. The default group has the widest gap."""
-        group = self.worst_group if group is None else group
+    def strongest(self, count: int, group: int) -> tuple[Indices, Indices]:
+        """Find up to `count` violators from each end of a group's residuals."""
         (first, last), (top, bottom) = self.dual.edges[group : group + 2], self.extremes[group]
         ends = np.empty((2, count), np.int64)
         rising = _strongest(self.residual, self.beta, self.dual.high, 1.0, bottom, first, last, ends[0])
         falling = _strongest(self.residual, self.beta, self.dual.low, -1.0, -top, first, last, ends[1])
         return ends[0, :rising], ends[1, :falling]
 
-    def candidates(self) -> tuple[Floats, Floats]:
-        """The worst group's residuals where a variable may rise (else -inf), and where it may fall (else inf)."""
-        inside = np.zeros(len(self.beta), np.bool_)
-        inside[self.dual.groups[self.worst_group]] = True
-        return (
-            np.where(inside & (self.beta < self.dual.high), self.residual, -np.inf),
-            np.where(inside & (self.beta > self.dual.low), self.residual, np.inf),
-        )
-
-    def free(self) -> Indices:
-        rising, falling = self.candidates()
-        return np.flatnonzero(rising == falling)
-
-    def product(self, variables: Indices, factors: Floats) -> Floats:
-        """The Hessian's columns at `variables`, weighted and added."""
-        total = self.kernel.times(self.dual.row[variables], factors, np.ones(len(variables), np.bool_))
-        total[variables] += self.dual.ridge[variables] * factors
-        return total
-
-    @property
-    def worst_group(self) -> int:
-        return int(np.argmax(self.extremes[:, 0] - self.extremes[:, 1]))
-
-    @property
-    def gap(self) -> float:
-        return float(np.max(self.extremes[:, 0] - self.extremes[:, 1]))
+    def optimise(self, chosen: Indices, goal: float, aim: float) -> Move:
+        """Run SMO until the chosen variables' gap is `goal`, or `aim` if they are the whole problem in float64."""
+        block, beta, residual = self.dual.only(chosen), self.beta[chosen], self.residual[chosen]
+        points, cores = self.kernel.points, self.kernel.cores
+        whole = len(chosen) == len(self.beta) and points is self.data.double
+        steps = solve_block(self.data, points, block, beta, residual, 0.99 * (aim if whole else goal), cores)
+        return Move(chosen, block, beta, steps, residual if whole else None)
 
 
-class Choice(NamedTuple):
-    """Variables to optimise together. If the rule has made the move itself, `beta` holds their new values."""
+class Rule(NamedTuple):
+    step: Callable[[View, float, float], Move]  # Its numbers are the present gap, and the gap at which to stop.
+    shrink_every: int = 1  # Rounds.
+    fast_starts: bool = True  # Whether the linear path, or a sample's solution, may give the start.
 
-    variables: Indices
-    beta: Floats | None = None
 
-
-def _choose(*parts: Indices | list[int]) -> Choice:
+def union(*parts: Indices | list[int]) -> Indices:
     variables = np.sort(np.concatenate(parts).astype(np.int64, copy=False))
-    return Choice(np.concatenate([variables[:1], variables[1:][variables[1:] > variables[:-1]]]))
+    return np.concatenate([variables[:1], variables[1:][variables[1:] > variables[:-1]]])
 
 
-def two_level(view: View) -> Choice:
-    """Half a block of the strongest violators, beside the last such half, which stops the blocks from zigzagging."""
-    if len(view.beta) <= view.block_size:
-        return Choice(np.arange(len(view.beta)))
-    groups, kept = range(len(view.extremes)), view.recent
-    view.recent = np.concatenate(
-        [end for g in groups for end in view.strongest(view.block_size // 4 // len(groups), g)]
-    )
-    return _choose(kept, view.recent)
-
-
-def maximal_violating(view: View) -> Choice:
-    return _choose(*view.strongest(1))
-
-
-def _pair_violating_by(view: View, least: float) -> Choice:
-    """The next variable, in turn, that forms such a pair with the far end of the residuals."""
-    rising, falling = view.candidates()
-    top, bottom = int(rising.argmax()), int(falling.argmin())
-    rises = rising - falling[bottom] >= least
-    violators = np.flatnonzero(rises | (rising[top] - falling >= least))
-    chosen = int(violators[np.searchsorted(violators, view.turn) % len(violators)])
-    view.turn = chosen + 1
-    return _choose([chosen, bottom if rises[chosen] else top])
-
-
-def tau_violating(view: View) -> Choice:
-    return _pair_violating_by(view, min(view.tol, view.gap))
-
-
-def sigma_violating(view: View) -> Choice:
-    return _pair_violating_by(view, _SIGMA * view.gap)
-
-
-def second_order(view: View) -> Choice:
-    """Fan, Chen and Lin 2005: the top variable, and the partner that lowers the objective most."""
-    rising, falling = view.candidates()
-    top = int(rising.argmax())
-    diagonal = view.space.diagonal[view.dual.row] + view.dual.ridge
-    curvature = np.maximum(diagonal[top] + diagonal - 2 * view.product(np.array([top]), np.ones(1)), 1e-12)
-    return _choose([top, int(np.argmax(np.maximum(rising[top] - falling, 0) ** 2 / curvature))])
-
-
-def joachims(view: View) -> Choice:
-    return _choose(*view.strongest(_SET_SIZE // 2))
-
-
-def mixed(view: View) -> Choice:
-    """The free variables nearest to the margin, those farthest from it, and Joachims' choice."""
-    free, share = view.free(), _SET_SIZE // 4
-    by_distance = free[np.argsort(np.abs(view.residual[free] - view.extremes[view.worst_group].mean()))]
-    return _choose(by_distance[:share], by_distance[-share:], *view.strongest(share))
-
-
-def _best_cached_pair(view: View) -> tuple[list[int], float]:
-    (rising, falling), cached = view.candidates(), view.kernel.holds(view.dual.row)
-    rising, falling = np.where(cached, rising, -np.inf), np.where(cached, falling, np.inf)
-    return [int(rising.argmax()), int(falling.argmin())], float(rising.max() - falling.min())
-
-
-def cache_aware(view: View) -> Choice:
-    """The best pair whose kernel rows are cached, for as long as it violates enough."""
-    pair, violation = _best_cached_pair(view)
-    return _choose(pair) if violation >= _SIGMA * view.gap else maximal_violating(view)
-
-
-def hybrid(view: View) -> Choice:
-    """Lucidi et al. 2009: the maximal violating pair, which ensures convergence, with the best cached pair."""
-    pair, violation = _best_cached_pair(view)
-    return _choose(*view.strongest(1), pair if violation > 0 else [])
-
-
-def feasible_direction(view: View) -> Choice:
-    """Hu 2011, section 3.6: move free pivots against as many other variables, then search along that direction."""
-    dual, beta, residual = view.dual, view.beta, view.residual
-    rise_room, fall_room = dual.high - beta, beta - dual.low
-    free = view.free()
-    # A pivot with no room would allow only tiny steps.
-    pivots = free[np.argsort(-np.minimum(rise_room, fall_room)[free])[:_PIVOTS]]
-    rising, falling = view.candidates()
-    rising[pivots], falling[pivots] = -np.inf, np.inf
-    direction, limit = np.zeros(len(beta)), np.inf
-    for pivot in pivots:
-        rises = rising - residual[pivot]
-        slope = np.maximum(rises, residual[pivot] - falling)
-        sign = np.where(rises >= slope, 1.0, -1.0)
-        room = np.where(sign > 0, np.minimum(rise_room, fall_room[pivot]), np.minimum(fall_room, rise_room[pivot]))
-        # The best partner has the least (feasible step x directional derivative), among those that violate enough.
-        promise = np.minimum(room, 1e9) * np.where(slope >= _SIGMA * view.gap, slope, 0.0)
-        partner = int(promise.argmax())
-        if promise[partner] > 0:
-            direction[partner], direction[pivot], limit = sign[partner], -sign[partner], min(limit, room[partner])
-            rising[partner], falling[partner] = -np.inf, np.inf
-    moved = np.flatnonzero(direction)
-    view.turn += 1
-    # The method allows any further move that lowers the objective. Every other turn, that is a violating pair.
-    if not len(moved) or view.turn % 2:
-        return maximal_violating(view)
-    along = direction[moved]
-    step = wolfe_step(-float(along @ residual[moved]), float(along @ view.product(moved, along)[moved]), limit)
-    bound = np.where(along > 0, dual.high[moved], dual.low[moved])
-    return Choice(moved, np.where(np.abs(bound - beta[moved]) <= step, bound, beta[moved] + step * along))
-
-
-def wolfe_step(slope: float, curvature: float, limit: float) -> float:
-    """A step that meets both Wolfe conditions on a parabola, or `limit` if that comes first and decreases enough."""
-    short, long, step = 0.0, np.inf, min(1.0, limit)
-    while True:
-        if step * slope + step * step * curvature / 2 > _DECREASE * step * slope:
-            long = step
-        elif slope + step * curvature < _FLATTENING * slope and step < limit:
-            short = step
-        elif slope + step * curvature > -_FLATTENING * slope:
-            long = step
-        else:
-            return step
-        step = (short + long) / 2 if long < np.inf else min(2 * step, limit)
-
-
-RULES: dict[WorkingSet, Callable[[View], Choice]] = {
-    "two-level": two_level,
-    "maximal-violating": maximal_violating,
-    "tau-violating": tau_violating,
-    "sigma-violating": sigma_violating,
-    "second-order": second_order,
-    "joachims": joachims,
-    "mixed": mixed,
-    "cache-aware": cache_aware,
-    "hybrid": hybrid,
-    "feasible-direction": feasible_direction,
-}
+def two_level(view: View, gap: float, aim: float) -> Move:
+    """Optimise half a block of the strongest violators with the previous half, which keeps blocks from zigzagging."""
+    if len(view.beta) <= SMALL:
+        chosen = np.arange(len(view.beta))
+    else:
+        groups, previous = range(len(view.extremes)), view.recent
+        view.recent = np.concatenate([end for g in groups for end in view.strongest(BLOCK // 4 // len(groups), g)])
+        chosen = union(previous, view.recent)
+    move = view.optimise(chosen, max(aim, REDUCTION * gap), aim)
+    if view.kernel.points.work <= _CACHED_WORK:
+        return move
+    # A variable at a bound seldom moves again.
+    return move._replace(cached=(move.block.low < move.beta) & (move.beta < move.block.high))
 
 
 @compiled()

@@ -8,6 +8,7 @@ from ppsvm_common.errors import BadInput, NotConverged
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.secure_svm import precision
 from ppsvm_common.secure_svm.train import check_supported
+from ppsvm_common.svm.outputs import OutputLayout
 from tests.support.secure_jobs import excess, table, train, weights_of
 
 
@@ -62,7 +63,8 @@ def test_many_classes_are_one_against_the_rest():
     cells, labels = table(600, 6, noise=0.3, classes=3)
     predictor = (trained := train(cells, labels)).predictor
     assert all(excess(weights_of(trained, positive), cells, labels == positive, 1.0) < 1e-3 for positive in range(3))
-    assert np.array_equal(predictor.winners(predictor.scores(cells), 3), predictor.scores(cells).argmax(axis=1))
+    winners = OutputLayout(3, predictor.voting).winners(predictor.scores(cells))
+    assert np.array_equal(winners, predictor.scores(cells).argmax(axis=1))
 
 
 @pytest.mark.parametrize(("scale", "c"), [(1e6, 1.0), (1.0, 1e12)])

@@ -40,11 +40,6 @@ def test_no_rows_or_no_centres():
     assert Predictor(RBF, np.empty((0, 1)), np.ones(1), np.empty((0, 2))).scores(np.eye(2)).tolist() == [[1], [1]]
 
 
-def test_a_tied_vote_goes_to_the_first_class():
-    predictor = Predictor(Kernel(name="linear"), np.eye(3), np.zeros(3))
-    assert predictor.winners(np.array([[1.0, -1, 1], [-1, -1, -1], [-1, 1, 1]]), 3).tolist() == [0, 2, 1]
-
-
 @pytest.mark.parametrize(
     "damage",
     [
@@ -57,7 +52,7 @@ def test_a_tied_vote_goes_to_the_first_class():
         {"voting": "one-against-rest"},
     ],
 )
-def test_a_damaged_machine_is_refused(damage):
+def test_a_damaged_predictor_is_refused(damage):
     sound = {"intercepts": np.ones(3), "centres": np.ones((4, 3)), "class_sizes": np.array([1, 2, 1])}
     assert Predictor(RBF, np.ones((4, 2)), **sound).features == 3
     with pytest.raises(BadInput, match="damaged"):

@@ -73,7 +73,7 @@ def test_one_job_publishes_only_the_best_trained_on_all_rows(hospitals):
         ours = ppsvm.load_model(published).decision_function(hospitals.read(0))
         assert_scores_agree(ours, theirs[: len(ours)])
     record = ppsvm.load_model(result["model"]).header.run
-    assert [cost.stage for cost in record.costs].count(Step.LOCAL_GRAM) == 1
+    assert [cost.stage for cost in record.costs].count(Step.MASKED_PRODUCT) == 1
     assert record.convergence[-1][1] < 1e-3 < record.convergence[0][1]
 
 

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from ppsvm_common.errors import BadInput, NotConverged
 from ppsvm_common.options import Kernel, SvmOptions
-from ppsvm_coordinator.solvers import check_problem, decomposition, kernel_rows, solve
-from ppsvm_coordinator.solvers.working_sets import wolfe_step
+from ppsvm_coordinator.solvers import check_problem, decomposition, kernel_rows, solve, working_sets
+from ppsvm_coordinator.solvers.thesis_rules import wolfe_step
 
 RBF = Kernel(name="rbf", gamma=0.3)
 
@@ -74,7 +74,7 @@ def test_float32_and_shrinking_leave_no_violator(cost, tol):
 
 def test_a_cache_that_keeps_evicting_changes_nothing(monkeypatch):
     monkeypatch.setattr(kernel_rows, "CACHE_BYTES", 1 << 20)
-    rows, labels = awkward_table(2, 2200, columns=decomposition._CACHED_WORK)
+    rows, labels = awkward_table(2, 2200, columns=working_sets._CACHED_WORK)
     assert_optimal(solve(rows, labels, SvmOptions(), Kernel(name="rbf", gamma=0.005)), rows, labels, 1.0, 1e-3)
 
 

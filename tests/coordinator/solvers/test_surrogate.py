@@ -61,5 +61,5 @@ def test_both_routes_reach_one_optimum(kernel):
 
 def test_a_multiplicative_run_that_stays_short_gives_no_model(monkeypatch):
     monkeypatch.setattr("ppsvm_coordinator.solvers.surrogate._MOST_UPDATES", 50)
-    with pytest.raises(NotConverged, match="--surrogate-route newton"):
+    with pytest.raises(NotConverged, match='surrogate_route="newton"'):
         SurrogateSVC(kernel="linear", surrogate_route="multiplicative").fit(*table())

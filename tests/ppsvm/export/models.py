@@ -60,21 +60,21 @@ def with_probabilities(model):
     return dataclasses.replace(model, header=model.header.model_copy(update={"platt": platt}))
 
 
-def with_machine(model, **changes):
+def with_predictor(model, **changes):
     return dataclasses.replace(model, predictor=dataclasses.replace(model.predictor, **changes))
 
 
-def rare_machines():
+def rare_predictors():
     """Forms that a model file may hold, but that small tables seldom give."""
     pairs, rest, single = (trained(form, "rbf") for form in ["one against one", "one against rest", "two classes"])
     sizes, random = pairs.predictor.class_sizes, np.random.default_rng(3)
     return {
         "no support vector": fit_frame(visits(), "a", type="epsilon-svr", epsilon=100),
-        "a class without centres": with_machine(pairs, class_sizes=np.array([0, sizes[:2].sum(), *sizes[2:]])),
-        "a column per pair": with_machine(pairs, class_sizes=None, coefficients=random.normal(size=(sizes.sum(), 6))),
-        "linear with centres": with_machine(single, kernel=trained("two classes", "linear").predictor.kernel),
+        "a class without centres": with_predictor(pairs, class_sizes=np.array([0, sizes[:2].sum(), *sizes[2:]])),
+        "a column per pair": with_predictor(pairs, class_sizes=None, coefficients=random.normal(size=(sizes.sum(), 6))),
+        "linear with centres": with_predictor(single, kernel=trained("two classes", "linear").predictor.kernel),
         **{
-            f"ties, {name}": with_machine(
+            f"ties, {name}": with_predictor(
                 m, coefficients=0 * m.predictor.coefficients, intercepts=0 * m.predictor.intercepts
             )
             for name, m in [("pairs", pairs), ("rest", rest), ("single", single)]

@@ -17,7 +17,7 @@ from tests.ppsvm.export.models import (
     KERNELS,
     fit_frame,
     new_visits,
-    rare_machines,
+    rare_predictors,
     trained,
     visits,
     with_probabilities,
@@ -63,8 +63,8 @@ def test_public_landmarks(check, landmark_model):
     assert len(set(check(landmark_model, new_visits()).predictions)) == 3
 
 
-def test_rare_machines(check):
-    for model in rare_machines().values():
+def test_rare_predictors(check):
+    for model in rare_predictors().values():
         check(model, new_visits())
 
 

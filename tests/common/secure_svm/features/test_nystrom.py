@@ -5,13 +5,14 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.svm import SVC
 
+from ppsvm_common.svm.outputs import OutputLayout
 from tests.support.feature_maps import rings
 from tests.support.secure_jobs import train
 
 
 def accuracy(trained, cells, labels):
     predictor = trained.predictor
-    return np.mean(predictor.winners(predictor.scores(cells), labels.max() + 1) == labels)
+    return np.mean(OutputLayout(labels.max() + 1, predictor.voting).winners(predictor.scores(cells)) == labels)
 
 
 @pytest.mark.parametrize("split", ["horizontal", "vertical", "arbitrary"])

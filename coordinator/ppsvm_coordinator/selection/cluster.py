@@ -1,17 +1,16 @@
-"""Where the folds are solved: on this process's threads, or on a Dask cluster."""
+"""Solve the folds on a Dask cluster."""
 
 import contextlib
 import ipaddress
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
-from ppsvm_common.compute.threads import CORES
 from ppsvm_common.errors import BadInput
 from ppsvm_common.svm.selection import Selection
+from ppsvm_coordinator.tasks import Progress
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -20,40 +19,21 @@ _Result = TypeVar("_Result")
 _CONNECT_SECONDS = 10
 
 
-def run_each(
-    work: Callable[..., _Result],
-    shared: object,
-    tasks: Sequence[tuple[Any, ...]],
-    dask: str | None,
-    tick: Callable[[], None],
+def run_on_cluster(
+    address: str, work: Callable[..., _Result], data: object, tasks: Sequence[tuple[Any, ...]], progress: Progress
 ) -> Generator[_Result, None, None]:
-    """Yield `work(shared, *task)` for each task, in order. On threads, `tick` may raise to stop the work."""
+    """Yield `work(data, *task)` for each task, in order. Each worker is sent `data` once."""
     from joblib import Parallel, delayed, parallel_config
 
-    if dask:
-        with _client(dask) as client, parallel_config("dask", client=client, scatter=[shared]):
-            yield from Parallel(n_jobs=-1, return_as="generator", batch_size=1)(
-                delayed(work)(shared, *task, cores=1) for task in tasks
-            )
-        return
-
-    over, threads = threading.Event(), min(CORES, len(tasks))
-
-    def progress(_fraction: float) -> None:
-        if over.is_set():
-            raise CancelledError
-        tick()
-
-    try:
-        yield from Parallel(threads, backend="threading", return_as="generator")(
-            delayed(work)(shared, *task, cores=CORES // threads, progress=progress) for task in tasks
-        )
-    finally:
-        over.set()
+    with _client(address) as client, parallel_config("dask", client=client, scatter=[data]):
+        parallel = Parallel(n_jobs=-1, return_as="generator", batch_size=1)
+        for done, result in enumerate(parallel(delayed(work)(data, *task) for task in tasks), 1):
+            progress(done / len(tasks))
+            yield result
 
 
 def check_workers(dask: str | None, selection: Selection | None) -> None:
-    """Before a job opens, so that no kernel is disclosed for nothing."""
+    """Check the cluster before a job opens, so that no kernel is disclosed for nothing."""
     if dask is None:
         return
     if selection is None:
@@ -68,7 +48,7 @@ def check_workers(dask: str | None, selection: Selection | None) -> None:
 
 
 def check_address(address: str) -> None:
-    """The rows, or a factor of their kernel, never cross a network in the clear."""
+    """Refuse an address at which the rows, or a factor of their kernel, would cross a network in the clear."""
     with contextlib.suppress(ValueError):
         parts = urlsplit(address if "://" in address else f"tcp://{address}")
         host = parts.hostname or ""
@@ -86,7 +66,7 @@ def _client(address: str) -> Iterator["Client"]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise BadInput('--dask needs the "dask" extra: pip install "ppsvm[dask]".') from None
+        raise BadInput('--dask needs the "dask" extra.', 'Run pip install "ppsvm[dask]".') from None
     check_address(address)
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -7,7 +7,7 @@ import pytest
 
 import ppsvm
 from ppsvm_common.errors import BadInput
-from ppsvm_coordinator.selection.workers import check_address
+from ppsvm_coordinator.selection.cluster import check_address
 from tests.support.studies import patients
 
 GRID = {"C": [0.3, 3], "gamma": [0.02, 0.2], "folds": 3}
