@@ -31,7 +31,7 @@ class Shape:
     parties: int
     landmarks: int = 0  # On shares, for RBF.
     steps: int = 20  # On shares.
-    classifiers: int = 1
+    classifiers: int = 1  # Under `kernel`, the coefficients of each row.
     linear: bool = False
 
     @classmethod
@@ -41,7 +41,8 @@ class Shape:
         assert origin and header.run
         table = summary.rows, summary.encoding.features, len(origin.parties)
         landmarks = 0 if centres is None else min(len(centres), summary.rows // 4)
-        solver = landmarks, header.run.iterations, header.outputs, header.kernel.name == "linear"
+        classifiers = header.outputs if origin.disclose == "model" else max(1, len(summary.classes) - 1)
+        solver = landmarks, header.run.iterations, classifiers, header.kernel.name == "linear"
         return cls(origin.disclose, origin.partition, *table, *solver)
 
     def bytes(self) -> float:
@@ -70,7 +71,7 @@ class Shape:
         tiles = self.rows * self.landmarks / 2**19 if self.partition != "horizontal" else 0
         solving = 4 * self.steps + 7 * self._checks + self._inverse_rounds + 2 * self._inverses
         mapping = 3 * bool(self.landmarks) + FIT_CHECK_ROUNDS * self._checks_fit
-        return fixed + 1 + mapping + solving + round(tiles * (self.parties - 1))
+        return fixed + 2 + mapping + solving + round(tiles * (self.parties - 1))
 
     def multiply_adds(self) -> float:
         """Count those in the ring, at the busiest member. The plaintext solver under `kernel` is left out."""
