@@ -30,12 +30,14 @@ async def has_converged(
     per_dual = RELAXATION * tol / (1 + math.sqrt(tol)) ** 2 / penalty.rho
     per_residual = 2 * max(penalty.costs.by_class) / penalty.rho**2
 
-    # Far from the optimum the squares may wrap. So two more tests, which cannot wrap, hold each to a bound.
+    # Far from the optimum the squares may wrap. So two more tests hold each to a bound under which they do not.
     limit_bound, residual_bound = per_dual * penalty.dual_sum_bound, 64 * rows
+    # At the scale `bits`, each part of the test and each entry of the gradient takes a quarter of the range at most.
     bits = min(
         (RANGE_BITS - 2 - bits_for(max(columns * limit_bound, per_residual * residual_bound))) // 2,
         RANGE_BITS - 2 - bits_for(penalty.gradient_bound * float(geometry.units.max())),
     )
+    # The fine squares fit under `residual_bound`. The coarse ones always fit, and so show whether that bound holds.
     fine_bits = min(penalty.relaxed_bits, (RANGE_BITS - bits_for(residual_bound)) // 2)
     coarse_bits = min(0, (RANGE_BITS - bits_for(rows)) // 2 - penalty.margin_range - 1)
     fine, coarse = await in_one_round(Fixed.rescale, (primal_residual, fine_bits), (primal_residual, coarse_bits))
