@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ppsvm_common.compute.threads import CORES
 from ppsvm_common.errors import PpsvmError, Unreachable
+from ppsvm_common.startup import lasting_objects
 from ppsvm_party.server.daemon import load_compiled_code, serve
 
 _READY = "ready"
@@ -52,7 +53,8 @@ def running(folders: Sequence[Path], meanwhile: Callable[[], object] = lambda: N
 
 def _launch(folders: list[Path]) -> None:
     """Print a line for each daemon, which says that it is ready or why it is not. Stop them all on any input."""
-    load_compiled_code()
+    with lasting_objects():
+        load_compiled_code()
     try:
         for answer in [_start(folder) for folder in folders]:
             if answer in wait([answer, sys.stdin.fileno()]):

@@ -1,19 +1,20 @@
 """From a command line to an exit code. Only the chosen command's module is loaded, so `--help` is instant."""
 
 import argparse
-import gc
 import io
 import json
 import os
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple, NoReturn
 
 from ppsvm_common.cli.output import Reported, say
 from ppsvm_common.errors import BadInput, NotConverged, PpsvmError
+from ppsvm_common.startup import lasting_objects
 
 _EXIT_CODES = "exit codes: 0 done, 2 bad input, 3 refused by a party, 4 a party unreachable or lost, 5 not converged"
 _GROUPS = {"party": "run a party", "study": "manage a study"}
@@ -55,11 +56,13 @@ class Program:
                 own.set_defaults(module=command.module, function=f"run_{verb}")
         return parser
 
-    def run(self, argv: Sequence[str]) -> int:
-        """Run one command, and return its exit code."""
+    def run(self, argv: Sequence[str], loading: Callable[[], AbstractContextManager[None]] = nullcontext) -> int:
+        """Load one command's modules in the context `loading`, run it, and return its exit code."""
         try:
-            args = self.parser_for(argv).parse_args(argv)
-            getattr(import_module(args.module), args.function)(args)
+            with loading():
+                args = self.parser_for(argv).parse_args(argv)
+                command = getattr(import_module(args.module), args.function)
+            command(args)
         except PpsvmError as error:
             say(f"error: {error}")
             if getattr(args, "json", False):
@@ -87,9 +90,7 @@ class Program:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        code = self.run(sys.argv[1:])
-        gc.freeze()  # This spares the interpreter a last search of numba's objects, which takes a tenth of a second.
-        sys.exit(code)
+        sys.exit(self.run(sys.argv[1:], lasting_objects))
 
 
 class _Version(argparse.Action):

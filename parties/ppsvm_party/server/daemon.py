@@ -15,6 +15,7 @@ from ppsvm_common.compute.ring import matmul
 from ppsvm_common.data.exact_sums import exact_sums
 from ppsvm_common.errors import BadInput
 from ppsvm_common.net.transport import LEAST_PING_MS, keepalive
+from ppsvm_common.startup import lasting_objects
 from ppsvm_common.study.config import CONFIG_FILE
 from ppsvm_party.server.safe_errors import for_log, log_to_standard_error
 from ppsvm_party.server.service import PartyService
@@ -61,7 +62,8 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
     log_to_standard_error()
     service = PartyService(Site.open(folder, for_daemon=True))
     site, loop = service.site, asyncio.get_running_loop()
-    load_compiled_code()
+    with lasting_objects():
+        load_compiled_code()
     stop, hurry = asyncio.Event(), asyncio.Event()
 
     def on_stop() -> None:
