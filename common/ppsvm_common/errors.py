@@ -26,6 +26,9 @@ class PpsvmError(Exception):
     place: str | None = None  # A table's file and line. The party's log holds it, and the coordinator never hears it.
     public: bool | str = False  # True if the cause and the remedy may leave, or another wording that may.
 
+    def __post_init__(self) -> None:
+        self.args = (str(self),)
+
     @property
     def text(self) -> str:
         return f"{self.cause} {self.remedy}".rstrip()

@@ -43,7 +43,7 @@ class Disclosure(StrEnum):
 
     # fmt: off
     DESCRIPTION = ("description", COORDINATOR, "", "record",
-        "Each party's policy, its columns' names and kinds, which are empty, and the kind and count of any faults.")
+        "Each party's policy and waiting queries, its columns' names and kinds, and its faults' kinds and counts.")
     JOB = ("job", ALL, "", "record",
         "The job: the columns that it uses, their kinds and their holders; or who wants how many rows scored.")
     TABLE_ROWS = ("align/rows", ALL, "", "tables",
@@ -110,6 +110,8 @@ class Disclosure(StrEnum):
         "In scoring, which columns the asking party lacks.")
     SUPPLIED_COLUMNS = ("new/held", COORDINATOR, "scoring", "tables x columns",
         "In scoring, which of those columns each other table supplies.")
+    KEPT_LAYOUT = ("kept/layout", COORDINATOR, "scoring kernel", "blocks x rows x sketch",
+        "In scoring, once more which party holds which of the training rows, columns and labels.")
     KEPT_COEFFICIENTS = ("kept/coefficients", COORDINATOR, "scoring kernel", "rows x outputs",
         "In scoring, the coefficients again, with the new rows in the Gram matrix, and so those rows' scores.")
     SCORES = ("open/scores", ONE, "scoring", "new_rows x outputs",
@@ -121,10 +123,10 @@ class Disclosure(StrEnum):
 UNINFORMATIVE = {
     "is under a one-time mask": ("shares/masked", "shares/dealt"),
     "agrees keys": ("keys/own", "keys/all", "keys/encrypted", "keys/relayed", "keys/dealt"),
-    "is empty, or names only models and queries": ("opened", "model/received", "model/store", "recovery"),
+    "is empty": ("opened", "model/received", "model/store"),
+    "says what became of the party's own staged models and queries": ("recovery",),
     "follows from entries above": (
         *("summary/decoded", "summary/common", "bound/bits", "public/whitening", "public/sigmoids"),
-        *("layout/blocks", "layout/rows", "layout/features", "layout/labels"),
     ),
 }
 

@@ -49,15 +49,12 @@ async def find_new_rows(
 
 
 async def receive_layout(channel: Channel, rows: int, features: int) -> DataLayout:
-    async def ascending(tag: str, limit: int) -> np.ndarray:
-        indices = await channel.receive(tag, (range(limit + 1),), np.int64)
+    async def ascending(limit: int) -> np.ndarray:
+        indices = await channel.receive(Disclosure.KEPT_LAYOUT, (range(limit + 1),), np.int64)
         if (np.diff(indices, prepend=-1, append=limit) <= 0).any():
-            raise channel.violation(f'a "{tag}" that does not fit the model')
+            raise channel.violation("a layout that does not fit the model")
         return indices
 
-    (blocks,) = (await channel.receive("layout/blocks", (1,), np.int64)).tolist()
-    regions = [
-        Region(await ascending("layout/rows", rows), await ascending("layout/features", features))
-        for _ in range(min(blocks, _MAX_BLOCKS))
-    ]
-    return DataLayout(regions, await ascending("layout/labels", rows))
+    (blocks,) = (await channel.receive(Disclosure.KEPT_LAYOUT, (1,), np.int64)).tolist()
+    regions = [Region(await ascending(rows), await ascending(features)) for _ in range(min(blocks, _MAX_BLOCKS))]
+    return DataLayout(regions, await ascending(rows))

@@ -89,8 +89,8 @@ async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, 
 
 async def send_layout(channel: Channel, local: LocalData) -> None:
     """Remind the coordinator which blocks of the training rows this party holds."""
-    await channel.send("layout/blocks", np.array([len(local.blocks)], np.int64))
+    await channel.send(Disclosure.KEPT_LAYOUT, np.array([len(local.blocks)], np.int64))
     for block in local.blocks:
-        await channel.send("layout/rows", block.rows)
-        await channel.send("layout/features", block.features)
-    await channel.send("layout/labels", local.label_rows)
+        await channel.send(Disclosure.KEPT_LAYOUT, block.rows)
+        await channel.send(Disclosure.KEPT_LAYOUT, block.features)
+    await channel.send(Disclosure.KEPT_LAYOUT, local.label_rows)

@@ -56,6 +56,7 @@ async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
         bound_bits = await agree_bound(context, [block.values for block in new.blocks])
         if task.private:
             kept = await asyncio.to_thread(KeptRows.load, site.folder, query.model)
+            session.guard.sizes["blocks"] = len(kept.local.blocks)
             await send_layout(context.channel, kept.local)
 
     # The queries count only now that the rows are found, so a request that fails earlier uses none of `max_queries`.
@@ -76,6 +77,8 @@ async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
         await assemble_gram(context, plan, dataclasses.replace(kept.local, blocks=[*kept.local.blocks, *below]))
 
     async with session.step(Step.SCORE) as context:
+        # The scores pass only between the coordinator and the client, but they tell of every party's cells.
+        session.guard.check("sent", Disclosure.SCORES, new.count * header.outputs)
         await context.channel.send(Disclosure.LABELS, kept.local.targets)
         await context.channel.send(Disclosure.KEPT_COEFFICIENTS, kept.coefficients)
         if is_client:

@@ -91,7 +91,7 @@ class PartyService:
 
     async def _describe(self, channel: Channel) -> None:
         self._check_serving()
-        if not self._described:  # The answer changes only with a restart, and a coordinator may ask every second.
+        if not self._described:  # Logged once, since a coordinator may ask every second.
             log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
         await channel.send_record(Disclosure.DESCRIPTION, self.site.describe(staged=self._in_doubt()))

@@ -46,6 +46,7 @@ def test_every_entry_is_used_by_some_job_and_none_goes_unlogged(tmp_path):
         assert run("predict", study.parties[0] / "models" / f"{model}.ppsvm", new).code == 0
         train_watched(study, observer=lambda _party, _way, tag, _array: seen.add(tag))
     assert disclosed(*study.parties) == set(Disclosure)
+    assert Disclosure.SCORES in disclosed(study.parties[1])  # The supplier's log tells of them too.
     assert seen <= disclosed(*study.parties).union(*UNINFORMATIVE.values())
 
 
