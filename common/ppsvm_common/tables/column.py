@@ -62,7 +62,8 @@ class RawColumn:
     def distinct(self) -> tuple[NDArray[np.int32], Strings]:
         """Each row's position among the distinct cells, and those cells in order of first appearance."""
         if isinstance(self._cells, np.ndarray) and self._cells.itemsize <= 8:
-            # Spelling a number is slow, so each is spelled once. Several NaNs may still share a spelling.
+            # Spell each distinct number once, or a label column makes `predict` on a large frame 3 times as slow.
+            # The spellings are encoded again because NaNs with different bits are spelled alike.
             by_bits = from_numpy(self._cells.view(f"u{self._cells.itemsize}")).dictionary_encode()
             numbers = to_numpy(by_bits.dictionary, np.uint64).astype(f"u{self._cells.itemsize}").view(self._cells.dtype)
             encoded = RawColumn(numbers).text.dictionary_encode().take(by_bits.indices)
