@@ -13,7 +13,7 @@ from ppsvm.cli.validation_text import describe_selection
 from ppsvm.simulation.scoring import local_members
 from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text, implied_rows_per_weight
 from ppsvm_common.cli.flags import Args, check_outputs, given
-from ppsvm_common.cli.output import describe_quality, notify, say, show_progress, show_result
+from ppsvm_common.cli.output import describe_figures, notify, say, show_progress, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.steps import SOLVE
 from ppsvm_common.study.description import Policy
@@ -105,7 +105,7 @@ def _finish(args: Args, trained: TrainedModel, scored: Table | None, *, lasting:
             predictions.write(args.scores)
         quality, which = predictions.quality(), "test" if args.test else "training"
         result |= {f"{which}_{name}": value for name, value in quality.items()}
-        lines.append(f"Scored {scored.rows:,} {which} rows{describe_quality(quality)}")
+        lines.append(f"Scored {scored.rows:,} {which} rows{describe_figures(quality)}")
     show_result(args, result, lines)
 
 

@@ -3,15 +3,10 @@
 from typing import Any
 
 from ppsvm.api.model import TrainedModel
+from ppsvm_common.cli.output import describe_figures
 from ppsvm_common.svm.metrics import Grid
 from ppsvm_common.text import aligned
 
-_FIGURES = {
-    "accuracy": "accuracy {:.2%}",
-    "balanced_accuracy": "balanced accuracy {:.2%}",
-    "auc": "AUC {:.4f}",
-    "rmse": "RMSE {:.6g}",
-}
 _MOST_CLASSES_SHOWN = 10
 
 
@@ -32,7 +27,7 @@ def describe_selection(trained: TrainedModel) -> tuple[dict[str, Any], list[str]
         result |= {"metric": grid.metric, "candidates": candidates, "best": candidates[grid.best]}
         lines += _grid_lines(grid)
     how = f"{validation.folds}-fold validation" if validation.folds > 1 else f"On {validation.rows:,} held-out rows"
-    lines.append(f"{how}: {', '.join(_FIGURES[name].format(value) for name, value in validation.figures().items())}.")
+    lines.append(f"{how}{describe_figures(validation.figures())}.")
     if 0 < len(classes) <= _MOST_CLASSES_SHOWN:
         counts = [
             [name, *(f"{count:,}" for count in row)] for name, row in zip(classes, validation.confusion, strict=True)

@@ -13,7 +13,7 @@ from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.data.labels import class_cells
 from ppsvm_common.limits import MAX_ROWS
 from ppsvm_common.spelling import label_key
-from ppsvm_common.study.config import COORDINATOR, Membership, StudyConfig
+from ppsvm_common.study.config import COORDINATOR, Membership
 from ppsvm_common.study.description import Policy
 from ppsvm_common.tables import Table
 from ppsvm_coordinator.plan import Request
@@ -46,27 +46,17 @@ def simulation(
     with tempfile.TemporaryDirectory(prefix="ppsvm-") as temporary:
         folder = Path(temporary)
         if isinstance(table, Table):
-            study, columns, notices = _split_whole(table, roles, how, columns, folder)
+            planned, notices = roles.plan(table, columns)
+            used = tuple(column.header for column in planned)
+            text = tuple(column.header for column in planned if column.kind == "text")
+            columns = ColumnOptions(scale=columns.scale, weight=columns.weight, keep=used, categorical=text)
+            study, split_notices = split(table, roles, how, folder, features=used, weight=columns.weight)
+            notices = [*table.notices, *notices, *split_notices]
         else:
             study = deal(table, roles, how, folder)
             notices = [notice for own in table.values() for notice in own.notices]
         with running([folder / name for name in study.party_names], meanwhile):
             yield Simulation(Membership.load(folder / COORDINATOR), columns, notices)
-
-
-def _split_whole(
-    table: Table, roles: ColumnRoles, how: Split, columns: ColumnOptions, folder: Path
-) -> tuple[StudyConfig, ColumnOptions, list[str]]:
-    planned, notices = roles.plan(table, columns)
-    used = tuple(column.header for column in planned)
-    settled = ColumnOptions(
-        scale=columns.scale,
-        weight=columns.weight,
-        keep=used,
-        categorical=tuple(column.header for column in planned if column.kind == "text"),
-    )
-    study, split_notices = split(table, roles, how, folder, features=used, weight=columns.weight)
-    return study, settled, [*table.notices, *notices, *split_notices]
 
 
 def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) -> float:

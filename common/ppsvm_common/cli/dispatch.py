@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.metadata import version
 from typing import NamedTuple, NoReturn
 
 from ppsvm_common.cli.output import Reported, say
@@ -39,7 +40,7 @@ class Program:
     def parser_for(self, argv: Sequence[str]) -> argparse.ArgumentParser:
         """Build a parser that lists every command, and knows the flags of the one that `argv` names."""
         parser = argparse.ArgumentParser(prog=self.name, description=self.description, epilog=_EXIT_CODES)
-        parser.add_argument("--version", action=_Version, nargs=0, help="show the release and exit")
+        parser.add_argument("--version", action="version", version=f"ppsvm {version('ppsvm')}")
         groups = {"": parser.add_subparsers(title="commands", metavar="COMMAND", required=True)}
         typed = [word for word in argv if not word.startswith("-")]
         for name, command in self.commands.items():
@@ -91,11 +92,3 @@ class Program:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         sys.exit(self.run(sys.argv[1:], lasting_objects))
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib.metadata import version  # It would double the time of --help.
-
-        print(f"ppsvm {version('ppsvm')}")
-        parser.exit()

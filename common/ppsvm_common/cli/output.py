@@ -10,6 +10,12 @@ from ppsvm_common.text import printable
 
 _CLEAR_LINE = "\r\033[K"
 _BAR = 24
+_FIGURES = {
+    "accuracy": "accuracy {:.2%}",
+    "balanced_accuracy": "balanced accuracy {:.2%}",
+    "auc": "AUC {:.4f}",
+    "rmse": "RMSE {:.6g}",
+}
 
 
 class Reported(Exception):
@@ -46,7 +52,6 @@ def _clear_progress() -> None:
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
-def describe_quality(quality: Mapping[str, float]) -> str:
-    if "accuracy" in quality:
-        return f": accuracy {quality['accuracy']:.2%}"
-    return f": RMSE {quality['rmse']:.6g}" if "rmse" in quality else ""
+def describe_figures(figures: Mapping[str, float]) -> str:
+    """Word the figures that judge a model, to follow what they were measured on. Without any, return nothing."""
+    return f": {', '.join(_FIGURES[name].format(value) for name, value in figures.items())}" if figures else ""

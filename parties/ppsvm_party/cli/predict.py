@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ppsvm_common.cli.flags import Args, check_outputs
-from ppsvm_common.cli.output import describe_quality, notify, say, show_result
+from ppsvm_common.cli.output import describe_figures, notify, say, show_result
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.tables import Table, read_table
 from ppsvm_party.client.predictions import Predictions, home_of, predict
@@ -25,4 +25,4 @@ def run_predict(args: Args, predict: Callable[[Model, Table, Path, float], Predi
         predictions.write(args.scores)
     quality = predictions.quality()
     result = {"seconds": seconds, "rows": table.rows, **quality, "notices": notices}
-    show_result(args, result, [f"Scored {table.rows:,} rows{describe_quality(quality)}"])
+    show_result(args, result, [f"Scored {table.rows:,} rows{describe_figures(quality)}"])
