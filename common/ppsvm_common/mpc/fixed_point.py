@@ -4,6 +4,7 @@ The scale is public and costs no message. Sums and products are exact modulo 2^6
 The caller chooses fraction bits that leave room for its values: docs/secure-training.md derives the solver's.
 """
 
+import itertools
 import operator
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -68,9 +69,11 @@ class Fixed:
 
     def extended(self, bits: int) -> "Fixed":
         """The same numbers with at least as many fraction bits."""
+        if bits == self.scale:
+            return self
         if bits < self.scale:
             raise ValueError("fraction bits can be dropped only by truncation")
-        return self if bits == self.bits else Fixed(self.engine, self.secret * (1 << bits - self.scale), bits)
+        return Fixed(self.engine, self.secret * (1 << bits - self.scale), bits)
 
     def ldexp(self, exponents: int | Indices) -> "Fixed":
         """Multiply by 2^exponents, which changes only the scale."""
@@ -160,12 +163,9 @@ def join(values: Sequence[Fixed], axis: int = 0) -> Fixed:
 async def in_one_round(operation: Callable[[Fixed, int], Awaitable[Fixed]], *jobs: tuple[Fixed, int]) -> list[Fixed]:
     """`Fixed.truncate` or `Fixed.rescale` several matrices of equal width, each to its own fraction bits."""
     shifts = np.concatenate([np.full((value.shape[0], 1), value.bits - to) for value, to in jobs])
-    rest = await operation(Fixed(jobs[0][0].engine, concatenate([value.secret for value, _ in jobs]), shifts), 0)
-    results = []
-    for value, to in jobs:
-        results.append(rest[: value.shape[0]].ldexp(-to))
-        rest = rest[value.shape[0] :]
-    return results
+    done = await operation(Fixed(jobs[0][0].engine, concatenate([value.secret for value, _ in jobs]), shifts), 0)
+    edges = itertools.pairwise(itertools.accumulate((value.shape[0] for value, _ in jobs), initial=0))
+    return [Fixed(done.engine, done.secret[start:stop], to) for (start, stop), (_, to) in zip(edges, jobs, strict=True)]
 
 
 def mantissas(factors: float | Floats, bits: int) -> tuple[Ring, Indices]:

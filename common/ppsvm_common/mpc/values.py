@@ -11,7 +11,7 @@ from ppsvm_common.arrays import Ring, Shape
 _Secret = TypeVar("_Secret", bound="Shared")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Shared:
     """One role's additive share of a secret array x, which is the sum of all roles' shares."""
 
@@ -28,7 +28,7 @@ class Shared:
 
     def apply(self, linear: Callable[[Ring], Ring]) -> Self:
         """Apply a public linear map, such as a reshape, a sum along an axis or a product with a public matrix."""
-        return cast(Self, _combine(linear, self))
+        return type(self)(linear(self.share), self.among_parties)
 
     def total(self) -> Self:
         """Sum all elements, and keep every axis."""
@@ -46,13 +46,13 @@ class Shared:
         return self.apply(np.negative)
 
     def __add__(self, other: "Shared") -> "Shared":
-        return _combine(np.add, self, other)
+        return Shared(self.share + other.share, self.among_parties and other.among_parties)
 
     def __sub__(self, other: "Shared") -> "Shared":
-        return _combine(np.subtract, self, other)
+        return Shared(self.share - other.share, self.among_parties and other.among_parties)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Masked(Shared):
     """A secret that has been masked once, and can now be a factor in any number of products.
 
@@ -66,10 +66,8 @@ class Masked(Shared):
         """Public zeros, to be filled tile by tile."""
         return cls(np.zeros(shape, np.uint64), True, np.zeros(shape, np.uint64))
 
-    @property
-    def shared(self) -> Shared:
-        """The same secret without its mask, which halves the work of a linear operation."""
-        return Shared(self.share, True)
+    def apply(self, linear: Callable[[Ring], Ring]) -> Self:
+        return type(self)(linear(self.share), True, linear(self.masking))
 
     def __setitem__(self, index: Any, tile: "Masked") -> None:
         """Fill a part of `zeros`, once. Where a role's share stays zero, it takes no memory."""
@@ -82,24 +80,24 @@ class Masked(Shared):
     @overload
     def __add__(self, other: Shared) -> Shared: ...
     def __add__(self, other: Shared) -> Shared:
-        return super().__add__(other)
+        if isinstance(other, Masked):
+            return Masked(self.share + other.share, True, self.masking + other.masking)
+        return Shared.__add__(self, other)
 
     @overload
     def __sub__(self, other: "Masked") -> "Masked": ...
     @overload
     def __sub__(self, other: Shared) -> Shared: ...
     def __sub__(self, other: Shared) -> Shared:
-        return super().__sub__(other)
+        if isinstance(other, Masked):
+            return Masked(self.share - other.share, True, self.masking - other.masking)
+        return Shared.__sub__(self, other)
 
 
 def concatenate(secrets: Sequence[_Secret], axis: int = 0) -> _Secret:
-    return cast(_Secret, _combine(lambda *arrays: np.concatenate(arrays, axis), *secrets))
-
-
-def _combine(linear: Callable[..., Ring], *secrets: Shared) -> Shared:
-    """Apply a linear map to the shares, and to the maskings if every secret has one."""
-    share = linear(*[secret.share for secret in secrets])
+    """Join secrets along an axis. The result is masked if they all are."""
+    share = np.concatenate([secret.share for secret in secrets], axis)
     maskings = [secret.masking for secret in secrets if isinstance(secret, Masked)]
     if len(maskings) == len(secrets):
-        return Masked(share, True, linear(*maskings))
-    return Shared(share, all(secret.among_parties for secret in secrets))
+        return cast(_Secret, Masked(share, True, np.concatenate(maskings, axis)))
+    return cast(_Secret, Shared(share, all(secret.among_parties for secret in secrets)))

@@ -4,6 +4,7 @@ All of it follows from the Summary and the options, before any data moves. The r
 and doubled as a margin for the iterates. "Why nothing overflows" in docs/secure-training.md has the derivation.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class Geometry:
     row_norm: float  # A bound on every row's Euclidean length.
     leaves_out: bool = False  # Whether some problems leave rows out, which takes one more bit of range.
 
-    @property
+    @functools.cached_property
     def units(self) -> Floats:
         """For each column, the true value that the solver reads as 1."""
         return np.exp2(FEATURE_BITS - self.fraction_bits)
@@ -53,7 +54,7 @@ class Geometry:
         """A bound on the mean of a row's squared length."""
         return min(float(self.mean_squares.sum()), self.row_norm**2)
 
-    @property
+    @functools.cached_property
     def trace(self) -> float:
         """A bound on the trace of the Gram matrix as the solver reads it."""
         columns = float((self.mean_squares / self.units**2).sum())

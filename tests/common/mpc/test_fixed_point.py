@@ -95,7 +95,7 @@ def test_what_cannot_be_exact_raises(mistake, error):
         run(program)
 
 
-@pytest.mark.parametrize("secret", [lambda x: x, lambda x: x.masked, lambda x: x.masked.shared])
+@pytest.mark.parametrize("secret", [lambda x: x, lambda x: x.masked, lambda x: x.unmasked.secret])
 def test_a_secret_has_no_truth_value(secret):
     async def program(x, _):
         bool(secret(x))

@@ -55,9 +55,10 @@ class SharedFolds:
         size = max(1, _BATCH_CELLS // (self.folds.shape[0] * self.outputs))
         return [slice(start, start + size) for start in range(0, self.folds.shape[1], size)]
 
-    async def labels_of(self, batch: slice) -> SharedLabels:
+    async def left_out(self, batch: slice) -> Fixed:
+        """For each of these folds and each output, give a row its sign if the fold holds it out, and otherwise 0."""
         left_out = await (self.labels.signs[:, None] * self.folds[:, batch, None]).mask()
-        return SharedLabels(self.labels.classes, left_out.apply(lambda array: array.reshape(len(array), -1)))
+        return left_out.apply(lambda array: array.reshape(len(array), -1))
 
     async def scores(self, features: Fixed, solutions: Sequence[SharedSolution]) -> Fixed:
         """Return a score for each row and output. A row that no fold holds out scores zero."""

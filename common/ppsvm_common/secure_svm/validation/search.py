@@ -42,13 +42,13 @@ async def search(
         tried = 0
         try:
             solver = Solver(await features_for(job, path[0]), leaves_out=True)
-            batches = [await held_out.labels_of(batch) for batch in held_out.batches]
+            batches = [await held_out.left_out(batch) for batch in held_out.batches]
             solutions: list[SharedSolution] = []
             for candidate in path:
                 costs = Costs.of(job.summary, selection.for_fold(candidate))
                 solutions = [
-                    await solver.solve(labels, costs, options.tol, start)
-                    for labels, start in itertools.zip_longest(batches, solutions)
+                    await solver.solve(SharedLabels(held_out.labels.classes, left_out), costs, options.tol, start)
+                    for left_out, start in itertools.zip_longest(batches, solutions)
                 ]
                 scores = await held_out.scores(solver.features.matrix, solutions)
                 if ranking.add(candidate, await _open_metric(held_out, scores, ranking.metric)):
