@@ -75,7 +75,7 @@ class Recording:
         """What a party sent for the Gram matrix: its share of T, its cells in the shared columns, its share of Y."""
         words = np.concatenate(self.by_step[self.gram_step, party, "received"])
         width = self.plan.sketch.width
-        t, cells, y = np.split(words, [len(self.plan.shared) * width, len(words) - ROWS * width])
+        t, cells, y = np.split(words, [len(self.plan.joint) * width, len(words) - ROWS * width])
         return t.reshape(-1, width), cells, y.reshape(-1, width)
 
 
@@ -95,7 +95,7 @@ def correlated(ring, truth):
 def leaks_to_coordinator(recording):
     """Shares that are not uniform, or that follow a party's cells, the table's sketch or a Gram block."""
     leaks = {tag for (_, tag), words in recording.masked("received", TO_THE_COORDINATOR).items() if uneven(words)}
-    shared, sketch = recording.plan.shared, recording.sketch()
+    shared, sketch = recording.plan.joint, recording.sketch()
     tables = {party: recording.cells(party) for party in recording.blocks}
     blocks = [one @ (other.T @ sketch) for one in tables.values() for other in tables.values()]
     for party in tables:

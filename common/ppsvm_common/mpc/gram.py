@@ -32,14 +32,14 @@ class SketchedGram:
 
     async def open_to_coordinator(self, engine: Engine) -> Ring:
         """The coordinator learns Y, and returns it. A party receives nothing, and returns no rows."""
-        plan, shared, width = self.plan, self.plan.shared, self.plan.sketch.width
+        plan, joint, width = self.plan, self.plan.joint, self.plan.sketch.width
         opened = np.empty((plan.sketch.rows if engine.is_coordinator else 0, width), np.uint64)
-        t = await engine.mask(engine.input(self._share_of_t[shared], (len(shared), width)))
+        t = await engine.mask(engine.input(self._share_of_t[joint], (len(joint), width)))
         for tile in plan.tiles():
             own_product, own_cells = await asyncio.to_thread(self._own_part, tile)
             y = engine.input(own_product, own_product.shape)
-            if len(shared):
-                regions = [[_part_of(region, tile, shared) for region in held] for held in regions_of(self._own)]
+            if len(joint):
+                regions = [[_part_of(region, tile, joint) for region in held] for held in regions_of(self._own)]
                 y += await engine.matmul(await engine.input_cells(own_cells, own_cells.shape, regions), t, sparse=True)
             if (total := await engine.role.open_to_coordinator(y.share, Disclosure.GRAM)) is not None:
                 opened[tile] = total
@@ -53,16 +53,16 @@ class SketchedGram:
         return await engine.open(await engine.matmul(t, g), Disclosure.WEIGHTS)
 
     def _own_part(self, tile: slice) -> tuple[Ring, Ring]:
-        """Return, for a run of rows, A T over this party's own columns, and its cells in the shared columns."""
+        """Return, for a run of rows, A T over this party's own columns, and its cells in the jointly held columns."""
         plan, rows = self.plan, tile.stop - tile.start
-        product, cells = (np.zeros((rows, width), np.uint64) for width in (plan.sketch.width, len(plan.shared)))
+        product, cells = (np.zeros((rows, width), np.uint64) for width in (plan.sketch.width, len(plan.joint)))
         for block in self._blocks:
-            is_shared, region = np.isin(block.features, plan.shared), _part_of(block, tile, plan.shared)
-            if is_shared.any():
-                cells[cells_of(region)] = self._fixed(block, tile, is_shared)
-            if not is_shared.all():
-                t = self._share_of_t[block.features[~is_shared]]
-                product[region.rows] += matmul(self._fixed(block, tile, ~is_shared), t)
+            is_joint, region = np.isin(block.features, plan.joint), _part_of(block, tile, plan.joint)
+            if is_joint.any():
+                cells[cells_of(region)] = self._fixed(block, tile, is_joint)
+            if not is_joint.all():
+                t = self._share_of_t[block.features[~is_joint]]
+                product[region.rows] += matmul(self._fixed(block, tile, ~is_joint), t)
         return product, cells
 
     def _fixed(self, block: Block, tile: slice, chosen: np.ndarray) -> Ring:

@@ -46,7 +46,7 @@ class GramPlan:
     sketch: SketchMatrix
     features: int
     fraction_bits: int
-    shared: Indices  # The features that several parties hold.
+    joint: Indices  # The features that several parties hold.
 
     @classmethod
     def make(
@@ -62,7 +62,7 @@ class GramPlan:
         summary = summary.model_copy(update={"bound_bits": max(new_bound_bits, summary.bound_bits)})
         encoding, bits = summary.encoding, _fraction_bits(summary, kernel, new_rows)
         sketch = SketchMatrix(summary.rows + new_rows, encoding.features, public)
-        return cls(sketch, encoding.features, bits, _shared_features(encoding, columns))
+        return cls(sketch, encoding.features, bits, _joint_features(encoding, columns))
 
     def tiles(self) -> Iterator[slice]:
         """Yield the runs of rows in which shares travel."""
@@ -71,10 +71,10 @@ class GramPlan:
 
 def gram_step(encoding: Encoding, columns: Sequence[Column]) -> Step:
     """Where every column has one holder, the parties' local Gram matrices add up, and no masked product is needed."""
-    return Step.MASKED_PRODUCT if len(_shared_features(encoding, columns)) else Step.LOCAL_GRAM
+    return Step.MASKED_PRODUCT if len(_joint_features(encoding, columns)) else Step.LOCAL_GRAM
 
 
-def _shared_features(encoding: Encoding, columns: Sequence[Column]) -> Indices:
+def _joint_features(encoding: Encoding, columns: Sequence[Column]) -> Indices:
     return encoding.features_of([index for index, column in enumerate(columns) if len(column.holders) > 1])
 
 

@@ -66,7 +66,7 @@ def refusal(summary: Summary, kernel: Kernel, last: Attempt) -> Unsupported:
         remedy += " For more weights, group the classes, or ask each owner to consider a lower min_rows_per_weight."
     return Unsupported(
         f"the {kernel.name} kernel would give a poor model, so none was trained. With --disclose model the kernel is "
-        f"approximated, and the {last.width:,} weights that this table allows are too few to do that well.",
+        f"approximated, and the {last.width + 1:,} weights that this table allows are too few to do that well.",
         f"{remedy} {EXACT}",
         public=True,
     )

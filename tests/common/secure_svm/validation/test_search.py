@@ -59,8 +59,8 @@ def test_each_candidates_score_is_that_of_plain_folds(hospitals, monkeypatch, me
 def test_a_held_out_fraction(hospitals, monkeypatch):
     chosen, own_folds = {}, training.own_folds
 
-    def noted(alignment, holding, classifies, selection, party):
-        folds = own_folds(alignment, holding, classifies, selection, party)
+    def noted(alignment, local, classifies, selection, party):
+        folds = own_folds(alignment, local, classifies, selection, party)
         chosen[party] = folds[np.argsort(alignment.tables[0].picked)]
         return folds
 
