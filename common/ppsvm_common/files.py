@@ -1,6 +1,5 @@
 """Reading and writing files. A crash leaves either the old file or the whole new one."""
 
-import contextlib
 import fcntl
 import os
 import secrets
@@ -22,7 +21,7 @@ def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     check_replaceable(path)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
+    with _reporting(f"cannot write {path}", "cannot write to its disk"):
         target.parent.mkdir(parents=True, exist_ok=True)
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
             try:
@@ -39,10 +38,6 @@ def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
-    except OSError as error:
-        raise BadInput(
-            f"cannot write {path}: {error.strerror}.", public=f"cannot write to its disk: {error.strerror}."
-        ) from None
 
 
 def check_replaceable(path: Path) -> None:
@@ -52,26 +47,26 @@ def check_replaceable(path: Path) -> None:
 
 
 def read_file(path: Path) -> bytes:
-    try:
+    with _reporting(f"cannot read {path}", "cannot read one of its files"):
         return path.read_bytes()
-    except OSError as error:
-        raise BadInput(
-            f"cannot read {path}: {error.strerror}.", public=f"cannot read one of its files: {error.strerror}."
-        ) from None
 
 
-@contextlib.contextmanager
+@contextmanager
 def locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Make the folder if need be, and hold it. Without `wait`, a folder that is held raises BlockingIOError."""
-    try:
+    with _reporting(f"cannot use {folder}", "cannot use its folder"):
         folder.mkdir(exist_ok=True)
         handle = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise BadInput(
-            f"cannot use {folder}: {error.strerror}.", public=f"cannot use its folder: {error.strerror}."
-        ) from None
     try:
         fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         os.close(handle)
+
+
+@contextmanager
+def _reporting(what: str, without_path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"{what}: {error.strerror}.", public=f"{without_path}: {error.strerror}.") from None

@@ -55,9 +55,8 @@ class SvmOptions(Schema):
     @model_validator(mode="after")
     def _refuse_what_is_not_offered(self) -> Self:
         if self.solver == "surrogate" and self.type != "c-svc":
-            raise ValueError(
-                f"--type {self.type} needs --solver decomposition (across parties, with --disclose kernel)"
-            )
+            cause = f"--type {self.type} needs --solver decomposition (across parties, with --disclose kernel)"
+            raise ValueError(cause)
         if self.solver == "surrogate" and self.working_set != "two-level":
             raise ValueError("--working-set needs --solver decomposition (across parties, with --disclose kernel)")
         if self.solver != "surrogate" and self.surrogate_route != "newton":
@@ -90,10 +89,8 @@ class SvmOptions(Schema):
             return [1.0] * len(classes)
         named, keys = self.class_weight, [label_key(name) for name in classes]
         if unknown := [name for name in named if label_key(name) not in keys]:
-            raise BadInput(
-                f'--class-weight names "{unknown[0]}", which is not a class. The classes are: {", ".join(classes)}.',
-                public=True,
-            )
+            cause = f'--class-weight names "{unknown[0]}", which is not a class. The classes are: {", ".join(classes)}.'
+            raise BadInput(cause, public=True)
         by_key = {label_key(name): weight for name, weight in named.items()}
         return [by_key.get(key, 1.0) for key in keys]
 

@@ -65,10 +65,8 @@ def place_in(study: StudyConfig, folder: Path) -> Party:
     party_folder(folder)
     me = next((party for party in study.parties if holds_key_of(folder, party)), None)
     if me is None:
-        raise BadInput(
-            f"This study has no party with the key in {folder}: its card was left out, or changed on the way.",
-            "Tell every member not to use this study, and send the card again.",
-        )
+        cause = f"This study has no party with the key in {folder}: its card was left out, or changed on the way."
+        raise BadInput(cause, "Tell every member not to use this study, and send the card again.")
     study.check_dates()
     return me
 

@@ -36,7 +36,7 @@ class OwnTable:
 
     def faults(self, study: StudyConfig) -> list[BadInput]:
         """Return the errors behind the faults that this table's description reports."""
-        faults = [error for _, error, _ in table_faults(self.table, study)] if self.info.findings else []
+        faults = [error for _, error in table_faults(self.table, study)] if self.info.findings else []
         for info in self.info.columns:
             try:
                 if info.fault:

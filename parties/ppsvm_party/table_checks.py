@@ -17,23 +17,22 @@ from ppsvm_common.text import quoted
 _FLOAT_ID = re.compile(r"^(?:[0-9]+[.,]0+|[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+)$", re.MULTILINE)
 
 
+class _Doubt(BadInput):
+    exit_code = WARNING
+
+
 def check_table(table: Table, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
     """List the faults. With `public`, their wording may leave the party: it holds no cell, id, line or path."""
-    return tuple(
-        Finding.of(topic, error, public=public).model_copy(update={"exit_code": code})
-        for topic, error, code in table_faults(table, study)
-    )
+    return tuple(Finding.of(topic, error, public=public) for topic, error in table_faults(table, study))
 
 
-def table_faults(table: Table, study: StudyConfig) -> Iterator[tuple[Topic, BadInput, int]]:
-    """Yield each fault with the exit code that a job would have, which is WARNING for a mere doubt."""
-    checks: dict[Topic, Callable[[Table, StudyConfig], BadInput | None]] = {"labels": _check_labels, "ids": _check_ids}
+def table_faults(table: Table, study: StudyConfig) -> Iterator[tuple[Topic, BadInput]]:
+    checks: dict[Topic, Callable[[Table, StudyConfig], None]] = {"labels": _check_labels, "ids": _check_ids}
     for topic, check in checks.items():
         try:
-            if doubt := check(table, study):
-                yield topic, doubt, WARNING
+            check(table, study)
         except BadInput as error:
-            yield topic, error, error.exit_code
+            yield topic, error
 
 
 def check_row_count(rows: int, min_rows: int) -> tuple[Finding, ...]:
@@ -59,13 +58,8 @@ def _holds_quantities(table: Table, label: str) -> bool:
         return False
 
 
-def _check_ids(table: Table, study: StudyConfig) -> BadInput | None:
-    """Raise a fault of the ids. Return a mere doubt about them."""
-    if study.partition == "horizontal":
-        return None
-    found = _FLOAT_ID.search("\n".join(table.ids(study.id_column)))
-    if found is None:
-        return None
-    doubt = f"id column {quoted(study.id_column)} holds ids that look like floats"
-    advice = "Ids are matched as text, so 7.0 is not 7: export them as every other party writes them."
-    return BadInput(f"{doubt}, such as {quoted(found[0])} in {table.source}.", advice, public=f"{doubt}. {advice}")
+def _check_ids(table: Table, study: StudyConfig) -> None:
+    if study.partition != "horizontal" and (found := _FLOAT_ID.search("\n".join(table.ids(study.id_column)))):
+        doubt = f"id column {quoted(study.id_column)} holds ids that look like floats"
+        advice = "Ids are matched as text, so 7.0 is not 7: export them as every other party writes them."
+        raise _Doubt(f"{doubt}, such as {quoted(found[0])} in {table.source}.", advice, public=f"{doubt}. {advice}")

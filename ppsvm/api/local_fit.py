@@ -40,9 +40,8 @@ def pose(
     _check_not_a_quantity(summary)
     check_problem(options, summary.classes, summary.class_counts)
     targets = targets_of(table, roles.label, roles.label_groups, options, summary.classes)
-    problem = Problem(
-        summary, summary.encoding.encode(table), targets, sample_weights(table, columns.weight, every_row)
-    )
+    weights = sample_weights(table, columns.weight, every_row)
+    problem = Problem(summary, summary.encoding.encode(table), targets, weights)
     notices += unused_groups(roles.label_groups, summary.classes)
     return problem, [*table.notices, *notices, *stats.notices(planned, min_rows)]
 
@@ -51,10 +50,8 @@ def _check_not_a_quantity(summary: Summary) -> None:
     """Refuse to treat each value of a quantity as a class. In a study, `min_rows` for each class does that."""
     classes = summary.classes
     if len(classes) > max(20, summary.rows / 10) and any(re.fullmatch(r"-?\d*\.\d+", name) for name in classes):
-        raise BadInput(
-            f"The label has {len(classes):,} different numbers in {summary.rows:,} rows, so it is not a class.",
-            "To predict a quantity, use --type epsilon-svr.",
-        )
+        cause = f"The label has {len(classes):,} different numbers in {summary.rows:,} rows, so it is not a class."
+        raise BadInput(cause, "To predict a quantity, use --type epsilon-svr.")
 
 
 def fit_table(

@@ -138,9 +138,8 @@ def _by_name(rows: NDArray[Any] | list[Any], names: list[str]) -> Data:
         return dict(zip(names, array.T, strict=True))
     if all(re.fullmatch(r"x\d+", name) for name in names) and array.shape[1:] == (int(names[-1][1:]),):
         return array  # `table_from` names its columns as it did in training.
-    raise BadInput(
-        f"The model takes {len(names)} columns ({listed(names, 10)}), but the array has shape {array.shape}."
-    )
+    cause = f"The model takes {len(names)} columns ({listed(names, 10)}), but the array has shape {array.shape}."
+    raise BadInput(cause)
 
 
 def _all_known(scores: Floats) -> Floats:

@@ -1,34 +1,21 @@
 """Record a real job's traffic. Every message passes through the coordinator, so its traffic is all that there is."""
 
 from collections import Counter, defaultdict
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm.event_loop import wait_for
 from ppsvm_common.arrays import Floats
-from ppsvm_common.data.blocks import DataLayout, Region
 from ppsvm_common.errors import BadInput, NotConverged, PpsvmError, Refused
-from ppsvm_common.mpc import DealerRole, Engine
-from ppsvm_common.mpc.batches import TAG
-from ppsvm_common.mpc.gram import SketchedGram
-from ppsvm_common.mpc.gram_plan import GramPlan
-from ppsvm_common.net.channel import Channel
-from ppsvm_common.net.contexts import CoordinatorContext
-from ppsvm_common.net.key_round import public_prg, transcript_of
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import Description
-from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model
 from ppsvm_coordinator.jobs import train
-from ppsvm_coordinator.plan import Request, plan_training
-from ppsvm_coordinator.protocol.gram import GramFactor
+from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_protos import party_pb2 as wire
 
 # The solver's steps on shares can run to gigabytes. The cells travel first, so only this much of a stream is kept.
-# A `kernel` job is kept whole, for `factor`. It has no such steps, so the sample's size bounds its traffic.
 _KEPT_SHARES = 1 << 21
 _Stream = tuple[str, str, str]  # The party, the direction as the coordinator names it, and the tag.
 
@@ -42,7 +29,7 @@ class Recording:
         self._sizes: Counter[_Stream] = Counter()
         self.result: Model | PpsvmError
         try:
-            self.result = wait_for(train(coordinator, request, Watch(observer=self.observe))).model
+            self.result = wait_for(train(coordinator, request, Watch(observer=self.observe, gram=self._keep))).model
         except (BadInput, Refused, NotConverged) as error:
             self.result = error
 
@@ -54,7 +41,7 @@ class Recording:
 
     def observe(self, party: str, direction: str, tag: str, array: NDArray[Any]) -> None:
         stream = party, direction, tag
-        if self._sizes[stream] < _KEPT_SHARES or not tag.startswith("shares/") or self.request.disclose == "kernel":
+        if self._sizes[stream] < _KEPT_SHARES or not tag.startswith("shares/"):
             self.streams[stream].append(array)
             self._sizes[stream] += array.size
 
@@ -77,22 +64,8 @@ class Recording:
         sent = self._joined("sent", (*names[:-2], names[-1]))
         return [_signed(stream) for streams in sent.values() for stream in streams]
 
-    def factor(self) -> Floats:
-        """Work out a `kernel` job's factor of the Gram matrix, by running the coordinator's code on the recording."""
-        names, summary = self.study.party_names, self.model.header.summary
-        records = {name: self.streams[name, "received", Disclosure.DESCRIPTION][0].tobytes() for name in names}
-        plan = plan_training(self.study, [Description.parse(records[name], name) for name in names], self.request)
-        layouts = [DataLayout([], np.zeros(0, np.int64)) for _ in names]
-        placed = (positions for name in names for positions in self.sent(Disclosure.POSITIONS, name))
-        for table, positions in zip(plan.tables, placed, strict=True):
-            region = Region(np.sort(positions[positions >= 0]), summary.encoding.features_of(table.columns))
-            layouts[table.party].regions.append(region)
-        keys = wire.KeyRound.FromString(self.sent("keys/all")[0].tobytes()).keys
-        public = public_prg(transcript_of(self.sent(Disclosure.JOB)[0].tobytes(), [key.public_key for key in keys]))
-        gram = SketchedGram(GramPlan.make(summary, plan.task.columns, self.model.header.kernel, public), layouts)
-        channels = [cast(Channel, _Playback(self.streams[name, "received", TAG])) for name in names]
-        engine = Engine(DealerRole(CoordinatorContext(channels, [])))
-        return GramFactor.of(gram, wait_for(gram.open_to_coordinator(engine))).rows
+    def _keep(self, factor: Floats) -> None:
+        self.factor = factor  # What the coordinator of a `kernel` job makes of the shares.
 
     def _joined(self, direction: str, parties: tuple[str, ...]) -> dict[str, list[NDArray[Any]]]:
         """Join the ring elements and floats of each stream. The rest is public records, keys and row positions."""
@@ -105,13 +78,3 @@ class Recording:
 
 def _signed(stream: NDArray[Any]) -> Floats:
     return stream.view(np.int64).astype(np.float64) if stream.dtype == np.uint64 else stream
-
-
-class _Playback:
-    """A channel that replays the shares that one party sent."""
-
-    def __init__(self, shares: list[NDArray[Any]]) -> None:
-        self._unread = iter(shares)
-
-    async def receive(self, *_: object) -> NDArray[Any]:
-        return next(self._unread).copy()

@@ -84,12 +84,11 @@ def audit(
 
 def attack_kernel_mode(job: Recording, queried: Floats, sample: Sample, how: Split) -> dict[str, Scores]:
     """Attack a `kernel` job. `queried` holds the candidates' scores, which any party can get from the study."""
-    factor = job.factor()
     candidates = np.vstack([sample.rows, sample.outsider_rows])
-    from_gram = membership.from_gram(factor, candidates, sample.encoding.feature_moments()[0])
+    from_gram = membership.from_gram(job.factor, candidates, sample.encoding.feature_moments()[0])
     from_scores = membership.from_scores(job.model, queried, _classes(job.model, sample))
     return {
-        "coordinator": _attack([factor, *job.coordinator_view()], from_gram + from_scores, sample, how),
+        "coordinator": _attack([job.factor, *job.coordinator_view()], from_gram + from_scores, sample, how),
         "parties": _attack(job.parties_view(), from_scores, sample, how),
     }
 

@@ -78,9 +78,8 @@ def _model_lines(model: Model) -> Iterator[str]:
         groups, intercepts = _score_groups(model)
     total = sum(len(group.chosen) for group in groups)
     if total * (predictor.features + len(numbers)) > MAX_NUMBERS:
-        raise BadInput(
-            f"in LIBSVM's format this model is over the limit of {MAX_NUMBERS:,} numbers.", "Use --format onnx."
-        )
+        cause = f"in LIBSVM's format this model is over the limit of {MAX_NUMBERS:,} numbers."
+        raise BadInput(cause, "Use --format onnx.")
 
     yield f"svm_type {header.options.type.replace('-', '_')}"
     yield f"kernel_type {_KERNELS[kernel.name]}"

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppsvm.report.formats import number
-from ppsvm.report.outputs import output_names
+from ppsvm.report.formats import number, output_names
 from ppsvm_common.arrays import Floats
 from ppsvm_common.study.model_file import Header
 

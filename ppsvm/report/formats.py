@@ -1,6 +1,8 @@
-"""How the page writes numbers."""
+"""How the page writes numbers, and names a model's scores."""
 
 from collections.abc import Callable
+
+from ppsvm_common.study.model_file import Header
 
 
 def number(value: float) -> str:
@@ -45,3 +47,13 @@ FILTERS: dict[str, Callable[..., str]] = {
     "percent": "{:.1%}".format,
     **{each.__name__: each for each in (number, signed, counted, duration, size, score, metric_name)},
 }
+
+
+def output_names(header: Header) -> list[str]:
+    """Name each output, with its positive side first."""
+    classes = header.summary.classes
+    if not classes:
+        return ["inside against outside" if header.options.type == "one-class" else str(header.label)]
+    if header.layout.against_rest:
+        return [f"{name} against the rest" for name in classes]
+    return [f"{classes[first]} against {classes[second]}" for first, second in header.layout.pairs()]

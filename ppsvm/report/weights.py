@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsvm.report.outputs import output_names
+from ppsvm.report.formats import output_names
 from ppsvm_common.study.model_file import Model
 
 _MOST_PAIRS = 10  # Past this, a class's pairs are averaged into one list.

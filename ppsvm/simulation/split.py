@@ -184,9 +184,8 @@ def _make_room(folders: Sequence[Path], replace: bool) -> None:
         if not (folder / LOCAL_MARK).exists():
             raise BadInput(f"{folder} is not empty, and ppsvm split did not make it.", "Choose another --out.")
         if not replace:
-            raise BadInput(
-                f"{folder} already holds a study.", "Choose another --out, or discard that one with --replace."
-            )
+            cause = f"{folder} already holds a study."
+            raise BadInput(cause, "Choose another --out, or discard that one with --replace.")
     # The folders themselves stay: they may be mounted volumes.
     for entry in (entry for folder in used for entry in folder.iterdir()):
         if entry.is_dir() and not entry.is_symlink():

@@ -24,7 +24,7 @@ ROWS = 600
 # Every tag that may carry something other than uniform noise. Written out here, apart from the product's own table.
 TO_A_PARTY = {
     *("job", "keys/all", "keys/relayed", "align/pooled", "align/positions", "summary/decoded", "summary/common"),
-    *("summary/present", "summary/pooled", "bound/bits", "open/weights", "model/file", "model/coefficients"),
+    *("summary/present", "summary/pooled", "bound/bits", "model/file", "model/coefficients"),
 }
 TO_THE_COORDINATOR = {
     *("description", "keys/own", "keys/encrypted", "align/rows", "align/pseudonyms", "align/labelled"),

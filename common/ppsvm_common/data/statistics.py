@@ -83,14 +83,11 @@ def check_size(features: int, classes: int, min_rows: int) -> None:
     if features == 0:
         raise BadInput(f"There is nothing to train on: no column is numeric, and no level has {min_rows} rows.")
     if features > MAX_FEATURES:
-        raise BadInput(
-            f"The encoded table has {features:,} columns; the limit is {MAX_FEATURES:,}.",
-            "Use --drop on text columns with many levels.",
-        )
+        cause = f"The encoded table has {features:,} columns; the limit is {MAX_FEATURES:,}."
+        raise BadInput(cause, "Use --drop on text columns with many levels.")
     if classes > MAX_CLASSES:
-        raise BadInput(
-            f"The label has {classes:,} classes; the limit is {MAX_CLASSES:,}.", "For a number, use --type epsilon-svr."
-        )
+        cause = f"The label has {classes:,} classes; the limit is {MAX_CLASSES:,}."
+        raise BadInput(cause, "For a number, use --type epsilon-svr.")
 
 
 def _count(cells: Categories, picked: Indices) -> list[tuple[str, int]]:

@@ -46,11 +46,11 @@ class SketchedGram:
             engine.role.report(tile.stop / plan.sketch.rows)
         return opened
 
-    async def open_weights(self, engine: Engine, mixture: Ring) -> Ring:
-        """Every role learns the linear weights T g. The coordinator brings g as `mixture`, and a party zeros."""
+    async def open_weights(self, engine: Engine, mixture: Ring) -> Ring | None:
+        """The coordinator learns the linear weights T g. It brings g as `mixture`, and a party brings zeros."""
         g = await engine.mask(Shared(mixture, among_parties=False))
         t = await engine.mask(engine.input(self._share_of_t, self._share_of_t.shape))
-        return await engine.open(await engine.matmul(t, g), Disclosure.WEIGHTS)
+        return await engine.role.open_to_coordinator((await engine.matmul(t, g)).share, Disclosure.WEIGHTS)
 
     def _own_part(self, tile: slice) -> tuple[Ring, Ring]:
         """Return, for a run of rows, A T over this party's own columns, and its cells in the jointly held columns."""

@@ -1,7 +1,7 @@
 """Every message of the arithmetic on shares. Each method of `Role` is one step, for a party and for the dealer."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -13,25 +13,22 @@ from ppsvm_common.net.prg import RING, XOR, Group, Prg
 from ppsvm_common.study.disclosures import Disclosure
 
 
-class Role(ABC):
+class Role(Protocol):
     """All roles call the same methods in the same order, with arrays of the same shapes, and end with `open`."""
 
     parties: int
     index: int | None  # A party's place in the study; None at the coordinator.
     group_prg: Prg | None  # Under the parties' common key; None at the coordinator, which is the dealer.
 
-    @abstractmethod
     async def reveal_masked(self, share: Ring) -> Ring:
         """Mask x and reveal it to the dealer. A party returns the fresh uniform mask G, and the dealer x + G."""
 
-    @abstractmethod
     async def reveal_masked_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
         """`reveal_masked` for a matrix in which each cell has exactly one owner, who alone sends it.
 
         `regions` has one entry at a party, its own, and one per party at the coordinator.
         """
 
-    @abstractmethod
     async def deal(self, values: Ring, *, xor: bool = False) -> Ring:
         """Share the coordinator's values among the parties; a party's argument gives only the shape.
 
@@ -39,23 +36,18 @@ class Role(ABC):
         Short of all parties together, those shares are uniform. The coordinator's own share is zero.
         """
 
-    @abstractmethod
     async def show_blinded(self, share: Ring) -> Ring:
         """Give the coordinator the XOR of the parties' shares and nothing else. A party gets its share back."""
 
-    @abstractmethod
     async def open_to_coordinator(self, share: Ring, entry: Disclosure) -> Ring | None:
         """Give the coordinator the sum of all shares. A party first checks that the job may disclose it."""
 
-    @abstractmethod
     async def open(self, share: Ring, entry: Disclosure) -> Ring:
         """Give every role the sum of all shares, after the same check."""
 
-    @abstractmethod
     async def announce(self, values: Floats, what: str) -> Floats:
         """Give every role the coordinator's copy of public values; a party's argument gives only the shape."""
 
-    @abstractmethod
     def report(self, fraction: float) -> None:
         """Tell the user how much of the work is done."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self, TypeVar, cast, overload
+from typing import Any, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 
@@ -75,19 +75,11 @@ class Masked(Shared):
         if tile.share.any():
             self.share[index] = tile.share
 
-    @overload
-    def __add__(self, other: "Masked") -> "Masked": ...
-    @overload
-    def __add__(self, other: Shared) -> Shared: ...
     def __add__(self, other: Shared) -> Shared:
         if isinstance(other, Masked):
             return Masked(self.share + other.share, True, self.masking + other.masking)
         return Shared.__add__(self, other)
 
-    @overload
-    def __sub__(self, other: "Masked") -> "Masked": ...
-    @overload
-    def __sub__(self, other: Shared) -> Shared: ...
     def __sub__(self, other: Shared) -> Shared:
         if isinstance(other, Masked):
             return Masked(self.share - other.share, True, self.masking - other.masking)

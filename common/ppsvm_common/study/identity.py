@@ -39,11 +39,9 @@ class Identity:
     def load(cls, path: Path) -> Self:
         pem = read_file(path)
         if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-            raise BadInput(
-                f"{path} is open to other users of this machine.",
-                'Close it with chmod 600; if someone may have read it, also run "ppsvm study renew".',
-                public="its key file is open to other users of its machine.",
-            )
+            cause = f"{path} is open to other users of this machine."
+            remedy = 'Close it with chmod 600; if someone may have read it, also run "ppsvm study renew".'
+            raise BadInput(cause, remedy, public="its key file is open to other users of its machine.")
         try:
             key = serialization.load_pem_private_key(pem, None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
@@ -108,6 +106,5 @@ def verify_signature(signer: str, pem: str, signature: bytes, message: bytes) ->
     try:
         key.verify(signature, message, _SIGNATURE)
     except InvalidSignature:
-        raise BadInput(
-            f"{signer}'s signature does not match this job: it got another job or another key.", public=True
-        ) from None
+        cause = f"{signer}'s signature does not match this job: it got another job or another key."
+        raise BadInput(cause, public=True) from None

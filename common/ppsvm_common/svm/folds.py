@@ -41,18 +41,11 @@ def check_folds(selection: Selection, summary: Summary, min_rows: int) -> None:
     name, rows = min((groups or {"the table": summary.rows}).items(), key=lambda group: group[1])
     fraction = selection.holdout
     if fraction and min(fraction, 1 - fraction) * rows < min_rows - 1e-9:
-        raise BadInput(
-            f"--holdout {fraction:g} would leave fewer than {min_rows} of the {rows:,} rows of {name} on one side.",
-            "Choose a fraction nearer 0.5, or use --folds.",
-            public=True,
-        )
+        cause = f"--holdout {fraction:g} would leave fewer than {min_rows} of the {rows:,} rows of {name} on one side."
+        raise BadInput(cause, "Choose a fraction nearer 0.5, or use --folds.", public=True)
     if rows < 2:
-        raise BadInput(
-            f"{name} has one row, which cannot be both trained on and held out.",
-            "Add rows, or use --group.",
-            public=True,
-        )
+        cause = f"{name} has one row, which cannot be both trained on and held out."
+        raise BadInput(cause, "Add rows, or use --group.", public=True)
     if selection.splits > summary.rows:
-        raise BadInput(
-            f"--folds {selection.splits} is more than the {summary.rows:,} rows.", "Use fewer folds.", public=True
-        )
+        cause = f"--folds {selection.splits} is more than the {summary.rows:,} rows."
+        raise BadInput(cause, "Use fewer folds.", public=True)

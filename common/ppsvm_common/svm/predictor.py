@@ -62,9 +62,8 @@ class Predictor:
     def scores(self, rows: Floats) -> Floats:
         """Return the decision values, as (rows, outputs)."""
         if rows.ndim != 2 or rows.shape[1] != self.features:
-            raise BadInput(
-                f"the model takes {self.features} encoded columns, but the rows have shape {rows.shape}.", public=True
-            )
+            cause = f"the model takes {self.features} encoded columns, but the rows have shape {rows.shape}."
+            raise BadInput(cause, public=True)
         if not np.isfinite(rows).all():
             raise BadInput("a row to score holds a number that is not finite.", public=True)
         if self.centres is None:

@@ -19,9 +19,7 @@ class Selection(Schema):
 
     C: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # If empty, the options' C is used.
     gamma: tuple[Gamma, ...] = Field((), max_length=MAX_GRID_VALUES)
-    gamma_factors: tuple[PositiveFloat, ...] = Field(
-        (), max_length=MAX_GRID_VALUES
-    )  # They multiply the options' gamma.
+    gamma_factors: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # Times the options' gamma.
     folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
     holdout: float | None = Field(None, gt=0, lt=1)  # A fraction of the rows, in place of folds.
     seed: NonNegativeInt = 0

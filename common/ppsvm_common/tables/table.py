@@ -103,11 +103,8 @@ class Table:
         if words is not None and column_key(name) in self._known_text:
             return "text"
         if words is not None and type_inference.holds_dates(column):
-            raise BadInput(
-                f"column {quoted(name)} holds dates or times.",
-                "Turn them into numbers, such as an age in days, or leave the column out with --drop.",
-                public=True,
-            )
+            remedy = "Turn them into numbers, such as an age in days, or leave the column out with --drop."
+            raise BadInput(f"column {quoted(name)} holds dates or times.", remedy, public=True)
         if words is not None and type_inference.holds_categories(column, words):
             return "text"
         self.numbers(name)
@@ -182,7 +179,7 @@ class Table:
         return [cell or None for cell in cells]
 
     def cells_at(self, name: str, rows: Indices) -> Any:
-        """Return some rows of `cells` as an array, which takes far less memory than a list."""
+        """Return some rows of `cells` for `write_table`, where possible with no Python object for each."""
         column = self.column(name)
         if _needs_respelling(column):
             return np.array(self.cells(name), object)[rows]

@@ -78,9 +78,8 @@ class Matching:
             regions, labelled = [], np.zeros(self.rows, bool)
             for at in self._owned(party):
                 positions = self.positions[at]
-                regions.append(
-                    Region(np.sort(positions[positions >= 0]), encoding.features_of(self.tables[at].columns))
-                )
+                features = encoding.features_of(self.tables[at].columns)
+                regions.append(Region(np.sort(positions[positions >= 0]), features))
                 labelled[positions[(positions >= 0) & self.offers[at].labelled]] = True
             layouts.append(DataLayout(regions, np.flatnonzero(labelled)))
         return layouts

@@ -45,7 +45,9 @@ async def assemble_gram(session: Session, step: Step, plan: GramPlan, layouts: S
     gram = SketchedGram(plan, layouts)
     async with session.step(step) as context:
         opened = await gram.open_to_coordinator(Engine(DealerRole(context)))
-    return await session.compute(FACTOR, lambda _: GramFactor.of(gram, opened))
+    factor = await session.compute(FACTOR, lambda _: GramFactor.of(gram, opened))
+    session.watch.gram(factor.rows)
+    return factor
 
 
 async def open_weights(context: CoordinatorContext, factor: GramFactor, weights: Floats) -> Floats:
@@ -54,5 +56,6 @@ async def open_weights(context: CoordinatorContext, factor: GramFactor, weights:
     largest = np.maximum(np.ldexp(np.linalg.norm(weights, axis=0), fraction_bits), abs(mixture).max(axis=0))
     bits = 61 - np.frexp(largest)[1]
     product = await factor.gram.open_weights(Engine(DealerRole(context)), to_ring(np.ldexp(mixture, bits), 0))
+    assert product is not None  # Only a party gets nothing.
     opened: Floats = np.ldexp(from_ring(product, fraction_bits), -bits)
     return opened

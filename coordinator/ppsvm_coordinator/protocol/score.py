@@ -1,6 +1,6 @@
 """The coordinator's scoring job, for a model whose support vectors, or some of whose columns, are at other parties."""
 
-import dataclasses
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,9 +53,8 @@ async def _run(session: Session, model: Model, task: Scoring) -> None:
     rows = (await assemble_gram(session, gram_step(summary.encoding, columns), plan, layouts)).rows
     async with session.step(Step.SCORE) as context:
         targets = await gather_by_row(context, layouts, Disclosure.LABELS)
-        coefficients = await gather_by_row(
-            context, layouts, Disclosure.KEPT_COEFFICIENTS, model.predictor.coefficients.shape[1]
-        )
+        width = model.predictor.coefficients.shape[1]
+        coefficients = await gather_by_row(context, layouts, Disclosure.KEPT_COEFFICIENTS, width)
         predictor = _restore(model.predictor, rows[: summary.rows], targets, coefficients)
         scores = await session.compute(Step.SCORE, lambda _: predictor.scores(rows[summary.rows :]))
         await context.channels[task.client].send(Disclosure.SCORES, scores)
@@ -66,6 +65,4 @@ def _restore(public_part: Predictor, rows: Floats, targets: Floats, coefficients
     if sizes is not None:
         classes = targets[support].astype(np.int64)
         support, sizes = support[np.argsort(classes, kind="stable")], np.bincount(classes, minlength=len(sizes))
-    return dataclasses.replace(
-        public_part, centres=rows[support], coefficients=coefficients[support], class_sizes=sizes
-    )
+    return replace(public_part, centres=rows[support], coefficients=coefficients[support], class_sizes=sizes)

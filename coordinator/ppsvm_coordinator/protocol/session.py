@@ -12,9 +12,10 @@ from typing import Any, Self, TypeVar
 
 from numpy.typing import NDArray
 
+from ppsvm_common.arrays import Floats
 from ppsvm_common.errors import BadInput, NotConverged, PpsvmError, Refused, Unsupported
 from ppsvm_common.files import locked
-from ppsvm_common.net.channel import Channel, Traffic
+from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.net.transport import silence_seconds
@@ -38,6 +39,8 @@ class Watch:
     progress: Callable[[str, float], None] = lambda _stage, _fraction: None
     # Told the party, the direction, the tag and the array of every message: the whole of a job's traffic.
     observer: Callable[[str, str, str, NDArray[Any]], None] | None = None
+    # Shown the factor of the Gram matrix, in a job that discloses it.
+    gram: Callable[[Floats], None] = lambda _factor: None
 
 
 class Session:
@@ -45,12 +48,11 @@ class Session:
 
     def __init__(self, membership: Membership, watch: Watch | None = None) -> None:
         membership.check_is_coordinator()
-        self.membership = membership
-        self.study = membership.study
+        self.membership, self.study = membership, membership.study
         self.costs: list[Cost] = []
         self.notices: list[str] = []
         self._committed = False
-        self._watch = watch or Watch()
+        self.watch = watch or Watch()
         self.connections: list[Connection] = []
         self._job_id = ""
         self._dealt: list[Prg] = []
@@ -103,8 +105,7 @@ class Session:
 
     async def _run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
         self._job_id, self._dealt = job.id, [Prg.fresh() for _ in self.connections]
-        self._committed = False
-        self._leases = []
+        self._committed, self._leases = False, []
         async with self._calls(Step.OPEN_JOB) as (leases, context):
             self.public = await relay_keys(context, job.model_dump_json().encode())
         self._leases = leases
@@ -151,7 +152,7 @@ class Session:
         def progress(fraction: float) -> None:
             if cancelled.is_set():
                 raise asyncio.CancelledError
-            self._watch.progress(stage, fraction)
+            self.watch.progress(stage, fraction)
 
         started = time.perf_counter()
         progress(0)
@@ -166,19 +167,17 @@ class Session:
         started = time.perf_counter()
         for lease in self._leases:
             lease.step = step
-        progress = functools.partial(self._watch.progress, step)
+        progress = functools.partial(self.watch.progress, step)
         progress(0)
         calls = await together(connection.call(step, self._job_id) for connection in self.connections)
         channels = [self._channel(*pair) for pair in zip(calls, self.connections, strict=True)]
         yield calls, CoordinatorContext(channels, self._dealt, progress)
-        traffic: list[Traffic] = [channel.traffic for channel in channels]
-        rounds = max(1, *(party.rounds for party in traffic))
-        self.costs.append(
-            Cost(step.value, time.perf_counter() - started, sum(party.bytes for party in traffic), rounds)
-        )
+        sent = sum(channel.traffic.bytes for channel in channels)
+        rounds = max(1, *(channel.traffic.rounds for channel in channels))
+        self.costs.append(Cost(step.value, time.perf_counter() - started, sent, rounds))
 
     def _channel(self, call: Call, connection: Connection) -> Channel:
-        name, observer = connection.party.name, self._watch.observer
+        name, observer = connection.party.name, self.watch.observer
         return Channel(call, name, observer=observer and functools.partial(observer, name))
 
     def _fate_of(self, staged: Sequence[str]) -> Recovery:
@@ -189,9 +188,8 @@ class Session:
                 abandoned = tuple(model for model in staged if not model_path(folder, model).exists())
         except BlockingIOError:
             abandoned = ()
-        return Recovery(
-            published=tuple(model for model in staged if model_path(folder, model).exists()), abandoned=abandoned
-        )
+        published = tuple(model for model in staged if model_path(folder, model).exists())
+        return Recovery(published=published, abandoned=abandoned)
 
     async def _recover(self, connection: Connection, recovery: Recovery) -> None:
         call = await connection.call(Step.RECOVER, timeout=silence_seconds())

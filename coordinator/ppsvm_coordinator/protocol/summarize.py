@@ -1,6 +1,7 @@
 """Open the pooled figures that fix the encoding."""
 
 import asyncio
+from collections import Counter
 
 import numpy as np
 
@@ -39,22 +40,17 @@ async def summarize(context: CoordinatorContext, task: Training, rows: int) -> t
             "Group the labels in the study, or for a number use --type epsilon-svr.",
         )
     # A spelling's count would tell roughly how many parties use it.
-    listed = [[*item, counts[item] * (item[0] != spelling_column)] for item in common]
+    listed = [[*item, 0 if item[0] == spelling_column else counts[item]] for item in common]
     await context.broadcast("summary/common", np.array(listed, np.uint64).reshape(-1, 4))
     await context.broadcast(Disclosure.FILLED_CELLS, present)
 
-    names = dict(
-        zip(common, map(read_name, await context.open_sum(Disclosure.LEVELS, (len(common), NAME_WORDS))), strict=True)
-    )
+    spelled = await context.open_sum(Disclosure.LEVELS, (len(common), NAME_WORDS))
+    names = dict(zip(common, map(read_name, spelled), strict=True))
     sums = from_wide(await context.open_sum(Disclosure.SUMS, (2 * len(numbers), WIDE_WORDS), WIDE))
 
-    stats = Statistics()
-    for at, index in enumerate(numbers):
-        stats.present[index], stats.totals[index], stats.squares[index] = (
-            int(present[at]),
-            sums[at],
-            sums[len(numbers) + at],
-        )
+    by_column = present.tolist(), sums[: len(numbers)], sums[len(numbers) :]
+    filled, totals, squares = (Counter(dict(zip(numbers, figures, strict=True))) for figures in by_column)
+    stats = Statistics(filled, totals, squares)
     for item, count in counts.items():
         if item[0] == spelling_column:
             stats.spellings.add(names[item])
@@ -77,9 +73,8 @@ async def agree_bound(context: CoordinatorContext) -> int:
 
 async def _count_levels(context: CoordinatorContext) -> dict[Item, int]:
     for size in SIZES:
-        counts = await asyncio.to_thread(
-            decode_iblt, await context.open_sum(Disclosure.LEVEL_COUNTS, iblt_shape(size)), size
-        )
+        iblt = await context.open_sum(Disclosure.LEVEL_COUNTS, iblt_shape(size))
+        counts = await asyncio.to_thread(decode_iblt, iblt, size)
         await context.broadcast("summary/decoded", np.array([counts is not None], np.uint8))
         if counts is not None:
             return counts

@@ -71,9 +71,8 @@ def _client(address: str) -> Iterator["Client"]:
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:  # The last is for tls:// without certificates.
-        raise BadInput(
-            f"--dask: no scheduler answers at {address} ({error}).", "Check the address and Dask's TLS settings."
-        ) from None
+        cause = f"--dask: no scheduler answers at {address} ({error})."
+        raise BadInput(cause, "Check the address and Dask's TLS settings.") from None
     with client:
         try:
             for member in client.scheduler_info()["address"], *client.nthreads():

@@ -101,6 +101,5 @@ def _check_classes(problem: Problem, folds: Indices, splits: int, metric: Metric
         if counts.max() == members.sum() or not counts.any():
             raise BadInput(f'class "{name}" has too few rows to be both trained on and held out.', "Use --group.")
         if metric == "auc" and not counts.all():
-            raise BadInput(
-                f'--metric auc needs every class in every fold, and "{name}" is too rare.', "Use fewer --folds."
-            )
+            cause = f'--metric auc needs every class in every fold, and "{name}" is too rare.'
+            raise BadInput(cause, "Use fewer --folds.")

@@ -35,10 +35,8 @@ def prepare(
         data = KernelData(kernel, rows)
         return lambda signs, settings: _on_kernel(data, signs, cost, settings)
     if convex and len(rows) > MOST_LANDMARKS:
-        raise BadInput(
-            f"the multiplicative update takes at most {MOST_LANDMARKS:,} rows with the {kernel.name} kernel.",
-            Remedy.NEWTON_OR_LINEAR,
-        )
+        cause = f"the multiplicative update takes at most {MOST_LANDMARKS:,} rows with the {kernel.name} kernel."
+        raise BadInput(cause, Remedy.NEWTON_OR_LINEAR)
     features, basis = _features(rows, kernel)
     method = _newton if route == "newton" else _multiplicative
 

@@ -66,9 +66,7 @@ def score_remotely(
         deadline = time.monotonic() + wait
         while (scores := queries.scores(query)) is None:
             if time.monotonic() > deadline:
-                raise Unreachable(
-                    f"No scores came within {wait:g} s.",
-                    'Check that this party\'s daemon runs, and ask the coordinator to run "ppsvm study answer".',
-                )
+                remedy = 'Check that this party\'s daemon runs, and ask the coordinator to run "ppsvm study answer".'
+                raise Unreachable(f"No scores came within {wait:g} s.", remedy)
             time.sleep(0.05)
         return scores, sources

@@ -13,11 +13,8 @@ def check_job(site: Site, job: Job) -> None:
     """Refuse a job that the policy does not allow. This runs before any key is made, and so before any data moves."""
     policy, task = site.config, job.task
     if job.study != site.study.fingerprint():
-        raise Refused(
-            "refused the job; its study.toml differs from yours.",
-            'Agree on one copy, then run "ppsvm check".',
-            public=True,
-        )
+        cause = "refused the job; its study.toml differs from yours."
+        raise Refused(cause, 'Agree on one copy, then run "ppsvm check".', public=True)
     policy.check_mode(task.disclose)
     if isinstance(task, Scoring):
         if task.client >= len(site.study.parties):
@@ -36,9 +33,8 @@ def check_job(site: Site, job: Job) -> None:
 def _check_ids(site: Site, task: Training) -> None:
     ids = {column_key(info.name) for own in site.tables for info in own.info.columns if info.id_like}
     if task.weight and column_key(task.weight) in {*ids, column_key(site.study.id_column)}:
-        raise Refused(
-            "refused the job; it names an id column as the weight, which would disclose the ids.", public=True
-        )
+        cause = "refused the job; it names an id column as the weight, which would disclose the ids."
+        raise Refused(cause, public=True)
     for column in task.columns:
         if column.kind == "text" and column.held_in(site.index, ids) and not site.config.allow_id_categories:
             raise Refused(

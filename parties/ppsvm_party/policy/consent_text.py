@@ -1,14 +1,10 @@
 """What a party consents to by joining a study, in plain words. The lists come from the table of disclosures."""
 
+from typing import get_args
+
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.description import Policy
-from ppsvm_common.study.disclosures import ALL, COORDINATOR, ONE, Disclosure
-
-_HEADINGS = {
-    ALL: "Every member may learn:",
-    COORDINATOR: "The coordinator may also learn:",
-    ONE: "A party may also learn:",
-}
+from ppsvm_common.study.disclosures import ALL, Audience, Disclosure
 
 
 def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
@@ -16,11 +12,10 @@ def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
     if study.partition == "horizontal":
         ruled_out.add("ids")
     lines = ["Who learns what, in the jobs that your daemon takes part in."]
-    for audience, heading in _HEADINGS.items():
-        lines.append(heading)
-        lines += [
-            f"  - {each.sentence}" for each in Disclosure if each.audience == audience and not each.when & ruled_out
-        ]
+    possible = [entry for entry in Disclosure if not entry.when & ruled_out]
+    for audience in get_args(Audience):
+        lines.append(f"{audience.capitalize()} may {'learn' if audience == ALL else 'also learn'}:")
+        lines += [f"  - {entry.sentence}" for entry in possible if entry.audience == audience]
 
     if policy.allow == "kernel":
         mode = "THE COORDINATOR CAN LARGELY REBUILD THE TABLE, your rows included."

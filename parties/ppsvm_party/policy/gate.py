@@ -79,9 +79,8 @@ class TrainingGate:
 
     def _ask(self, release: Release, *, record: bool) -> None:
         site, asked = self._site, describe_task(self._task, self._site)
-        ask = self._ledger.record if record else self._ledger.check
         try:
-            ask(Entry(job=self._job, release=release), site.config, asked)
+            self._ledger.check(Entry(job=self._job, release=release), site.config, asked, record=record)
         except NeedsApproval as refusal:
             if not site.config.auto_approve:
                 raise

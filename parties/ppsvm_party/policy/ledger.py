@@ -65,16 +65,15 @@ class Ledger:
             _read(Scored, path)
         self.waiting()
 
-    def check(self, entry: Entry, policy: Policy, asked: str) -> None:
-        """Refuse a release that needs the owner's approval, and leave it waiting."""
-        with locked(self.folder):
-            self._check(entry, policy, asked)
+    def check(self, entry: Entry, policy: Policy, asked: str, *, record: bool) -> None:
+        """Refuse a release that needs the owner's approval, and leave it waiting. `record` writes one that passes.
 
-    def record(self, entry: Entry, policy: Policy, asked: str) -> None:
-        """Write a release to disk. It is checked again first, since another job may have run meanwhile."""
+        Both happen under one lock, since another job may be running.
+        """
         with locked(self.folder):
             self._check(entry, policy, asked)
-            self._add(entry)
+            if record:
+                self._add(entry)
 
     def withdraw_model(self, entry: Entry) -> None:
         """Take back a model that this job entered, and of which no weight was opened."""
@@ -114,11 +113,8 @@ class Ledger:
     def _read_key(self) -> bytes:
         path = self.folder / "key"
         if not path.exists() or len(key := read_file(path)) != KEY_BYTES:
-            raise BadInput(
-                f"{path} is missing or damaged, so the ledger cannot be used.",
-                "Restore it from a backup.",
-                public="its ledger's key is missing or damaged.",
-            )
+            cause = f"{path} is missing or damaged, so the ledger cannot be used."
+            raise BadInput(cause, "Restore it from a backup.", public="its ledger's key is missing or damaged.")
         return key
 
     def _check(self, entry: Entry, policy: Policy, asked: str) -> None:
@@ -127,12 +123,8 @@ class Ledger:
             reasons = tuple(conflicts.values())
             waiting = Waiting(job=entry.job, release=entry.release, asked=asked, reasons=reasons)
             _write(waiting, self.folder / "waiting.json")
-            raise NeedsApproval(
-                f"refused job {entry.job}; {', and '.join(conflicts)}.",
-                f'Ask its owner to consider "ppsvm party approve DIR --job {entry.job}", then train again.',
-                reasons,
-                public=True,
-            )
+            remedy = f'Ask its owner to consider "ppsvm party approve DIR --job {entry.job}", then train again.'
+            raise NeedsApproval(f"refused job {entry.job}; {', and '.join(conflicts)}.", remedy, reasons, public=True)
 
     def _add(self, entry: Entry) -> None:
         for part in self._new_parts(entry.release):

@@ -19,5 +19,5 @@ async def assemble_gram(context: PartyContext, plan: GramPlan, local: LocalData)
 
 
 async def open_weights(context: PartyContext, gram: SketchedGram, outputs: int) -> None:
-    """Every member learns the weights of the linear model that the coordinator has solved for."""
+    """The coordinator learns the weights of the linear model that it has solved for, and then publishes them."""
     await gram.open_weights(Engine(PartyRole(context)), np.zeros((gram.plan.sketch.width, outputs), np.uint64))

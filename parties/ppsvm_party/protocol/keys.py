@@ -44,9 +44,8 @@ class Relay:
                 raise InvalidTag
             return cipher.decrypt(sequence.to_bytes(12), message.ciphertext, None)
         except InvalidTag:
-            raise BadInput(
-                "a message from another party was altered, replayed or misdirected on its way.", public=True
-            ) from None
+            cause = "a message from another party was altered, replayed or misdirected on its way."
+            raise BadInput(cause, public=True) from None
 
     def _next(self, sender: int, recipient: int) -> tuple[int, AESGCM]:
         self._sequences[sender, recipient] += 1

@@ -42,9 +42,8 @@ async def offer_own_rows(context: PartyContext, encoding: Encoding, rows: NDArra
     lacking = np.isnan(rows["features"][0])
     wanted = np.array([lacking[encoding.features_of([index])].any() for index in range(len(encoding.columns))])
     await context.channel.send(Disclosure.WANTED_COLUMNS, wanted.view(np.uint8))
-    offer = OfferedRows.of(
-        context, np.ones(len(rows), bool), np.ascontiguousarray(rows["id"]) if wanted.any() else None
-    )
+    id_digests = np.ascontiguousarray(rows["id"]) if wanted.any() else None
+    offer = OfferedRows.of(context, np.ones(len(rows), bool), id_digests)
     count, [(picked, positions)] = await find_positions(context, [offer])
     features = np.flatnonzero(~lacking)
     block = Block(positions, features, rows["features"][np.ix_(picked, features)])
@@ -64,11 +63,9 @@ async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, 
         held = [index for index in own.info.held(columns, context.index) if encoding.columns[index].width]
         # An client that made up all other columns could read the remaining one from the scores.
         if wanted[held].any() and not wanted[held].all():
-            raise Refused(
-                "refused to supply only some columns of its table, since the scores would reveal them.",
-                f"Leave {quoted(columns[held[wanted[held].argmin()]].name)} out of the rows to score.",
-                public=True,
-            )
+            cause = "refused to supply only some columns of its table, since the scores would reveal them."
+            remedy = f"Leave {quoted(columns[held[wanted[held].argmin()]].name)} out of the rows to score."
+            raise Refused(cause, remedy, public=True)
         return {index: columns[index].header for index in held if wanted[index]}
 
     supplied = await asyncio.to_thread(read) if wanted.any() else []

@@ -37,9 +37,8 @@ async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
         model = await asyncio.to_thread(Model.load, model_path(site.folder, query.model))
         header, origin, study = model.header, model.header.origin, site.study
         if origin is None or (origin.coordinator, origin.parties) != (study.coordinator.name, study.party_names):
-            raise BadInput(
-                "the study's members have changed since this model was trained.", "Train again.", public=True
-            )
+            cause = "the study's members have changed since this model was trained."
+            raise BadInput(cause, "Train again.", public=True)
         if header.private != task.private:
             raise context.channel.violation("a job that does not fit the model")
         tables = 1 if is_client else len(site.config.scoring_tables)  # Those are read only once they are wanted.

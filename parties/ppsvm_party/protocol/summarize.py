@@ -48,9 +48,8 @@ async def count_cells(context: PartyContext, study: StudyConfig, task: Training,
     if ((present > 0) & (present < task.min_rows)).any():
         raise Refused(f"refused the job; a column has fewer than min_rows = {task.min_rows} cells.", public=True)
     filled = {column_key(task.columns[at].name): count for at, count in zip(numbers, present.tolist(), strict=True)}
-    return Counted(
-        filled, common, to_wide([part[index] for part in (stats.totals, stats.squares) for index in numbers])
-    )
+    sums = [part[index] for part in (stats.totals, stats.squares) for index in numbers]
+    return Counted(filled, common, to_wide(sums))
 
 
 async def summarize(
@@ -80,9 +79,8 @@ async def agree_bound(context: PartyContext, own: list[Floats]) -> int:
     largest = max((max(values.max(initial=0), -values.min(initial=0)) for values in own), default=0.0)
     exceeded = np.ldexp(1.0, BOUND_BITS) < largest
     if exceeded.all():
-        raise BadInput(
-            "a cell is too far from the others to be represented.", "Its operator should look for a typo.", public=True
-        )
+        cause = "a cell is too far from the others to be represented."
+        raise BadInput(cause, "Its operator should look for a typo.", public=True)
     await context.contribute(Disclosure.BOUND, Prg.fresh().draw("bound", exceeded.shape) * exceeded)
     (bits,) = (await context.channel.receive("bound/bits", (1,), np.int64)).tolist()
     if bits not in BOUND_BITS[~exceeded]:

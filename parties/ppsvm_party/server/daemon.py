@@ -42,11 +42,8 @@ async def listening(service: PartyService) -> AsyncIterator[health.aio.HealthSer
     try:
         server.add_secure_port(address, grpc.ssl_server_credentials([own], callers.encode(), require_client_auth=True))
     except RuntimeError:
-        raise BadInput(
-            f"cannot listen on {address}. Is a daemon already running there?",
-            f"Stop it, or change `listen` in {CONFIG_FILE}.",
-            member=service.site.name,
-        ) from None
+        cause = f"cannot listen on {address}. Is a daemon already running there?"
+        raise BadInput(cause, f"Stop it, or change `listen` in {CONFIG_FILE}.", member=service.site.name) from None
     await server.start()
     try:
         yield status
@@ -74,9 +71,8 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
     if lifeline is not None:
         loop.add_reader(lifeline, on_stop)  # A closed pipe stays readable, so this acts as both signals.
     async with listening(service) as status:
-        service.log.append(
-            "started", sync=True, study=site.study.fingerprint(), **site.config.model_dump(exclude={"version"})
-        )
+        settings = site.config.model_dump(exclude={"version"})
+        service.log.append("started", sync=True, study=site.study.fingerprint(), **settings)
         _log_table_faults(service)
         ready(site)
         await stop.wait()

@@ -47,16 +47,14 @@ class KeptRows:
         try:
             with np.load(kept_path(folder, model_id), allow_pickle=False) as stored:
                 if stored["format"] != FORMAT:
-                    raise BadInput(
-                        f"its rows of model {model_id} were stored by a later release.", "Upgrade ppsvm.", public=True
-                    )
+                    cause = f"its rows of model {model_id} were stored by a later release."
+                    raise BadInput(cause, "Upgrade ppsvm.", public=True)
                 blocks = [Block(*(stored[f"{part}_{at}"] for part in _BLOCK_PARTS)) for at in range(stored["blocks"])]
                 local = LocalData(blocks, stored["label_rows"], stored["targets"], stored["weights"])
                 return cls(local, stored["coefficients"])
         except (OSError, KeyError, EOFError, zipfile.BadZipFile):
-            raise BadInput(
-                f"its rows of model {model_id} are missing or damaged.", "Train again.", public=True
-            ) from None
+            cause = f"its rows of model {model_id} are missing or damaged."
+            raise BadInput(cause, "Train again.", public=True) from None
 
 
 def kept_path(folder: Path, model_id: str) -> Path:
