@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 Ring = NDArray[np.uint64]  # Elements of Z_2^64: numpy's unsigned arithmetic wraps.
 Shape = tuple[int, ...]

@@ -18,6 +18,8 @@ class Step(StrEnum):
     SCORE = "scoring rows"
     RECOVER = "catching up"
 
+    __repr__ = str.__repr__  # Users meet a step in callbacks and errors, and see only its words.
+
     @property
     def method(self) -> str:
         """The call's name in party.proto."""

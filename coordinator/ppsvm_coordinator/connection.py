@@ -91,8 +91,8 @@ class Call:
     def _unreachable(self, cause: str, remedy: str) -> PpsvmError:
         address, why = self._party.address, f": {cause}" if cause else "."
         if self.step == Step.DESCRIBE:
-            return Unreachable(f"cannot reach it at {address}{why}", remedy, member=self._party.name, public=True)
-        return self._error(Lost, f"lost it at {address}{why}", "Ask its operator to check its daemon, then try again.")
+            return Unreachable(f"it cannot be reached at {address}{why}", remedy, member=self._party.name, public=True)
+        return self._error(Lost, f"it was lost at {address}{why}", "Have its daemon checked, then try again.")
 
     def _error(self, kind: type[PpsvmError], cause: str, remedy: str = "") -> PpsvmError:
         return kind(cause, remedy, member=self._party.name, step=self.step, public=True)

@@ -16,7 +16,7 @@ from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Mode, Training
 from ppsvm_common.svm.selection import Selection
 from ppsvm_common.text import listed, quoted
-from ppsvm_coordinator.selection import check_workers
+from ppsvm_coordinator.selection.cluster import check_workers
 
 
 class Request(Schema):
@@ -109,4 +109,4 @@ def lacking_columns(
 
 def check_label_is_held(study: StudyConfig, label: str, held: bool) -> None:
     if not held:
-        raise BadInput(f"None of {', '.join(study.party_names)} has the label column {quoted(label)}.")
+        raise BadInput(f"No party has the label column {quoted(label)} (asked: {', '.join(study.party_names)}).")

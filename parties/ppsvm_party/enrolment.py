@@ -35,14 +35,13 @@ def init_party(folder: Path, name: str, address: str, tables: Sequence[Path], se
     for table in tables:
         if not table.is_file():
             raise BadInput(f"--table names {table}, which is not a file.")
+    if len({table.resolve() for table in tables}) < len(tables):
+        raise BadInput("--table names one file twice, so its rows would count twice.", "Name it once.")
     identity = Identity.generate()
     certificate = identity.certify(check_name(name))
     party = Party.parse({"name": name, "address": address, "certificate": certificate}, "the flags")
-    defaults = {
-        "listen": f"127.0.0.1:{address.rpartition(':')[2]}",
-        "tables": [_seen_from(folder, table) for table in tables],
-    }
-    config = PartyConfig.parse(defaults | dict(settings), "the flags")
+    listen, files = f"127.0.0.1:{address.rpartition(':')[2]}", [_seen_from(folder, table) for table in tables]
+    config = PartyConfig.parse({"listen": listen, "tables": files, **settings}, "the flags")
     identity.save(folder / KEY_FILE)
     config.write_toml(folder / CONFIG_FILE)
     return _write_card(folder, party)

@@ -1,6 +1,7 @@
 """A party's folder, opened: its membership, its config and its tables."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,6 @@ class OwnTable:
     table: Table
     info: TableInfo
     id_column: str
-    _id_digests: Ring | None = field(default=None, repr=False)
 
     @classmethod
     def read(cls, path: Path, study: StudyConfig) -> Self:
@@ -45,10 +45,9 @@ class OwnTable:
                 faults.append(error)
         return faults
 
+    @cached_property
     def id_digests(self) -> Ring:
-        if self._id_digests is None:
-            self._id_digests = digest_ids(self.table.ids(self.id_column))
-        return self._id_digests
+        return digest_ids(self.table.ids(self.id_column))
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,6 @@ class Site:
 
     def describe(self, staged: tuple[str, ...]) -> Description:
         return Description(
-            name=self.name,
             digests=self.study.digests(),
             policy=self.config.policy(),
             tables=tuple(own.info for own in self.tables),

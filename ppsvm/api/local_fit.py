@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Callable
 
 import numpy as np
 
@@ -21,9 +20,11 @@ from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_common.tables import Table
 from ppsvm_coordinator.outcome import TrainingResult
-from ppsvm_coordinator.selection import check_workers, select
+from ppsvm_coordinator.selection.cluster import check_workers
+from ppsvm_coordinator.selection.search import select
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.problem import Problem
+from ppsvm_coordinator.tasks import Progress
 
 
 def pose(
@@ -59,7 +60,7 @@ def fit_table(
     roles: ColumnRoles,
     settings: Settings,
     min_rows: int = DEFAULT_MIN_ROWS,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> TrainedModel:
     """Train one model, after validating or tuning if the settings ask for it."""
     options, columns, selection, dask = settings.options, settings.columns, settings.selection, settings.dask

@@ -82,9 +82,8 @@ class TrainedModel:
     def predict(self, rows: Data) -> NDArray[Any]:
         """Each row's class or fitted value; for one-class, 1 inside and -1 outside."""
         scores = _all_known(self._noted(rows).scores)
-        return (
-            self.classes_[self.model.winners(scores)] if self.header.summary.classes else self.model.predictions(scores)
-        )
+        classifies = bool(self.header.summary.classes)
+        return self.classes_[self.model.winners(scores)] if classifies else self.model.predictions(scores)
 
     def decision_function(self, rows: Data) -> Floats:
         """With two classes one score a row, positive for `classes_[1]`.

@@ -30,7 +30,7 @@ from ppsvm_coordinator.solvers import problem
 from ppsvm_party.server import daemon
 
 # It is told the stage of a job, and the fraction of it that is done. It may be called from another thread.
-Progress = Callable[[str, float], None]
+StageProgress = Callable[[str, float], None]
 Groups = Mapping[str, Sequence[Any]]
 
 
@@ -45,7 +45,7 @@ class Study:
     `Unreachable` or `NotConverged`.
     """
 
-    def __init__(self, folder: PathLike, *, progress: Progress = _quiet) -> None:
+    def __init__(self, folder: PathLike, *, progress: StageProgress = _quiet) -> None:
         self.folder = Path(folder).resolve()
         self.notices: list[str] = []  # About how a simulated study was made. A job's own are in its model.
         self._membership = Membership.load(Path(folder))
@@ -107,7 +107,7 @@ def simulate(
     seed: int = 0,
     min_rows: int = DEFAULT_MIN_ROWS,
     min_rows_per_weight: float = Policy.model_fields["min_rows_per_weight"].default,
-    progress: Progress = _quiet,
+    progress: StageProgress = _quiet,
 ) -> Iterator[Study]:
     """Run a study of real daemons on this machine, for the length of a `with` block.
 

@@ -1,13 +1,11 @@
 """The reconstruction attacks. Each takes only what its attacker has, and returns a guess for scoring.py to judge."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.data.encoding import Encoding
 
-Flags = NDArray[np.bool_]
 # Singular values under this fraction of the largest are rounding.
 _FLOOR = 1e-5
 _STARTS, _PASSES, _SHARPENINGS, _ROUNDINGS = 192, 3, 6, 8

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm.audit import attacks
-from ppsvm.audit.attacks import Flags
 from ppsvm.audit.findings import Score, Scores
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Flags, Floats
 
 _SHUFFLES = 8
 _FEWEST_HIDDEN = 10  # Fewer rows than this would match a guess by chance.

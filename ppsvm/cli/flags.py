@@ -139,7 +139,7 @@ def _add_split(parser: Parser, required: bool = True) -> None:
 def _add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
     """With `grid`, --C and --gamma take lists. `seed` is False for a command that has --seed among its split flags."""
     svm = parser.add_argument_group("the SVM")
-    text = "surrogate, the L2-loss SVM, is the one under --disclose model; decomposition solves LIBSVM's problems"
+    text = "under --disclose model always surrogate, the L2-loss SVM; otherwise as chosen"
     add_field(svm, SvmOptions, "solver", text)
     add_field(svm, SvmOptions, "type", "the formulation")
     add_field(svm, SvmOptions, "kernel", "the kernel function")

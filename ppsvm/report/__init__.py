@@ -10,13 +10,14 @@ from ppsvm.report.charts import calibration_chart, convergence_chart, roc_chart
 from ppsvm.report.tables import class_results, heat_map
 from ppsvm.report.weights import weight_lists
 from ppsvm_common.files import atomic_write
-from ppsvm_common.study.disclosures import Disclosure, disclosed_by, traits_of
-from ppsvm_common.study.model_file import Header, Model
+from ppsvm_common.study.disclosures import disclosed_by, traits_of
+from ppsvm_common.study.model_file import Model
 from ppsvm_common.text import printable
 
 
 def write_report(model: Model, out: Path) -> None:
-    header = model.header
+    header, origin = model.header, model.header.origin
+    traits = traits_of(origin.partition, origin.disclose, header.options, bool(header.selection)) if origin else set()
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__),
         autoescape=True,
@@ -29,7 +30,7 @@ def write_report(model: Model, out: Path) -> None:
     page = templates.get_template("page.html").render(
         **dict(header),
         predictor=model.predictor,
-        disclosures=_disclosures(header),
+        disclosures=disclosed_by(traits),
         classes=class_results(header),
         roc=roc_chart(header),
         calibration=calibration_chart(header),
@@ -39,12 +40,6 @@ def write_report(model: Model, out: Path) -> None:
     )
     with atomic_write(out) as file:
         file.write(page.encode())
-
-
-def _disclosures(header: Header) -> list[Disclosure]:
-    if (origin := header.origin) is None:
-        return []
-    return disclosed_by(traits_of(origin.partition, origin.disclose, header.options, header.selection is not None))
 
 
 def _show(value: object) -> object:

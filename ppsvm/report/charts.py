@@ -10,7 +10,7 @@ from ppsvm.report.formats import number, output_names
 from ppsvm_common.arrays import Floats
 from ppsvm_common.study.model_file import Header
 
-Points = list[tuple[float, float]]
+Polyline = list[tuple[float, float]]
 Ticks = list[tuple[float, str]]
 
 _COLOURS = 6
@@ -21,7 +21,7 @@ _UNIT_TICKS = [(at / 5, number(at / 5)) for at in range(6)]
 
 @dataclass(frozen=True)
 class Curve:
-    points: Points
+    points: Polyline
     style: str
     name: str | None = None  # In the legend.
 
@@ -125,5 +125,5 @@ def _diagonal(name: str) -> Curve:
     return Curve([(0, 0), (1, 1)], "guide", name)
 
 
-def _points(across: ArrayLike, up: ArrayLike) -> Points:
+def _points(across: ArrayLike, up: ArrayLike) -> Polyline:
     return [(x, y) for x, y in np.column_stack([across, up]).tolist()]

@@ -87,7 +87,7 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
         study.wire.down = True
         study.wire.cut()
 
-    with pytest.raises(Unreachable, match="party-2, while publishing the model: lost it"):
+    with pytest.raises(Unreachable, match="party-2, while publishing the model: it was lost"):
         train_watched(study, **on_first_message_of(Step.PUBLISH, fail))
     eventually(lambda: not any(service.admitted for service in study.services))
     assert [models(folder) for folder in (study.coordinator, *study.parties)] == before
@@ -100,8 +100,8 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
 def test_an_outage_while_scoring_names_the_party_and_the_rows_wait(study, step):
     model = train_watched(study, "support vectors").model
     queries = Queries(study.parties[0])
-    with queries.asking(model.header.id, pack_rows(np.ones((3, model.predictor.features)), None)) as query:
-        with pytest.raises(Unreachable, match=f"party-2, while {step}: lost it"):
+    with queries.submitted(model.header.id, pack_rows(np.ones((3, model.predictor.features)), None)) as query:
+        with pytest.raises(Unreachable, match=f"party-2, while {step}: it was lost"):
             asyncio.run(score(study.membership, 0, query, Watch(once_in(step, study.wire.cut))))
         assert run("study", "answer", study.coordinator).code == 0 and queries.scores(query).shape == (3, 1)
 

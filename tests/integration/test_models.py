@@ -66,12 +66,12 @@ def test_between_organisations_a_party_asks_and_the_coordinator_answers(tmp_path
         assert refused.code == 2 and "never from the coordinator" in refused.err
 
         command = ["predict", model_path(study.parties[1], model_id), new_rows, "--scores", tmp_path / "out.csv"]
-        asking = threading.Thread(target=run_process, args=[*command, "--wait", 100])
-        asking.start()
-        while asking.is_alive() and not list(study.parties[1].glob("queries/*.json")):
+        submitted = threading.Thread(target=run_process, args=[*command, "--wait", 100])
+        submitted.start()
+        while submitted.is_alive() and not list(study.parties[1].glob("queries/*.json")):
             time.sleep(0.05)
         assert "50 rows for party-2" in run("study", "answer", study.coordinator).out
-        asking.join()
+        submitted.join()
     assert_scores_agree(pd.read_csv(tmp_path / "out.csv").score, expected_scores("rbf"))
 
 

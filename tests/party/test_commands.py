@@ -70,10 +70,10 @@ def test_a_partys_commands_load_only_its_own_packages(tmp_path, program):
         assert "Scored 80 rows" in terminal.run("predict", north / "models" / f"{public['id']}.ppsvm", table)
         with ThreadPoolExecutor(1) as pool:
             model = north / "models" / f"{private['id']}.ppsvm"
-            asking = pool.submit(terminal.run, "predict", model, table, "--scores", scores)
-            while not asking.done():
+            submitted = pool.submit(terminal.run, "predict", model, table, "--scores", scores)
+            while not submitted.done():
                 ok("study", "answer", study.coordinator)
-        assert "Scored 80 rows" in asking.result() and pd.read_csv(scores).score.notna().all()
+        assert "Scored 80 rows" in submitted.result() and pd.read_csv(scores).score.notna().all()
         terminal.finish("party serve", daemon)
     assert "intact" in terminal.run("party log", north)
     assert "Nothing waits" in terminal.run("party approve", north)

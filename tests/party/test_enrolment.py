@@ -185,10 +185,10 @@ def ask(study, model):
     """The exit code of north's "predict", while the coordinator answers."""
     stored, table, scores = (study.root / name for name in (f"north/models/{model}.ppsvm", "north-0.csv", "scores.csv"))
     with ThreadPoolExecutor(1) as pool:
-        asking = pool.submit(cli.run, ["predict", str(stored), str(table), "--scores", str(scores), "--wait", "30"])
-        while not asking.done():
+        submitted = pool.submit(cli.run, ["predict", str(stored), str(table), "--scores", str(scores), "--wait", "30"])
+        while not submitted.done():
             cli.run(["study", "answer", str(study.coordinator)])
-    return asking.result()
+    return submitted.result()
 
 
 def score_through_study(study, model):
@@ -251,3 +251,10 @@ def test_a_party_is_added_and_another_dropped(study, capsys):
     for member in "hub", "north", "south":
         stored = study.root / member / f"models/{first['id']}.ppsvm"
         assert ok("predict", stored, study.root / "north-0.csv", "--json").json["accuracy"] > 0.7
+
+
+def test_one_file_is_not_taken_as_two_tables(tmp_path):
+    patients(50).to_csv(table := tmp_path / "all.csv", index=False)
+    (link := tmp_path / "latest.csv").symlink_to(table)
+    result = run("party", "init", tmp_path / "north", "--address", "127.0.0.1:7443", "--table", table, "--table", link)
+    assert result.code == 2 and "twice" in result.err and not (tmp_path / "north").exists()

@@ -222,7 +222,7 @@ def test_the_coordinator_cannot_test_a_guessed_id(studies, monkeypatch, protecte
         monkeypatch.setattr(align, "pseudonymise", lambda digests, _key: digests)
     study = studies["vertical"]
     seen = Recording(study, monkeypatch).arrays["party-2", "received", "align/pseudonyms"][0]
-    guessed = Site.open(study.parties[0]).tables[0].id_digests()
+    guessed = Site.open(study.parties[0]).tables[0].id_digests
     assert np.isin(guessed, seen).any() != protected
 
 

@@ -13,11 +13,11 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.study.job import Mode
 
 Parser = argparse.ArgumentParser
-Group = argparse._ActionsContainer  # A parser, or one of its groups.
+FlagGroup = argparse._ActionsContainer  # A parser, or one of its groups.
 Args = argparse.Namespace
 
 
-def add_field(group: Group, schema: type[Schema], name: str, text: str, **how: Any) -> None:
+def add_field(group: FlagGroup, schema: type[Schema], name: str, text: str, **how: Any) -> None:
     """Add the flag for a schema's field, with its choices or type. Left out, it is None, and the default applies."""
     field = schema.model_fields[name]
     if get_origin(field.annotation) is Literal:
@@ -46,7 +46,7 @@ def add_disclose(parser: Parser) -> None:
     parser.add_argument("--disclose", choices=get_args(Mode), default="model", help=text)
 
 
-def add_column_lists(group: Group) -> None:
+def add_column_lists(group: FlagGroup) -> None:
     for name, text in COLUMN_LISTS.items():
         group.add_argument(f"--{name}", action="extend", type=comma_list, default=[], metavar="COL,...", help=text)
 

@@ -52,7 +52,7 @@ def row_tiles(rows: int, width: int, cells: int = 1 << 19) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-# A party brings its holding; the coordinator, every party's footprint.
+# A party brings its local data; the coordinator, the layout of every party's.
 RoleInput = LocalData | Sequence[DataLayout]
 
 

@@ -70,9 +70,8 @@ class Statistics:
         rare = Counter(index for (index, _), count in self.levels.items() if count < min_rows)
         listed = ", ".join(f'{count:,} in "{columns[index].name}"' for index, count in sorted(rare.items()))
         notices = [f"Levels with fewer than {min_rows} rows encode as zeros: {listed}."] if rare else []
-        folded = Counter(
-            (index, level.casefold()) for (index, level), count in self.levels.items() if count >= min_rows
-        )
+        named = [key for key, count in self.levels.items() if count >= min_rows]
+        folded = Counter((index, level.casefold()) for index, level in named)
         return notices + [
             f'Column "{columns[index].name}" has levels that differ only by case. They are kept apart.'
             for index in sorted({index for (index, _), spellings in folded.items() if spellings > 1})

@@ -32,7 +32,7 @@ class SketchMatrix:
     def __init__(self, rows: int, features: int, public: Prg) -> None:
         self.rows = rows
         self.width = min(rows, features + SPARE_COLUMNS)
-        self._bits = public.draw("probe", (rows, -(-self.width // 64))).view(np.uint8)
+        self._bits = public.draw("sketch", (rows, -(-self.width // 64))).view(np.uint8)
 
     def at(self, rows: Indices | slice) -> Floats:
         if self.width == self.rows:
@@ -50,15 +50,10 @@ class GramPlan:
 
     @classmethod
     def make(
-        cls,
-        summary: Summary,
-        columns: Sequence[Column],
-        kernel: Kernel,
-        public: Prg,
-        new_rows: int = 0,
-        new_bound_bits: int = -64,
+        cls, summary: Summary, columns: Sequence[Column], kernel: Kernel, public: Prg, new: tuple[int, int] = (0, -64)
     ) -> Self:
-        """`new_rows` are rows to be scored. They go below the table, and their cells are under 2^new_bound_bits."""
+        """`new` is the number of rows to be scored, which go below the table, and the bound on their cells in bits."""
+        new_rows, new_bound_bits = new
         summary = summary.model_copy(update={"bound_bits": max(new_bound_bits, summary.bound_bits)})
         encoding, bits = summary.encoding, _fraction_bits(summary, kernel, new_rows)
         sketch = SketchMatrix(summary.rows + new_rows, encoding.features, public)

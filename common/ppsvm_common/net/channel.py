@@ -118,9 +118,8 @@ class Channel:
 
 
 def violation(peer: str, what: str) -> BadInput:
-    return BadInput(
-        f"{peer} broke the protocol: it sent {what}.", "Check that every member runs one release.", public=True
-    )
+    cause = f"{peer} broke the protocol: it sent {what}."
+    return BadInput(cause, "Check that every member runs one release.", public=True)
 
 
 def decode_envelope(raw: bytes, peer: str) -> wire.Envelope:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from ppsvm_common.arrays import Ring, Shape
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.prg import RING, Group, Prg
-from ppsvm_common.schema import Schema
 
 _Result = TypeVar("_Result")
 
@@ -50,9 +49,6 @@ class CoordinatorContext:
 
     async def broadcast(self, tag: str, array: NDArray[Any]) -> None:
         await together(channel.send(tag, array) for channel in self.channels)
-
-    async def broadcast_record(self, tag: str, record: Schema) -> None:
-        await together(channel.send_record(tag, record) for channel in self.channels)
 
     async def open_sum(self, tag: str, shape: Shape, group: Group = RING) -> Ring:
         """Open the total of what every party passed to `PartyContext.contribute`."""

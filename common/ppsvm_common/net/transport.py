@@ -50,9 +50,8 @@ def is_loopback(address: str) -> bool:
 
 def dial(membership: Membership, party: Party) -> grpc.aio.Channel:
     """Open a mutual-TLS channel whose only trusted root is that party's pinned certificate."""
-    credentials = grpc.ssl_channel_credentials(
-        party.certificate.encode(), membership.identity.pem(), membership.me.certificate.encode()
-    )
+    own = membership.identity.pem(), membership.me.certificate.encode()
+    credentials = grpc.ssl_channel_credentials(party.certificate.encode(), *own)
     options: list[tuple[str, int | str]] = [
         *keepalive(),
         ("grpc.default_authority", TLS_NAME),

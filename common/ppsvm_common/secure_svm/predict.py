@@ -18,7 +18,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.predictor import Predictor
 
-_SCORE_BITS = 61
+_SCORE_BUDGET_BITS = 61
 _LARGEST_ERROR = 0.01
 
 
@@ -49,7 +49,7 @@ class _Linear:
 
     def __init__(self, predictor: Predictor, bound_bits: int) -> None:
         self._weights = predictor.coefficients
-        self._bits = _SCORE_BITS - bound_bits - _bits(abs(self._weights).sum(axis=0).max())
+        self._bits = _SCORE_BUDGET_BITS - bound_bits - _bits(abs(self._weights).sum(axis=0).max())
         _check_error(2.0**-self._bits)
 
     async def scores(self, engine: Engine, own: RoleInput, rows: Indices) -> Fixed:
@@ -74,7 +74,7 @@ class _Expansion:
 
         # No score passes the classifier's norm in the kernel's space, times the row's length there.
         norms = np.einsum("ij,ij->j", coefficients, kernel_matrix(kernel, landmarks, landmarks) @ coefficients)
-        budget = _SCORE_BITS - _bits(math.sqrt(abs(norms).max()))
+        budget = _SCORE_BUDGET_BITS - _bits(math.sqrt(abs(norms).max()))
         # Split the bits so that rounding the values and rounding the coefficients do equal harm.
         value_harm = max(float(np.linalg.norm(self._coefficients, axis=0).max()), 1.0)
         coefficient_harm = math.sqrt(len(landmarks)) * usual / 2.0**longest_bits

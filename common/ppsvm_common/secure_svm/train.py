@@ -52,8 +52,8 @@ def check_supported(options: SvmOptions, weight: str | None = None, dask: str | 
     }
     for what, is_asked in asked.items():
         if is_asked:
-            remedy = "Leave it out, or use --disclose kernel, to which every party must consent."
-            raise BadInput(f"{what} needs --disclose kernel; --disclose model does not offer it.", remedy, public=True)
+            cause = f"{what} is not offered under --disclose model, which trains a c-svc on secret shares."
+            raise BadInput(cause, "It needs --disclose kernel, to which every party must consent.", public=True)
 
 
 async def train_on_shares(

@@ -115,9 +115,9 @@ class StudyConfig(Schema):
         }
         return {term: _digest(value) for term, value in terms.items()}
 
-    def differences(self, terms: dict[str, str]) -> list[str]:
+    def differences(self, digests: dict[str, str]) -> list[str]:
         """List the terms on which another copy differs from this one."""
-        return [term for term, digest in self.digests().items() if terms.get(term) != digest]
+        return [term for term, digest in self.digests().items() if digests.get(term) != digest]
 
     def check_dates(self) -> None:
         for member in self.members:

@@ -80,7 +80,6 @@ class TableInfo(Schema):
 class Description(Schema):
     """What a party says of itself before a job is planned."""
 
-    name: str
     digests: dict[str, str]
     policy: Policy
     tables: tuple[TableInfo, ...]

@@ -45,7 +45,7 @@ class Disclosure(StrEnum):
     DESCRIPTION = ("description", COORDINATOR, "", "record",
         "Each party's policy and waiting queries, its columns' names and kinds, and its faults' kinds and counts.")
     JOB = ("job", ALL, "", "record",
-        "The job: the columns that it uses, their kinds and their holders; or who wants how many rows scored.")
+        "The job as it was asked: its options, and the names, kinds and holders of the columns that it uses.")
     TABLE_ROWS = ("align/rows", ALL, "", "tables",
         "The number of rows in each table.")
     PSEUDONYMS = ("align/pseudonyms", COORDINATOR, "ids", "2 x own_rows",
@@ -71,9 +71,9 @@ class Disclosure(StrEnum):
     NEAR_CONSTANT = ("open/near-constant", ALL, "training shares landmarks", "columns",
         "For an RBF or polynomial kernel, which numeric columns vary in fewer than min_rows rows.")
     POLYNOMIAL_BOUND = ("open/polynomial-bound", ALL, "training shares poly", "12 x candidates",
-        "For a polynomial kernel, the mean of k(x, x) over all rows, to within a factor of 16.")
+        "For a polynomial kernel, the rows' mean squared length in the kernel's space, to within a factor of 16.")
     RETAINED_TRACE = ("open/retained-trace", ALL, "training shares landmarks", "3 x candidates",
-        "For each number of landmarks tried, whether they approximate the kernel well enough.")
+        "For each size of approximation to the kernel that is tried, whether it is close enough.")
     CONVERGED = ("open/converged", ALL, "training shares", "200 x candidates x folds",
         "After how many steps the solver converged.")
     FIT_CHECK = ("open/fit-check", ALL, "training shares rbf", "2",
@@ -92,7 +92,7 @@ class Disclosure(StrEnum):
         "In validation, each joined bin's number of rows, its number of positive rows and its sum of scores.")
     CONFUSION = ("open/confusion", ALL, "shares validation", "classes x classes",
         "In validation, the held-out rows by true and by predicted class.")
-    GRAM = ("gram", COORDINATOR, "kernel", "rows x sketch",
+    GRAM = ("gram", COORDINATOR, "kernel", "rows x gram_width",
         "The Gram matrix of all rows, from which it can largely rebuild the table.")
     LABELS = ("labels/targets", COORDINATOR, "kernel", "rows",
         "Every row's label and so, once it has solved, the support vectors and every row's score.")
@@ -107,10 +107,10 @@ class Disclosure(StrEnum):
     COEFFICIENTS = ("model/coefficients", ONE, "training kernel support", "rows x outputs",
         "The coefficient of each row whose label it holds, and so which of those rows are support vectors.")
     WANTED_COLUMNS = ("new/wanted", ALL, "scoring", "columns",
-        "In scoring, which columns the asking party lacks.")
+        "In scoring, which party asks, for how many rows, and which columns it lacks.")
     SUPPLIED_COLUMNS = ("new/held", COORDINATOR, "scoring", "tables x columns",
         "In scoring, which of those columns each other table supplies.")
-    KEPT_LAYOUT = ("kept/layout", COORDINATOR, "scoring kernel", "blocks x rows x sketch",
+    KEPT_LAYOUT = ("kept/layout", COORDINATOR, "scoring kernel", "blocks x rows x gram_width",
         "In scoring, once more which party holds which of the training rows, columns and labels.")
     KEPT_COEFFICIENTS = ("kept/coefficients", COORDINATOR, "scoring kernel", "rows x outputs",
         "In scoring, the coefficients again, with the new rows in the Gram matrix, and so those rows' scores.")

@@ -94,9 +94,8 @@ def terms_text(study: StudyConfig) -> list[str]:
         f"  {study.partition}: {_PARTITIONS[study.partition]}",
         f"  id column {quoted(study.id_column)}, label column {quoted(study.label) if study.label else 'none'}",
     ]
-    lines += [
-        f"  class {quoted(name)}: {', '.join(map(quoted, labels))}" for name, labels in study.label_groups.items()
-    ]
+    for name, labels in study.label_groups.items():
+        lines.append(f"  class {quoted(name)}: {', '.join(map(quoted, labels))}")
     if study.label_groups:
         lines.append(f"  class {quoted(REST)}: every other label")
     lines.append(f"  {study.coordinator.name} (coordinates), certificate until {study.coordinator.expires:%Y-%m-%d}")

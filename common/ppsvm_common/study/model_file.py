@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -145,9 +145,7 @@ class Model:
         try:
             return cls.from_bytes(raw, str(path))
         except BadInput as error:
-            raise BadInput(
-                error.cause, error.remedy, public="its copy of the model is damaged, or from a later release."
-            ) from None
+            raise replace(error, public="its copy of the model is damaged, or from a later release.") from None
 
     def to_bytes(self) -> bytes:
         arrays = {name: array for name in _ARRAYS if (array := getattr(self.predictor, name)) is not None}

@@ -9,9 +9,9 @@ from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.schema import Schema
 from ppsvm_common.svm.selection import Metric
 
-TOO_EXTREME = "too extreme for secure training"
-# Stored text, in which the first release's words for `TOO_EXTREME` are replaced as it is read.
-Reworded = Annotated[str, AfterValidator(lambda text: text.replace("out of reach on shares", TOO_EXTREME))]
+NEEDS_KERNEL = "trainable only with --disclose kernel"
+# Stored text, in which the first release's words for `NEEDS_KERNEL` are replaced as it is read.
+Reworded = Annotated[str, AfterValidator(lambda text: text.replace("out of reach on shares", NEEDS_KERNEL))]
 
 
 class ScoreBins(Schema):

@@ -7,7 +7,7 @@ from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.errors import NotConverged, PpsvmError
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.metrics import TOO_EXTREME, Candidate, Grid, Validation
+from ppsvm_common.svm.metrics import NEEDS_KERNEL, Candidate, Grid, Validation
 from ppsvm_common.svm.selection import Selection
 
 FoldScores = tuple[tuple[float, ...], ...]
@@ -48,7 +48,7 @@ class Ranking:
 
     def skip(self, candidates: list[SvmOptions], error: PpsvmError) -> None:
         """Skip a candidate that failed, and those after it: at a larger C they would fail too, and more slowly."""
-        why = "not converged" if isinstance(error, NotConverged) else TOO_EXTREME
+        why = "not converged" if isinstance(error, NotConverged) else NEEDS_KERNEL
         self._tried |= {self._candidate(options, None, why): () for options in candidates}
         self._failures.append(error)
 
@@ -66,9 +66,8 @@ class Ranking:
         if platt and sum(map(any, zip(*validation.confusion, strict=True))) == 1:
             notices.append("The scores tell so little that one class was the most probable for every held-out row.")
         fold_scores = tuple(self._tried[candidate] for candidate in candidates) if self._tried[best] else ()
-        return SearchResult(
-            options, selection, validation, grid if selection.tunes else None, platt, fold_scores, notices
-        )
+        shown = grid if selection.tunes else None
+        return SearchResult(options, selection, validation, shown, platt, fold_scores, notices)
 
     def _rank(self, candidate: Candidate) -> tuple[float, float, float]:
         # Rounded, so that the order in which equal scores were added up does not decide.

@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Strings: TypeAlias = Any  # An Arrow array of text, whole or in chunks, without nulls.
-Mask = NDArray[np.bool_]
 
 
 def strings(cells: Sequence[str]) -> Strings:

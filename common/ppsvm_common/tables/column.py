@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.spelling import COMMA_NUMBER, MISSING_AMONG_NUMBERS, POINT_NUMBER, cell_text
-from ppsvm_common.tables.arrow import Mask, Strings, from_numpy, strings, to_numpy, whole
+from ppsvm_common.tables.arrow import Strings, from_numpy, strings, to_numpy, whole
 
 _MARKERS = strings(sorted(MISSING_AMONG_NUMBERS))
 EITHER_MARK = "?"
@@ -22,7 +22,7 @@ EITHER_MARK = "?"
 @dataclass(frozen=True)
 class ParsedNumbers:
     values: Floats  # NaN for a missing cell and for a word.
-    words: Mask | None = None  # The cells that are neither numbers nor missing, if there are any.
+    words: Flags | None = None  # The cells that are neither numbers nor missing, if there are any.
     respelled: bool = False  # Some numbers had a decimal comma or grouped digits.
 
 
@@ -120,7 +120,7 @@ def read_ahead(columns: Iterable[RawColumn]) -> None:
         list(pool.map(lambda column: column.parsed, columns))
 
 
-def matches(cells: Strings, pattern: str) -> Mask:
+def matches(cells: Strings, pattern: str) -> Flags:
     return to_numpy(pc.match_substring_regex(cells, pattern), np.bool_)
 
 
@@ -137,7 +137,7 @@ def _plain_numbers(cells: Strings) -> Floats | None:
         return None
 
 
-def _spread(numbers: Floats, present: Mask) -> Floats:
+def _spread(numbers: Floats, present: Flags) -> Floats:
     values = np.full(len(present), np.nan)
     values[present] = numbers
     return values

@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.spelling import ANY_NUMBER, MISSING
-from ppsvm_common.tables.arrow import Mask
 from ppsvm_common.tables.column import RawColumn, matches
 
 _CODE = "^[A-Z][^a-z]*[0-9]"  # V57, beside 250.01 in a column of diagnoses.
@@ -26,7 +25,7 @@ _INDEX_NAME = re.compile("unnamed 0|index level 0")  # What pandas leaves in CSV
 _TIME_NAME = re.compile(r"\b(time|timestamp|date|year|month|week|day|hour|minute|second|age)s?\b")
 
 
-def holds_categories(column: RawColumn, words: Mask) -> bool:
+def holds_categories(column: RawColumn, words: Flags) -> bool:
     """Whether a column with these `words` is text, and not numbers of which some are written wrongly."""
     codes, cells = column.distinct
     counts = np.bincount(codes)

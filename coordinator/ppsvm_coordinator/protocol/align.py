@@ -8,9 +8,8 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Indices, Ring
+from ppsvm_common.arrays import Flags, Indices, Ring
 from ppsvm_common.data.blocks import DataLayout, Region
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding
@@ -23,8 +22,6 @@ from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.plan import Plan, PlannedTable
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -140,8 +137,8 @@ def _match(
         for column in table.columns:
             holders.setdefault(column, []).append(at)
     claims = {
-        f"column {quoted(columns[column].name)}": {at: persons[at] for at in holding}
-        for holding, column in {tuple(holding): column for column, holding in holders.items()}.items()
+        f"column {quoted(columns[column].name)}": {at: persons[at] for at in owning}
+        for owning, column in {tuple(owning): column for column, owning in holders.items()}.items()
     }
     claims["the label"] = {at: persons[at][offer.labelled] for at, offer in enumerate(offers)}
 
@@ -177,9 +174,6 @@ def _two_owners(study: StudyConfig, tables: Sequence[PlannedTable], what: str, c
         if common := len(np.intersect1d(claimed[one], claimed[other])):
             first, second = (study.party_names[tables[at].party] for at in (one, other))
             who = f"two tables of {first}" if first == second else f"{first} and {second}"
-            return BadInput(
-                f"A cell has two owners: {who} both hold {what} for {common:,} rows.",
-                "One must leave those cells out.",
-                public=True,
-            )
+            cause = f"A cell has two owners: {who} both hold {what} for {common:,} rows."
+            return BadInput(cause, "One must leave those cells out.", public=True)
     return BadInput("A party broke the protocol: it sent one pseudonym twice.")

@@ -31,7 +31,7 @@ async def publish(session: Session, model: Model, layouts: Sequence[DataLayout],
 
         with locked(folder, shared=True):
             await together(map(deliver, range(len(layouts))))
-            session.commit()
+            session.committed = True
             await asyncio.to_thread(model.save, model_path(folder, model.header.id))
         # A party that cannot be told is reported as the step ends.
         stores = (channel.send_bytes("model/store", b"") for channel in context.channels)

@@ -49,7 +49,7 @@ async def _run(session: Session, model: Model, task: Scoring) -> None:
     for layout, below in zip(layouts, new, strict=True):
         layout.regions.extend(Region(summary.rows + region.rows, region.features) for region in below.regions)
     columns = header.columns_with_client(task.client, client_columns)
-    plan = GramPlan.make(summary, columns, header.kernel, session.public, matching.rows, bound_bits)
+    plan = GramPlan.make(summary, columns, header.kernel, session.public, (matching.rows, bound_bits))
     rows = (await assemble_gram(session, gram_step(summary.encoding, columns), plan, layouts)).rows
     async with session.step(Step.SCORE) as context:
         targets = await gather_by_row(context, layouts, Disclosure.LABELS)

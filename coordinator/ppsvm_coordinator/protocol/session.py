@@ -51,7 +51,7 @@ class Session:
         self.membership, self.study = membership, membership.study
         self.costs: list[Cost] = []
         self.notices: list[str] = []
-        self._committed = False
+        self.committed = False  # Once set, the job's result stands, and a lost party is only a notice.
         self.watch = watch or Watch()
         self.connections: list[Connection] = []
         self._job_id = ""
@@ -85,7 +85,7 @@ class Session:
     def check_study(self, description: Description, party: str) -> None:
         if differing := self.study.differences(description.digests):
             cause = f"its study.toml differs from yours in the {' and the '.join(differing)}."
-            raise Refused(cause, 'Agree on one copy, then run "ppsvm check".', member=party, public=True)
+            raise Refused(cause, "Agree on one copy, and have every party join it.", member=party, public=True)
 
     async def run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
         """Open the job with fresh keys, do the work, and close the job. A lost party cancels the work."""
@@ -99,13 +99,9 @@ class Session:
                     await self._recover(self.connections[job.task.client], Recovery(declined=(declined,)))
             raise
 
-    def commit(self) -> None:
-        """From here on the job's result stands, and a lost party is only a notice."""
-        self._committed = True
-
     async def _run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
         self._job_id, self._dealt = job.id, [Prg.fresh() for _ in self.connections]
-        self._committed, self._leases = False, []
+        self.committed, self._leases = False, []
         async with self._calls(Step.OPEN_JOB) as (leases, context):
             self.public = await relay_keys(context, job.model_dump_json().encode())
         self._leases = leases
@@ -114,7 +110,7 @@ class Session:
         try:
             either: list[asyncio.Future[Any]] = [all_ended, working]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not working.done() and not self._committed:
+            if not working.done() and not self.committed:
                 all_ended.result()
             result = await working
             # Let the parties log the end and free their places. The result stands even if one is lost now.
@@ -138,7 +134,7 @@ class Session:
             # All are heard out, so that the analyst learns of every owner whose approval is needed.
             ends = await asyncio.gather(*(call.finish() for call in calls), return_exceptions=True)
             failures = [end for end in ends if end is not None]
-            if self._committed:
+            if self.committed:
                 self.notices += [f"One party will get the model at the next job: {failure}" for failure in failures]
             elif failures and failures == (refusals := [each for each in failures if isinstance(each, Refused)]):
                 raise _joint_refusal(refusals)

@@ -10,7 +10,7 @@ from ppsvm_common.data.statistics import Statistics, check_size
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.mpc.iblt import SIZES, Item, decode_iblt, iblt_shape
 from ppsvm_common.mpc.secure_sum import BOUND_BITS, NAME_WORDS, WIDE, WIDE_WORDS, from_wide, read_name
-from ppsvm_common.net.contexts import CoordinatorContext
+from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.text import quoted
@@ -60,7 +60,7 @@ async def summarize(context: CoordinatorContext, task: Training, rows: int) -> t
             # A rare level has no name here, only its hash.
             stats.levels[item[0], names.get(item, f"\0{item}")] = count
     summary = stats.summarize(columns, rows, task.scale, min_rows)
-    await context.broadcast_record(Disclosure.MOMENTS, summary)
+    await together(channel.send_record(Disclosure.MOMENTS, summary) for channel in context.channels)
     return summary.model_copy(update={"bound_bits": await agree_bound(context)}), stats.notices(columns, min_rows)
 
 

@@ -28,7 +28,7 @@ from ppsvm_coordinator.protocol.labels import gather_by_row
 from ppsvm_coordinator.protocol.publish import publish
 from ppsvm_coordinator.protocol.session import Session, Watch
 from ppsvm_coordinator.protocol.summarize import summarize
-from ppsvm_coordinator.selection import select
+from ppsvm_coordinator.selection.search import select
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.problem import Problem
 
@@ -70,14 +70,9 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
         min_rows=task.min_rows,
         columns=task.columns,
     )
-    model = result.model(
-        id=job_id,
-        summary=summary,
-        label=study.label,
-        label_groups=study.label_groups,
-        origin=origin,
-        private=task.keeps_rows,
-    )
+    labels = {"label": study.label, "label_groups": study.label_groups}
+    model = result.model(id=job_id, summary=summary, origin=origin, private=task.keeps_rows, **labels)
+
     await publish(session, model, layouts, coefficients)
     notices = [*plan.notices, *matching.notices(), *session.notices, *notices]
     return result.finish(model, started, notices, session.costs)
@@ -102,9 +97,8 @@ async def _train_on_kernel(
     rows, selection = factor.rows, task.selection
     async with session.step(Step.DISCLOSE_LABELS) as context:
         targets = await gather_by_row(context, layouts, Disclosure.LABELS)
-        weights = (
-            await gather_by_row(context, layouts, Disclosure.SAMPLE_WEIGHTS) if task.weight else np.ones(len(rows))
-        )
+        unweighted = np.ones(len(rows))
+        weights = await gather_by_row(context, layouts, Disclosure.SAMPLE_WEIGHTS) if task.weight else unweighted
         folds = await gather_by_row(context, layouts, Disclosure.FOLDS) if selection else np.zeros(0)
     problem, search_result = Problem(summary, rows, targets, weights), SearchResult(task.options)
     if selection:

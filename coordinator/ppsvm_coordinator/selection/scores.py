@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.svm.calibration import Platt, fit_sigmoid
 from ppsvm_common.svm.metrics import ScoreBins, Validation
 from ppsvm_common.svm.outputs import OutputLayout
@@ -49,7 +48,7 @@ class HeldOut:
         cells = self.targets.astype(np.int64) * classes + predicted
         return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
-    def _outputs(self) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
+    def _outputs(self) -> Iterator[tuple[Floats, Flags]]:
         """Yield each output's scores for the rows that it tells apart, and which of those rows are positive."""
         if self.layout.against_rest:
             yield from ((scores, self.targets == own) for own, scores in enumerate(self.scores.T))
@@ -60,14 +59,14 @@ class HeldOut:
             yield scores[rows], self.targets[rows] == first
 
 
-def _auc(scores: Floats, positive: NDArray[np.bool_]) -> float:
+def _auc(scores: Floats, positive: Flags) -> float:
     """Return the fraction of pairs of a positive and a negative row that are in the right order. A tie counts half."""
     negatives = np.sort(scores[~positive])
     below = np.searchsorted(negatives, scores[positive], "left") + np.searchsorted(negatives, scores[positive], "right")
     return float(below.mean() / 2 / len(negatives))
 
 
-def _bins(scores: Floats, positive: NDArray[np.bool_], min_rows: int) -> ScoreBins:
+def _bins(scores: Floats, positive: Flags, min_rows: int) -> ScoreBins:
     """Make bins of equal size, none of which has fewer than `min_rows` rows."""
     groups = np.array_split(np.argsort(scores), min(max(len(scores) // min_rows, 1), _MOST_BINS))
     return ScoreBins(

@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_coordinator.solvers.dual import Dual, Iterate, gap_of, thinned
 from ppsvm_coordinator.solvers.kernel_rows import KernelData, KernelRows
 from ppsvm_coordinator.solvers.remedies import not_converged
@@ -127,7 +126,7 @@ class _Decomposition:
         residual = self.dual.target[variables] - self.dual.ridge[variables] * self.beta[variables]
         return residual - self._product(self._kernel(variables), self.dual, self.beta) if self.beta.any() else residual
 
-    def _product(self, kernel: KernelRows, dual: Dual, change: Floats, keep: NDArray[np.bool_] | None = None) -> Floats:
+    def _product(self, kernel: KernelRows, dual: Dual, change: Floats, keep: Flags | None = None) -> Floats:
         centres, factors, variables = dual.by_row(change)
         if self.single:
             self.drift += _ROUNDING * float(np.abs(factors) @ self.data.magnitude[centres])
@@ -140,7 +139,7 @@ class _Decomposition:
         magnitude = self.data.magnitude[self.dual.row]
         return _ROUNDING / 2 * math.sqrt(np.square(self.beta * magnitude).sum()) * float(magnitude.mean())
 
-    def _cost(self, moved: NDArray[np.bool_]) -> float:
+    def _cost(self, moved: Flags) -> float:
         """Count the multiply-adds that bring one residual up to date after these variables have moved."""
         centres = 1 if self.data.kernel.name == "linear" else np.count_nonzero(moved)
         return float(centres * self.points.work)

@@ -4,9 +4,8 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.compute import kernels
 from ppsvm_common.compute.kernels import KernelFunction, Points, Reals, add_rows, aligned, expand, fill, to_panels
 from ppsvm_common.compute.threads import in_parts
@@ -60,7 +59,7 @@ class KernelRows:
         self._work_per_centre = self._padded * points.work
         self._cache: _Cache | None = None
 
-    def times(self, centres: Indices, factors: Floats, keep: NDArray[np.bool_] | None = None) -> Floats:
+    def times(self, centres: Indices, factors: Floats, keep: Flags | None = None) -> Floats:
         """Return `K(rows, centres) @ factors`. The kernel rows of the centres marked `keep` are cached."""
         totals, points = np.zeros((1, self._padded)), self.points
         if self._data.kernel.name == "linear":
@@ -76,7 +75,7 @@ class KernelRows:
             self._expand(points, centres[start : start + batch], factors[start : start + batch], totals)
         return totals[0, : self._count] if self._place is None else totals[0, self._place]
 
-    def is_cached(self, centres: Indices) -> NDArray[np.bool_]:
+    def is_cached(self, centres: Indices) -> Flags:
         return np.zeros(len(centres), np.bool_) if self._cache is None else self._cache.slot_of[centres] >= 0
 
     def _expand(self, points: Points, centres: Indices, factors: Floats, totals: Floats) -> None:
@@ -88,9 +87,7 @@ class KernelRows:
             self.cores,
         )
 
-    def _add_cached(
-        self, centres: Indices, factors: Floats, keep: NDArray[np.bool_], total: Floats
-    ) -> NDArray[np.bool_]:
+    def _add_cached(self, centres: Indices, factors: Floats, keep: Flags, total: Floats) -> Flags:
         """Add the terms that the cache holds or takes in, and return which are left."""
         if self._cache is None:
             self._cache = _Cache(self._padded, self.points.cells)
@@ -122,7 +119,7 @@ class _Cache:
         self._last_used = np.zeros(capacity, np.int64)
         self._clock = 0
 
-    def admit(self, centres: Indices, keep: NDArray[np.bool_]) -> Indices:
+    def admit(self, centres: Indices, keep: Flags) -> Indices:
         """Note a use of these rows, and return those that were given a slot, which the caller must fill."""
         self._clock += 1
         slots = self.slot_of[centres]

@@ -4,9 +4,8 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.compute.threads import CORES
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import SvmOptions
@@ -21,7 +20,7 @@ class Problem:
     targets: Floats  # Class indices, or values to fit.
     weights: Floats  # Sample weights.
 
-    def only(self, chosen: NDArray[np.bool_]) -> "Problem":
+    def only(self, chosen: Flags) -> "Problem":
         """Keep some of the rows, with the same encoding."""
         return Problem(self.summary, self.rows[chosen], self.targets[chosen], self.weights[chosen])
 

@@ -15,7 +15,7 @@ from ppsvm_coordinator.solvers.kernel_rows import KernelData, KernelRows
 from ppsvm_coordinator.solvers.remedies import Remedy
 from ppsvm_coordinator.solvers.working_sets import SMALL
 
-_THINNING = 8
+_SUBSAMPLING = 8
 _FINISHING_STEPS = 2_000_000
 _LEAST_TOL = 1e-9
 _REFINING_STEPS = 1000  # For each variable.
@@ -74,8 +74,8 @@ def _filled(dual: Dual, sums: list[float], preference: Floats | None = None) -> 
 
 def _from_sample(data: KernelData, dual: Dual, sums: list[float], settings: SolverSettings) -> Iterate:
     """Choose from a sample's solution which variables start at a bound, as many must in the nu formulations."""
-    thin = slice(None, None, _THINNING)
-    variables = np.concatenate([np.arange(group.start, group.stop)[thin] for group in dual.groups])
+    subsample = slice(None, None, _SUBSAMPLING)
+    variables = np.concatenate([np.arange(group.start, group.stop)[subsample] for group in dual.groups])
     sample = dual.only(variables)
     # Each sampled variable stands for its neighbours too.
     span = np.add.reduceat(dual.high - dual.low, variables)

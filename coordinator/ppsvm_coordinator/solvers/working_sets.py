@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Floats, Indices, compiled
+from ppsvm_common.arrays import Flags, Floats, Indices, compiled
 from ppsvm_coordinator.solvers.block import solve_block
 from ppsvm_coordinator.solvers.dual import Dual
 from ppsvm_coordinator.solvers.kernel_rows import KernelData, KernelRows
@@ -24,7 +23,7 @@ class Move(NamedTuple):
     beta: Floats  # Their new values.
     steps: int = 1
     residual: Floats | None = None  # Every new residual, if the block was the whole problem in float64.
-    cached: NDArray[np.bool_] | None = None  # The variables whose kernel rows are worth caching.
+    cached: Flags | None = None  # The variables whose kernel rows are worth caching.
 
 
 @dataclass

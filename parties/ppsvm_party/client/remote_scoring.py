@@ -33,11 +33,9 @@ def score_remotely(
     if folder is None or header.origin is None or not model_path(folder, header.id).exists():
         if not header.private:
             encoding.encode(table)  # This raises an error that names the missing column.
-        raise BadInput(
-            "This model's support vectors stay with the parties that trained it, so it scores only through their "
-            "study.",
-            "Name your member's folder with --study. A simulated study ends with its command: there, use --test.",
-        )
+        cause = "This model's support vectors stay with its parties, so it scores only through their study."
+        remedy = "Name your member's folder with --study. A simulated study ends with its command: there, use --test."
+        raise BadInput(cause, remedy)
     membership = Membership.load(folder)
     study = membership.study
     if membership.me == study.coordinator:
@@ -60,7 +58,7 @@ def score_remotely(
     rows = pack_rows(features, digest_ids(table.ids(study.id_column)) if lacking else None)
 
     queries = Queries(folder)
-    with queries.asking(header.id, rows) as query:
+    with queries.submitted(header.id, rows) as query:
         if on_query:
             on_query(study.party_names.index(membership.me.name), query)
         deadline = time.monotonic() + wait

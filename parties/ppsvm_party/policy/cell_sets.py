@@ -17,9 +17,8 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.tables import Table
 from ppsvm_party.alignment import Alignment
-from ppsvm_party.cell_codes import MISSING_CODE, cell_codes
 from ppsvm_party.policy.row_sets import added_or_removed
-from ppsvm_party.pseudonyms import pseudonymise
+from ppsvm_party.pseudonyms import MISSING_CODE, cell_codes, pseudonymise
 
 _BUCKETS = 128
 

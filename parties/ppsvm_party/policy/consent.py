@@ -14,7 +14,7 @@ def check_job(site: Site, job: Job) -> None:
     policy, task = site.config, job.task
     if job.study != site.study.fingerprint():
         cause = "refused the job; its study.toml differs from yours."
-        raise Refused(cause, 'Agree on one copy, then run "ppsvm check".', public=True)
+        raise Refused(cause, "Agree on one copy, and have every party join it.", public=True)
     policy.check_mode(task.disclose)
     if isinstance(task, Scoring):
         if task.client >= len(site.study.parties):

@@ -11,12 +11,6 @@ def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
     ruled_out = {"kernel"} if policy.allow != "kernel" else set()
     if study.partition == "horizontal":
         ruled_out.add("ids")
-    lines = ["Who learns what, in the jobs that your daemon takes part in."]
-    possible = [entry for entry in Disclosure if not entry.when & ruled_out]
-    for audience in get_args(Audience):
-        lines.append(f"{audience.capitalize()} may {'learn' if audience == ALL else 'also learn'}:")
-        lines += [f"  - {entry.sentence}" for entry in possible if entry.audience == audience]
-
     if policy.allow == "kernel":
         mode = "THE COORDINATOR CAN LARGELY REBUILD THE TABLE, your rows included."
     else:
@@ -29,11 +23,16 @@ def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
         ledger = "Your config has auto_approve = true: several jobs together may then reveal single rows."
     else:
         ledger = 'A job that differs from an earlier one by a few rows or cells waits for your "ppsvm party approve".'
-    return [
-        *lines,
+    lines = [
+        "Who learns what, in the jobs that your daemon takes part in.",
         f'Your config has allow = "{policy.allow}": {mode}',
         f"{subtraction} your own counts, means and deviations.",
         f"Your daemon refuses a table, overlap, class or column with fewer than {policy.min_rows} rows (min_rows).",
         ledger,
         "All this holds only while the members follow the protocol and the coordinator colludes with no party.",
     ]
+    possible = [entry for entry in Disclosure if not entry.when & ruled_out]
+    for audience in get_args(Audience):
+        lines += ["", f"In detail, {audience} may {'learn' if audience == ALL else 'also learn'}:"]
+        lines += [f"  - {entry.sentence}" for entry in possible if entry.audience == audience]
+    return lines

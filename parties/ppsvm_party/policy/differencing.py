@@ -71,7 +71,7 @@ class Entry(Schema):
     release: Release
 
 
-def kernel_terms(task: Training, study: StudyConfig) -> dict[str, str]:
+def kernel_digests(task: Training, study: StudyConfig) -> dict[str, str]:
     columns = sorted((column.name, column.kind) for column in task.columns)
     terms = {
         "columns": (columns, study.label, task.weight, task.min_rows),  # `min_rows` decides which levels are columns.

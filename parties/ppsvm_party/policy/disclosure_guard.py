@@ -26,7 +26,7 @@ class DisclosureGuard:
     def learn(self, summary: Summary, outputs: int, new_rows: int = 0) -> None:
         """Add the sizes that follow from the pooled table."""
         self.sizes |= {"rows": summary.rows + new_rows, "classes": len(summary.classes), "outputs": outputs}
-        self.sizes["sketch"] = summary.encoding.features + SPARE_COLUMNS
+        self.sizes["gram_width"] = summary.encoding.features + SPARE_COLUMNS
 
     def check(self, direction: Direction, tag: str, elements: int) -> None:
         if tag in _UNINFORMATIVE:

@@ -10,7 +10,7 @@ from ppsvm_party.alignment import Alignment
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.cell_sets import sketch_columns
 from ppsvm_party.policy.consent import describe_task
-from ppsvm_party.policy.differencing import Counts, Entry, PublicModel, Release, kernel_terms
+from ppsvm_party.policy.differencing import Counts, Entry, PublicModel, Release, kernel_digests
 from ppsvm_party.policy.ledger import Ledger, NeedsApproval, Waiting
 from ppsvm_party.policy.row_sets import RowSet
 from ppsvm_party.site import Site
@@ -36,7 +36,7 @@ class TrainingGate:
         self._release = Release(
             rows=RowSet.of(alignment, site.tables, self._digests, self._key, site.study.partition != "horizontal"),
             columns=sketch_columns(alignment, site.study.label, self._key),
-            kernel=kernel_terms(task, site.study) if task.disclose == "kernel" else None,
+            kernel=kernel_digests(task, site.study) if task.disclose == "kernel" else None,
         )
         if task.options.classifies and not task.keeps_rows:
             self._release = self._release.with_counts(self._own_classes(alignment))
@@ -72,9 +72,7 @@ class TrainingGate:
         study, stats = self._site.study, Statistics()
         for placed in alignment.tables:
             placed.count_classes(study, stats)
-        by_name = {
-            hmac.new(self._key, name.encode(), "sha256").hexdigest()[:16]: rows for name, rows in stats.classes.items()
-        }
+        by_name = {hmac.digest(self._key, name.encode(), "sha256")[:8].hex(): n for name, n in stats.classes.items()}
         return Counts(of="own rows of a class", by_name=dict(sorted(by_name.items())))
 
     def _ask(self, release: Release, *, record: bool) -> None:

@@ -71,7 +71,14 @@ class Ledger:
         Both happen under one lock, since another job may be running.
         """
         with locked(self.folder):
-            self._check(entry, policy, asked)
+            parts = self._new_parts(entry.release)
+            if parts and (conflicts := conflicts_of(parts, list(self._entries()), policy)):
+                reasons = tuple(conflicts.values())
+                waiting = Waiting(job=entry.job, release=entry.release, asked=asked, reasons=reasons)
+                _write(waiting, self.folder / "waiting.json")
+                cause = f"refused job {entry.job}; {', and '.join(conflicts)}."
+                remedy = f'Ask its owner to consider "ppsvm party approve DIR --job {entry.job}", then train again.'
+                raise NeedsApproval(cause, remedy, reasons, public=True)
             if record:
                 self._add(entry)
 
@@ -116,15 +123,6 @@ class Ledger:
             cause = f"{path} is missing or damaged, so the ledger cannot be used."
             raise BadInput(cause, "Restore it from a backup.", public="its ledger's key is missing or damaged.")
         return key
-
-    def _check(self, entry: Entry, policy: Policy, asked: str) -> None:
-        parts = self._new_parts(entry.release)
-        if parts and (conflicts := conflicts_of(parts, list(self._entries()), policy)):
-            reasons = tuple(conflicts.values())
-            waiting = Waiting(job=entry.job, release=entry.release, asked=asked, reasons=reasons)
-            _write(waiting, self.folder / "waiting.json")
-            remedy = f'Ask its owner to consider "ppsvm party approve DIR --job {entry.job}", then train again.'
-            raise NeedsApproval(f"refused job {entry.job}; {', and '.join(conflicts)}.", remedy, reasons, public=True)
 
     def _add(self, entry: Entry) -> None:
         for part in self._new_parts(entry.release):

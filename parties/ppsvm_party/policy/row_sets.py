@@ -11,8 +11,7 @@ from ppsvm_common.arrays import Ring
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_party.alignment import Alignment
-from ppsvm_party.cell_codes import cell_codes
-from ppsvm_party.pseudonyms import pseudonymise
+from ppsvm_party.pseudonyms import cell_codes, pseudonymise
 from ppsvm_party.site import OwnTable
 
 _BUCKETS = 4096
@@ -52,7 +51,7 @@ class RowSet(Schema):
         used = np.zeros(alignment.rows, bool)
         for own, digest, placed in zip(tables, digests, alignment.tables, strict=True):
             if by_id:
-                pseudonyms = pseudonymise(own.id_digests(), key)
+                pseudonyms = pseudonymise(own.id_digests, key)
                 ids[placed.positions] = pseudonyms[:, 0][placed.picked]
                 digest = pseudonymise(digest ^ pseudonyms, key)
             cells[placed.positions] += digest[:, 0][placed.picked]

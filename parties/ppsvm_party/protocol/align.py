@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Indices, Ring
+from ppsvm_common.arrays import Flags, Indices, Ring
 from ppsvm_common.data.labels import check_all_labelled, labelled_rows
 from ppsvm_common.limits import MAX_ROWS
 from ppsvm_common.net.contexts import PartyContext
@@ -25,11 +24,11 @@ class OfferedRows:
     """One table's rows, as the coordinator gets to see them."""
 
     order: Indices  # The table's rows, in the order in which they are sent.
-    has_label: NDArray[np.bool_]  # By row of the table.
+    has_label: Flags  # By row of the table.
     pseudonyms: Ring | None
 
     @classmethod
-    def of(cls, context: PartyContext, has_label: NDArray[np.bool_], id_digests: Ring | None) -> Self:
+    def of(cls, context: PartyContext, has_label: Flags, id_digests: Ring | None) -> Self:
         if id_digests is None:
             # A file's own order may tell of dates or diagnoses.
             return cls(secret_order(len(has_label)), has_label, None)
@@ -80,7 +79,7 @@ async def align(context: PartyContext, site: Site, task: Training) -> Alignment:
             if not by_id:
                 check_all_labelled(own.table, label, task.options.classifies)
             has_label[labelled_rows(own.table, label, task.options.classifies)] = True
-        return OfferedRows.of(context, has_label, own.id_digests() if by_id else None)
+        return OfferedRows.of(context, has_label, own.id_digests if by_id else None)
 
     offers = await asyncio.to_thread(lambda: list(map(offer, site.tables)))
     rows, found = await find_positions(context, offers)

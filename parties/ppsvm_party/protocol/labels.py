@@ -12,7 +12,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_party.alignment import Alignment
-from ppsvm_party.cell_codes import cell_codes
+from ppsvm_party.pseudonyms import cell_codes
 
 
 async def disclose_labels(

@@ -74,7 +74,7 @@ async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, 
         held[at, list(headers)] = 1
     await context.channel.send(Disclosure.SUPPLIED_COLUMNS, held)
     offers = await asyncio.to_thread(
-        lambda: [OfferedRows.of(context, np.zeros(own.table.rows, bool), own.id_digests()) for own, _ in supplied]
+        lambda: [OfferedRows.of(context, np.zeros(own.table.rows, bool), own.id_digests) for own, _ in supplied]
     )
     count, found = await find_positions(context, offers)
     blocks = [

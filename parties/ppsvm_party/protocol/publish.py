@@ -14,21 +14,15 @@ from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import MAX_MODEL_BYTES, Model, model_path
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_party.policy.audit_log import AuditLog
-from ppsvm_party.site import Site
+from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.store.kept_rows import KeptRows
 from ppsvm_party.store.staging import Staging
 
 
 async def publish(
-    channel: Channel,
-    site: Site,
-    job_id: str,
-    task: Training,
-    summary: Summary,
-    local: LocalData,
-    opened: Predictor | None,
+    channel: Channel, session: PartySession, task: Training, summary: Summary, local: LocalData, own: Predictor | None
 ) -> None:
-    """Store the model once the coordinator says that every party has it on disk.
+    """Store the model once the coordinator says that every party has it on disk. `own` is the one opened on shares.
 
     If that word does not arrive, the model stays staged, and the coordinator's next call settles it.
     A party learns: the model's public part and, for a private model, the coefficients of the rows that it labels.
@@ -37,14 +31,14 @@ async def publish(
         model = Model.from_bytes(await channel.receive_bytes(Disclosure.MODEL, range(MAX_MODEL_BYTES)), "the model")
     except BadInput as error:  # Its words can quote only what the coordinator sent.
         raise dataclasses.replace(error, public=True) from None
-    header = model.header
+    header, job_id, folder = model.header, session.job_id, session.site.folder
     if (header.id, header.summary, header.private, header.home) != (job_id, summary, task.keeps_rows, None) or (
         not task.covers(header.options)
     ):
         raise channel.violation("a model that is not this job's")
-    if opened and not _alike(opened, model.predictor):
+    if own and not _alike(own, model.predictor):
         raise channel.violation("landmarks or weights other than those that were trained")
-    staging = Staging(site.folder)
+    staging = Staging(folder)
     if header.private:
         shape = (len(local.label_rows), task.options.coefficients_per_row(len(summary.classes)))
         kept = KeptRows(local, await channel.receive(Disclosure.COEFFICIENTS, shape, np.float64))
@@ -53,7 +47,7 @@ async def publish(
     await channel.send_bytes("model/received", b"")
     await channel.receive_bytes("model/store", 0)
     staging.store(job_id)
-    AuditLog(site.folder).append("stored", job=job_id)
+    AuditLog(folder).append("stored", job=job_id)
 
 
 def _alike(own: Predictor, sent: Predictor) -> bool:

@@ -71,7 +71,7 @@ async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
     columns = header.columns_with_client(task.client, new.client_columns)
     async with session.step(gram_step(header.summary.encoding, columns)) as context:
         await asyncio.to_thread(ledger.record_queries, query, site.config.max_queries)
-        plan = GramPlan.make(header.summary, columns, header.kernel, session.public, new.count, bound_bits)
+        plan = GramPlan.make(header.summary, columns, header.kernel, session.public, (new.count, bound_bits))
         below = [dataclasses.replace(block, rows=header.summary.rows + block.rows) for block in new.blocks]
         await assemble_gram(context, plan, dataclasses.replace(kept.local, blocks=[*kept.local.blocks, *below]))
 

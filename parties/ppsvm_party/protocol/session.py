@@ -16,8 +16,8 @@ from ppsvm_party.site import Site
 class PartySession:
     """Pairs the coordinator's calls with the steps of the party's program, so the program alone fixes their order."""
 
-    def __init__(self, site: Site, guard: DisclosureGuard, keys: JobKeys) -> None:
-        self.site, self.guard, self.public = site, guard, keys.public
+    def __init__(self, site: Site, job_id: str, guard: DisclosureGuard, keys: JobKeys) -> None:
+        self.site, self.job_id, self.guard, self.public = site, job_id, guard, keys.public
         self._keys = keys
         self._calls = asyncio.Queue[tuple[Step, Channel, asyncio.Future[Exception | None]]]()
         self._ended = asyncio.get_running_loop().create_future()
@@ -48,7 +48,7 @@ class PartySession:
     async def step(self, step: Step) -> AsyncIterator[PartyContext]:
         """Wait for the coordinator's next call, which must be for this step."""
         called, channel, outcome = await self._calls.get()
-        self._stay_awake()
+        self._reset_idle_timer()
         self.guard.logged["step"], channel.guard = step, self._check
         try:
             if called != step:
@@ -62,8 +62,8 @@ class PartySession:
         outcome.set_result(None)
 
     def _check(self, direction: Direction, tag: str, elements: int) -> None:
-        self._stay_awake()
+        self._reset_idle_timer()
         self.guard.check(direction, tag, elements)
 
-    def _stay_awake(self) -> None:
+    def _reset_idle_timer(self) -> None:
         self._idle.reschedule(asyncio.get_running_loop().time() + self.site.config.idle_seconds)

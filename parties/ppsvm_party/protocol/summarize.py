@@ -60,11 +60,9 @@ async def summarize(
     summary = await context.channel.receive_record(Disclosure.MOMENTS, Summary)
     agreed = [(column.name, column.kind) for column in task.columns]
     encoding = summary.encoding
-    if (encoding.rows, encoding.scale, [(column.name, column.kind) for column in encoding.columns]) != (
-        alignment.rows,
-        task.scale,
-        agreed,
-    ) or encoding.features > MAX_FEATURES:
+    pooled = [(column.name, column.kind) for column in encoding.columns]
+    fits = (encoding.rows, encoding.scale, pooled) == (alignment.rows, task.scale, agreed)
+    if not fits or encoding.features > MAX_FEATURES:
         raise context.channel.violation("an encoding that does not fit the job")
     local = await asyncio.to_thread(_encode, study, task, alignment, summary)
     bound_bits = await agree_bound(context, [block.values for block in local.blocks])

@@ -22,7 +22,7 @@ from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.summarize import count_cells, summarize
 
 
-async def train(session: PartySession, gate: TrainingGate, job_id: str, task: Training) -> None:
+async def train(session: PartySession, gate: TrainingGate, task: Training) -> None:
     """Each call of the gate asks the ledger, which may refuse, before the next thing leaves."""
     site, guard, selection = session.site, session.guard, task.selection
     guard.sizes |= {"tables": len(site.tables), "own_rows": site.rows, "columns": len(task.columns)}
@@ -52,7 +52,7 @@ async def train(session: PartySession, gate: TrainingGate, job_id: str, task: Tr
         opened = await _train_on_shares(session, gate, task, alignment, summary, local)
 
     async with session.step(Step.PUBLISH) as context:
-        await publish(context.channel, site, job_id, task, summary, local, opened)
+        await publish(context.channel, session, task, summary, local, opened)
 
 
 async def _train_on_shares(

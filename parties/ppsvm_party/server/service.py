@@ -143,7 +143,7 @@ class PartyService:
         if isinstance(task, Training):
             traits = traits_of(site.study.partition, task.disclose, task.options, task.selection is not None)
             gate = TrainingGate(site, self._key, self._digests, job.id, task)
-            program = functools.partial(train, gate=gate, job_id=job.id, task=task)
+            program = functools.partial(train, gate=gate, task=task)
         else:
             traits = traits_of(site.study.partition, task.disclose)
             program = functools.partial(score, ledger=self._ledger, task=task)
@@ -155,7 +155,7 @@ class PartyService:
                 keys = await agree_keys(channel, site.membership, site.index, text)
         except TimeoutError:
             raise Unreachable("the job's keys were not agreed in time.", public=True) from None
-        self.jobs[job.id] = session = PartySession(site, guard, keys)
+        self.jobs[job.id] = session = PartySession(site, job.id, guard, keys)
         await channel.send_bytes("opened", b"")
         await session.run(program)
 

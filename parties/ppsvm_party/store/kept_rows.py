@@ -27,9 +27,8 @@ class KeptRows:
 
     def save(self, folder: Path, model_id: str) -> None:
         local = self.local
-        arrays: dict[str, Any] = {
-            f"{part}_{at}": getattr(block, part) for at, block in enumerate(local.blocks) for part in _BLOCK_PARTS
-        }
+        blocks = enumerate(local.blocks)
+        arrays: dict[str, Any] = {f"{part}_{at}": getattr(block, part) for at, block in blocks for part in _BLOCK_PARTS}
         with atomic_write(kept_path(folder, model_id), private=True) as file:
             np.savez(
                 file,

@@ -24,7 +24,7 @@ class Queries:
     party_folder: Path
 
     @contextlib.contextmanager
-    def asking(self, model: str, rows: NDArray[Any]) -> Iterator[Query]:
+    def submitted(self, model: str, rows: NDArray[Any]) -> Iterator[Query]:
         """Leave encoded rows for the daemon, and clear them and their answer away afterwards."""
         query = Query(id=new_id(), model=model, rows=len(rows))
         try:

@@ -45,5 +45,5 @@ def test_the_first_releases_reason_for_a_skipped_candidate_is_read_in_plain_word
     fields["grid"]["candidates"][1]["skipped"] = "out of reach on shares"
     fields["run"]["notices"] = ["These were skipped: 1 out of reach on shares."]
     header = reopened(model, header=np.frombuffer(json.dumps(fields).encode(), np.uint8)).header
-    assert header.grid.candidates[1].skipped == "too extreme for secure training"
-    assert header.run.notices == ("These were skipped: 1 too extreme for secure training.",)
+    assert header.grid.candidates[1].skipped == "trainable only with --disclose kernel"
+    assert header.run.notices == ("These were skipped: 1 trainable only with --disclose kernel.",)

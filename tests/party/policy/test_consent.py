@@ -39,7 +39,7 @@ def test_the_asker_hears_of_a_refusal(tmp_path, refuser):
     queries = Queries(study.parties[0])
     with study.serving():
         model = Model.load(model_path(study.coordinator, study.train("--disclose", "kernel").json["id"]))
-        with queries.asking(model.header.id, np.zeros((6, model.predictor.features))) as query:
+        with queries.submitted(model.header.id, np.zeros((6, model.predictor.features))) as query:
             with pytest.raises(Refused):
                 asyncio.run(score(study.membership, 0, query))
             assert not queries.waiting()

@@ -47,7 +47,7 @@ def study(tmp_path):
 
 def test_only_the_coordinator_is_served(study):
     with study.serving():
-        assert describe_first_party(study, study.membership).name == "party-1"
+        assert describe_first_party(study, study.membership).digests == study.study.digests()
         for caller in stranger(study), Membership.load(study.parties[1]):
             with pytest.raises(Unreachable, match="party-1"):
                 describe_first_party(study, caller)
@@ -73,7 +73,7 @@ def test_each_defence_is_what_stops_the_caller(study, monkeypatch, who):
         with pytest.raises(Refused, match="not its coordinator"):
             describe_first_party(study, caller)
         monkeypatch.setattr(PartyService, "is_coordinator", lambda *_: True)
-        assert describe_first_party(study, caller).name == "party-1"
+        assert describe_first_party(study, caller).digests == study.study.digests()
 
 
 def test_without_consent_no_data_moves(study):

@@ -21,7 +21,7 @@ MAX_INVERSE = 4096
 
 
 async def linear_features(job: SecureJob, costs: Costs, tol: float) -> SharedFeatures:
-    """Each party sends its own cells once, masked. A table that is out of range is refused before that."""
+    """Each party sends its own cells once, masked. A table that is out of range at this C is refused first."""
     engine, own, summary, encoding = job.engine, job.own, job.summary, job.summary.encoding
     if min(encoding.features + 1, summary.rows) > MAX_INVERSE:
         cause = f"--disclose model takes at most {MAX_INVERSE - 1:,} encoded columns, not {encoding.features:,}."

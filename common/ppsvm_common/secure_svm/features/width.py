@@ -66,7 +66,7 @@ def refusal(summary: Summary, kernel: Kernel, last: Attempt) -> Unsupported:
         remedy += " For more weights, group the classes, or ask each owner to consider a lower min_rows_per_weight."
     return Unsupported(
         f"the {kernel.name} kernel would give a poor model, so none was trained. With --disclose model the kernel is "
-        f"approximated, and the {last.width + 1:,} weights that this table allows are too few to do that well.",
+        f"approximated, and the most weights that this job can have, {last.width + 1:,}, are too few to do that well.",
         f"{remedy} {EXACT}",
         public=True,
     )
@@ -80,11 +80,9 @@ def _check_size(summary: Summary, kernel: Kernel, max_weights: int) -> None:
             public=True,
         )
     if max_weights < 2 or not summary.encoding.features:
-        raise BadInput(
-            f"{summary.rows:,} rows of {summary.encoding.features:,} encoded columns leave no feature to train on.",
-            "Use more rows, or ask each party's owner to consider a lower min_rows_per_weight in party.toml.",
-            public=True,
-        )
+        cause = f"{summary.rows:,} rows of {summary.encoding.features:,} encoded columns leave no feature to train on."
+        remedy = "Use more rows, or ask each party's owner to consider a lower min_rows_per_weight in party.toml."
+        raise BadInput(cause, remedy, public=True)
 
 
 def _sharpness(summary: Summary, kernel: Kernel) -> float:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.mpc import Fixed, join
 from ppsvm_common.secure_svm.precision import RELAXATION, bits_for
@@ -65,7 +64,7 @@ class Histogram:
             outputs.append(ScoreBins(scores=scores, positives=positives.tolist(), negatives=negatives))
         return tuple(outputs)
 
-    async def _open_kept_edges(self, min_rows: int) -> NDArray[np.bool_]:
+    async def _open_kept_edges(self, min_rows: int) -> Flags:
         """From below, an edge is kept if enough rows lie between it and the last one kept, and enough above it."""
         rows, bits = self.under[:, :, _ROWS], bits_for(int(self.held_out.counts.sum()) + min_rows + 1) + 1
         too_high = await (rows[-1] - rows - min_rows).is_negative(bits)

@@ -99,7 +99,7 @@ def test_held_out_rows_teach_the_folds_model_nothing(tmp_path):
 def test_a_gamma_whose_kernel_is_poorly_approximated_is_skipped(hospitals):
     study = ppsvm.Study(hospitals.coordinator)
     good, poor = (ours := study.tune(gamma=[0.03, 5], folds=2)).grid.candidates
-    assert good.score > 0.75 and poor.skipped == "too extreme for secure training"
+    assert good.score > 0.75 and poor.skipped == "trainable only with --disclose kernel"
     assert ours.header.kernel.gamma == 0.03
     with pytest.raises(BadInput, match="Lower --gamma from 5"):
         study.tune(gamma=[5, 10], folds=2)
