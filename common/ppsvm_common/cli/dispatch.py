@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.metadata import version
 from typing import NamedTuple, NoReturn
 
 from ppsvm_common.cli.output import Reported, say
@@ -31,6 +30,13 @@ class Command(NamedTuple):
     json: bool = True  # Whether it has the flag --json.
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        # Looked up only when asked for, so that every other command also runs from source that is not installed.
+        print(f"ppsvm {import_module('importlib.metadata').version('ppsvm')}")
+        parser.exit()
+
+
 @dataclass(frozen=True)
 class Program:
     name: str
@@ -40,7 +46,7 @@ class Program:
     def parser_for(self, argv: Sequence[str]) -> argparse.ArgumentParser:
         """Build a parser that lists every command, and knows the flags of the one that `argv` names."""
         parser = argparse.ArgumentParser(prog=self.name, description=self.description, epilog=_EXIT_CODES)
-        parser.add_argument("--version", action="version", version=f"ppsvm {version('ppsvm')}")
+        parser.add_argument("--version", action=_Version, nargs=0, help="show the release and exit")
         groups = {"": parser.add_subparsers(title="commands", metavar="COMMAND", required=True)}
         typed = [word for word in argv if not word.startswith("-")]
         for name, command in self.commands.items():
