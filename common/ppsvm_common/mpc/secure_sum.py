@@ -1,7 +1,6 @@
 """How counts, names and wide integers are laid out as arrays, for secure aggregation to add."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,12 +26,17 @@ def from_wide(words: Ring) -> list[int]:
     return [int.from_bytes(row.tobytes(), "little", signed=True) for row in words]
 
 
-def _wide(operation: Callable[[int, int], int]) -> Callable[[Ring, Ring], Ring]:
-    return lambda left, right: to_wide(list(map(operation, from_wide(left), from_wide(right))))
+def _add_wide(left: Ring, right: Ring, carry: bool = False) -> Ring:
+    total, carries = left + right, np.full(len(left), carry)
+    wrapped = total < left
+    for word in range(WIDE_WORDS):
+        total[:, word] += carries
+        carries = wrapped[:, word] | (carries & (total[:, word] == 0))
+    return total
 
 
 # Wide integers are masked whole. If each word were masked alone, the missing carries would tell of the parts.
-WIDE = Group(_wide(operator.add), _wide(operator.sub))
+WIDE = Group(_add_wide, lambda left, right: _add_wide(left, ~right, carry=True))
 
 
 def weighted_name(name: str, weight: int) -> Ring:

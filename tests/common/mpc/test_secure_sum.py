@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ppsvm_common.data.exact_sums import exact_sums, mean_and_deviation
 from ppsvm_common.mpc.iblt import decode_iblt, make_iblt
-from ppsvm_common.mpc.secure_sum import from_wide, read_name, to_wide, weighted_name
+from ppsvm_common.mpc.secure_sum import WIDE, from_wide, read_name, to_wide, weighted_name
 from ppsvm_common.net.prg import Prg
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -65,3 +65,12 @@ def test_shares_of_zero_cancel_only_all_together(holders):
     shares = [Prg(bytes(32)).share_of_zero("z", (50,), holder, holders) for holder in range(holders)]
     assert not sum(shares).any()
     assert sum(shares[1:]).all()
+
+
+def test_wide_sums_carry_as_whole_numbers_do():
+    random = np.random.default_rng(0)
+    edges = [0, 1, -1, 2**64 - 1, 2**64, -(2**64), 2**1280 - 1, 2**2559 - 1, -(2**2559)]
+    numbers = edges + [int.from_bytes(random.bytes(320), signed=True) for _ in range(9)]
+    left, right = np.array([(a, b) for a in numbers for b in numbers], object).T
+    np.testing.assert_array_equal(WIDE.add(to_wide(left), to_wide(right)), to_wide(left + right))
+    np.testing.assert_array_equal(WIDE.subtract(to_wide(left), to_wide(right)), to_wide(left - right))
