@@ -16,7 +16,7 @@ from ppsvm_common.arrays import Indices, Ring, Shape
 from ppsvm_common.compute import ring
 from ppsvm_common.data.blocks import Region
 from ppsvm_common.mpc.comparison import negative_bit
-from ppsvm_common.mpc.roles import Role
+from ppsvm_common.mpc.roles import Role, cells_of
 from ppsvm_common.mpc.values import Masked, Shared
 from ppsvm_common.study.disclosures import Disclosure
 
@@ -25,6 +25,7 @@ RANGE_BITS = 62
 # Below this many multiply-adds, handing work to a thread costs more than it frees the event loop.
 _HEAVY = 1 << 23
 _Result = TypeVar("_Result")
+_Times = Callable[[Ring, Ring], Ring]
 
 
 class Engine:
@@ -67,10 +68,9 @@ class Engine:
         """The elementwise product, with numpy's broadcasting. No message."""
         return self._product(np.multiply, left, right)
 
-    async def matmul(self, left: Masked, right: Masked, *, sparse: bool = False) -> Shared:
-        """The matrix product. No message. With `sparse`, a party skips the rows in which its share is all zeros."""
-        times = _matmul_of_filled_rows if sparse else ring.matmul
-        return await _off_loop(left.share.size * right.shape[1], lambda: self._product(times, left, right))
+    async def matmul(self, left: Masked, right: Masked, own: Sequence[Region] | None = None) -> Shared:
+        """Multiply matrices. No message. If `left` is from `input_cells`, a party's `own` regions save it work."""
+        return await _off_loop(left.share.size * right.shape[1], lambda: self._product(ring.matmul, left, right, own))
 
     async def matmul_public(self, left: Shared, right: Ring) -> Shared:
         """The product with a public matrix. No message."""
@@ -146,12 +146,15 @@ class Engine:
         """Tell every role a secret. A party refuses unless this job may disclose that entry, and so much of it."""
         return await self.role.open(secret.share, entry)
 
-    def _product(self, times: Callable[[Ring, Ring], Ring], left: Masked, right: Masked) -> Shared:
+    def _product(self, times: _Times, left: Masked, right: Masked, own: Sequence[Region] | None = None) -> Shared:
         """x y = (x + G)(y + H) - x H - G y - G H, of which the coordinator knows the first product."""
         if self.is_coordinator:
             return Shared(times(left.masking, right.masking), False)
-        share = times(left.share, right.masking)
-        share += times(left.masking, right.share + right.masking if self.role.index == 0 else right.share)
+        share = times(left.masking, right.share + right.masking if self.role.index == 0 else right.share)
+        if own is None:
+            share += times(left.share, right.masking)
+        for region in own or ():  # Elsewhere this party's share of x is zero.
+            share[region.rows] += times(left.share[cells_of(region)], right.masking[region.features])
         return Shared(np.negative(share, out=share), False)
 
     def _high_part(self, masking: Ring, shift: int | Indices) -> tuple[Ring, Ring]:
@@ -171,14 +174,6 @@ class Engine:
 
     def _less_mask(self, share: Ring, known_to_parties: Ring) -> Shared:
         return Shared(share - known_to_parties if self.role.index == 0 else share, True)
-
-
-def _matmul_of_filled_rows(left: Ring, right: Ring) -> Ring:
-    if (filled := left.any(axis=1)).all():
-        return ring.matmul(left, right)
-    product = np.zeros((len(left), right.shape[1]), np.uint64)
-    product[filled] = ring.matmul(left[filled], right)
-    return product
 
 
 async def _off_loop(multiply_adds: int, work: Callable[[], _Result]) -> _Result:

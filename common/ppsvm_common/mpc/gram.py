@@ -37,10 +37,12 @@ class SketchedGram:
         t = await engine.mask(engine.input(self._share_of_t[joint], (len(joint), width)))
         for tile in plan.tiles():
             own_product, own_cells = await asyncio.to_thread(self._own_part, tile)
-            y = engine.input(own_product, own_product.shape)
+            y = engine.input(own_product, (len(own_cells), width))
             if len(joint):
                 regions = [[_part_of(region, tile, joint) for region in held] for held in regions_of(self._own)]
-                y += await engine.matmul(await engine.input_cells(own_cells, own_cells.shape, regions), t, sparse=True)
+                cells = await engine.input_cells(own_cells, own_cells.shape, regions)
+                product = await engine.matmul(cells, t, regions[0])
+                y = product if own_product is None else y + product
             if (total := await engine.role.open_to_coordinator(y.share, Disclosure.GRAM)) is not None:
                 opened[tile] = total
             engine.role.report(tile.stop / plan.sketch.rows)
@@ -52,15 +54,16 @@ class SketchedGram:
         t = await engine.mask(engine.input(self._share_of_t, self._share_of_t.shape))
         return await engine.role.open_to_coordinator((await engine.matmul(t, g)).share, Disclosure.WEIGHTS)
 
-    def _own_part(self, tile: slice) -> tuple[Ring, Ring]:
-        """Return, for a run of rows, A T over this party's own columns, and its cells in the jointly held columns."""
+    def _own_part(self, tile: slice) -> tuple[Ring | None, Ring]:
+        """Return, for a run of rows, A T over any columns that this party alone holds, and its cells in the rest."""
         plan, rows = self.plan, tile.stop - tile.start
-        product, cells = (np.zeros((rows, width), np.uint64) for width in (plan.sketch.width, len(plan.joint)))
+        product, cells = None, np.zeros((rows, len(plan.joint)), np.uint64)
         for block in self._blocks:
             is_joint, region = np.isin(block.features, plan.joint), _part_of(block, tile, plan.joint)
             if is_joint.any():
                 cells[cells_of(region)] = self._fixed(block, tile, is_joint)
             if not is_joint.all():
+                product = np.zeros((rows, plan.sketch.width), np.uint64) if product is None else product
                 t = self._share_of_t[block.features[~is_joint]]
                 product[region.rows] += matmul(self._fixed(block, tile, ~is_joint), t)
         return product, cells
