@@ -14,6 +14,7 @@ from ppsvm_common.mpc.gram import SketchedGram
 from ppsvm_common.mpc.gram_plan import EIGENVALUE_FLOOR, GramPlan
 from ppsvm_common.net.contexts import CoordinatorContext
 from ppsvm_common.steps import FACTOR, Step
+from ppsvm_common.svm.nystrom import whitening_matrix
 from ppsvm_coordinator.protocol.session import Session
 
 
@@ -34,10 +35,10 @@ class GramFactor:
         for tile in plan.tiles():
             sketched[tile] = from_ring(opened[tile], 2 * plan.fraction_bits)
             core += plan.sketch.at(tile).T @ sketched[tile]
-        values, vectors = np.linalg.eigh((core + core.T) / 2)
-        kept = np.flatnonzero(values > max(values[-1], 0) * EIGENVALUE_FLOOR)[::-1][: plan.features]
+        # The strongest direction first. A A' has no more directions than the table has columns.
+        directions = whitening_matrix((core + core.T) / 2, relative_floor=EIGENVALUE_FLOOR)[:, ::-1][:, : plan.features]
         # A table of zeros still needs one column.
-        whitening = vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(core), 1))
+        whitening = directions.copy() if directions.size else np.zeros((len(core), 1))
         return cls(gram, sketched @ whitening, whitening)
 
 
