@@ -61,7 +61,7 @@ async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, 
 
     def wanted_headers(own: OwnTable) -> dict[int, str]:
         held = [index for index in own.info.held(columns, context.index) if encoding.columns[index].width]
-        # An client that made up all other columns could read the remaining one from the scores.
+        # A client that made up all other columns could read the remaining one from the scores.
         if wanted[held].any() and not wanted[held].all():
             cause = "refused to supply only some columns of its table, since the scores would reveal them."
             remedy = f"Leave {quoted(columns[held[wanted[held].argmin()]].name)} out of the rows to score."
