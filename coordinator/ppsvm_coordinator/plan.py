@@ -31,7 +31,7 @@ class Request(Schema):
         """Refuse what is not offered, before any party is involved."""
         if self.selection:
             self.selection.check(self.options)
-        if self.disclose == "model":
+        if self.disclose != "kernel":
             check_supported(self.options, self.columns.weight, dask)
         check_workers(dask, self.selection)
 

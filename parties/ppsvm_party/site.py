@@ -28,6 +28,7 @@ class OwnTable:
         table = read_table(path, text=[name for name in (study.id_column, study.label) if name])
         info = TableInfo(
             columns=describe_columns(table, [study.id_column, study.label], public=True),
+            rows=table.rows,
             has_label=study.label is not None and table.has(study.label),
             has_id=table.has(study.id_column),
             findings=check_table(table, study, public=True),

@@ -62,11 +62,11 @@ class Study:
 
     def train(self, *, disclose: Mode = "model", **options: Unpack[Options]) -> TrainedModel:
         """Train one model, and publish it to every party. The options are the command line's training flags."""
-        return _noted(self.run(disclose, Settings.of(options, secure=disclose == "model")), self.notices)
+        return _noted(self.run(disclose, Settings.of(options, secure=disclose != "kernel")), self.notices)
 
     def tune(self, *, disclose: Mode = "model", **options: Unpack[Options]) -> TrainedModel:
         """Cross-validate the lists `C` and `gamma`, or a default grid, in one job. Only the best is published."""
-        return _noted(self.run(disclose, Settings.of(options, secure=disclose == "model", tune=True)), self.notices)
+        return _noted(self.run(disclose, Settings.of(options, secure=disclose != "kernel", tune=True)), self.notices)
 
     def run(self, disclose: Mode, settings: Settings) -> TrainedModel:
         """Train or tune, with options that have been checked."""

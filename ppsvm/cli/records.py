@@ -24,7 +24,7 @@ def roles_of(args: Args) -> ColumnRoles:
 
 
 def settings_of(args: Args, *, tune: bool = False) -> Settings:
-    secure = getattr(args, "disclose", None) == "model"
+    secure = getattr(args, "disclose", None) in ("model", "exact-model")
     return Settings.of(given(args, Options.__annotations__), secure=secure, tune=tune)
 
 

@@ -40,8 +40,9 @@ def add_folder(parser: Parser, text: str = "the party's folder") -> None:
 
 def add_disclose(parser: Parser) -> None:
     text = (
-        "model (default): the kernel stays in secret shares. kernel: the coordinator sees the Gram matrix and "
-        "the labels, from which it can largely rebuild the table; every party must allow it"
+        "model (default): only noisy sums, under each party's privacy budget. exact-model: exact figures and weights, "
+        "which can show rows. kernel: also the Gram matrix and the labels, from which the coordinator can largely "
+        "rebuild the table. Every party must allow either of the last two"
     )
     parser.add_argument("--disclose", choices=get_args(Mode), default="model", help=text)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.options import Kernel, SvmOptions
@@ -47,6 +47,8 @@ class Encoding(Schema):
     rows: PositiveInt
     scale: Scale
     columns: tuple[NumberColumn | TextColumn, ...]
+    # If set, a number further than so many deviations from its column's mean counts as just that far.
+    clip: PositiveFloat | None = None
 
     @property
     def features(self) -> int:
@@ -59,6 +61,11 @@ class Encoding(Schema):
 
     def shift_and_divisor(self, column: NumberColumn) -> tuple[float, float]:
         return (column.mean, column.deviation or 1.0) if self.scale == "standard" else (0.0, 1.0)
+
+    def raw_range(self, column: NumberColumn) -> tuple[float, float]:
+        """The values between which a cell is clipped before it is scaled."""
+        reach = math.inf if self.clip is None else self.clip * column.deviation
+        return column.mean - reach, column.mean + reach
 
     def feature_moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance of each encoded feature over the pooled rows."""
@@ -109,6 +116,8 @@ class Encoding(Schema):
             if column.kind == "number":
                 shift, divisor = self.shift_and_divisor(column)
                 cells = table.numbers(name)[picked]
+                if self.clip:
+                    cells = np.clip(cells, *self.raw_range(column))
                 encoded[at] = (np.where(np.isnan(cells), column.mean, cells) - shift) / divisor
             elif column.counts:
                 categories = table.categories(name)

@@ -1,10 +1,11 @@
 """What a party tells the coordinator about itself, before any job, and what it hears back."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from ppsvm_common.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, rho_of
 from ppsvm_common.data.columns import Column, ColumnInfo
 from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.schema import Schema
@@ -14,6 +15,10 @@ from ppsvm_common.study.job import Id, Mode, Query, Training
 Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy"]
 WARNING = 0
 DEFAULT_MIN_ROWS = 10
+_RISKS = {
+    "exact-model": "whose results have no noise and can show rows",
+    "kernel": "which lets the coordinator largely rebuild the table",
+}
 
 
 class Finding(Schema):
@@ -37,6 +42,9 @@ class Policy(Schema):
     model_config = ConfigDict(strict=True)
 
     allow: Mode = "model"
+    # The privacy budget, for all jobs under --disclose model over the life of the party's folder.
+    dp_epsilon: float = Field(DEFAULT_EPSILON, ge=0, le=1e6)
+    dp_delta: float = Field(DEFAULT_DELTA, ge=1e-15, le=1e-2)
     min_rows: PositiveInt = DEFAULT_MIN_ROWS
     min_rows_per_weight: float = Field(4, ge=0)
     min_rows_per_total_weight: float = Field(1, ge=0)  # The same, over all models of the rows in use.
@@ -44,18 +52,23 @@ class Policy(Schema):
     allow_id_categories: bool = False  # A column that looks like an id may be read as text, which names its values.
     auto_approve: bool = False  # Standing approval of all that the ledger would refuse.
 
+    @property
+    def budget_rho(self) -> float:
+        return rho_of(self.dp_epsilon, self.dp_delta)
+
     def check_mode(self, mode: Mode) -> None:
-        if mode == "kernel" and self.allow != "kernel":
+        modes = get_args(Mode)
+        if modes.index(mode) > modes.index(self.allow):
             raise Refused(
-                'it refuses --disclose kernel; its config allows only "model".',
-                'Use --disclose model, or ask its owner to consider allow = "kernel", which lets the coordinator '
-                "largely rebuild the table.",
+                f'it refuses --disclose {mode}; its config allows only "{self.allow}".',
+                f'Use --disclose {self.allow}, or ask its owner to consider allow = "{mode}", {_RISKS[mode]}.',
                 public=True,
             )
 
 
 class TableInfo(Schema):
     columns: tuple[ColumnInfo, ...]
+    rows: NonNegativeInt
     has_label: bool
     has_id: bool
     findings: tuple[Finding, ...] = ()
@@ -82,6 +95,7 @@ class Description(Schema):
 
     digests: dict[str, str]
     policy: Policy
+    spent_rho: NonNegativeFloat = 0  # Of its privacy budget.
     tables: tuple[TableInfo, ...]
     findings: tuple[Finding, ...] = ()
     queries: tuple[Query, ...] = ()

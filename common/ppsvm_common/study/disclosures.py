@@ -136,11 +136,11 @@ def traits_of(partition: Partition, mode: Mode, options: SvmOptions | None = Non
     linear = options is not None and options.kernel == "linear"
     traits = {
         "scoring" if options is None else "training": True,
-        "shares" if mode == "model" else "kernel": True,
+        "shares" if mode != "kernel" else "kernel": True,
         "ids": partition != "horizontal",
         "validation": validates,
-        "landmarks": mode == "model" and not linear,
-        "weights" if mode == "model" or linear else "support": True,
+        "landmarks": mode != "kernel" and not linear,
+        "weights" if mode != "kernel" or linear else "support": True,
     }
     return {trait for trait, holds in traits.items() if holds} | ({options.kernel} if options else set())
 

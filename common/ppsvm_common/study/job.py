@@ -3,7 +3,7 @@
 import secrets
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Scale, Summary
@@ -12,9 +12,10 @@ from ppsvm_common.options import Kernel, SvmOptions
 from ppsvm_common.schema import Schema
 from ppsvm_common.svm.selection import Selection
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 
-Mode = Literal["model", "kernel"]
+# From the least that is disclosed to the most. Consent to a mode covers those before it.
+Mode = Literal["model", "exact-model", "kernel"]
 # Safe as a file name.
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
@@ -44,6 +45,8 @@ class Training(Schema):
     columns: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
     weight: str | None = None
     selection: Selection | None = None
+    # Under --disclose model, the most that the job may charge to each party's privacy budget.
+    rho: PositiveFloat | None = None
     # The strictest of the parties' own.
     min_rows: PositiveInt
     min_rows_per_weight: float = Field(ge=0)
@@ -87,12 +90,12 @@ class Scoring(Schema):
     kind: Literal["scoring"] = "scoring"
     client: NonNegativeInt
     query: Query
-    private: bool = True  # Whether the model's support vectors stay with the parties.
+    disclose: Mode = "kernel"  # What the scoring needs: `Header.scoring_mode`.
 
     @property
-    def disclose(self) -> Mode:
-        """To score with private support vectors, the Gram matrix is disclosed again."""
-        return "kernel" if self.private else "model"
+    def private(self) -> bool:
+        """Whether the model's support vectors stay with the parties, so that the Gram matrix is disclosed again."""
+        return self.disclose == "kernel"
 
 
 class Job(Schema):

@@ -29,7 +29,7 @@ from ppsvm_common.svm.outputs import OutputLayout, Voting
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.selection import Selection
 
-FORMAT = 1
+FORMAT = 2
 MAX_MODEL_BYTES = 1 << 30
 _ARRAYS = {"coefficients": np.float64, "intercepts": np.float64, "centres": np.float64, "class_sizes": np.int64}
 
@@ -66,8 +66,19 @@ class Origin(Schema):
     columns: tuple[Column, ...]
 
 
+class Privacy(Schema):
+    """What a job under --disclose model charged each party, and the noisy score with which it ended."""
+
+    epsilon: NonNegativeFloat
+    delta: float
+    rho: NonNegativeFloat  # The same cost, in the unit in which the costs of jobs add up.
+    accuracy: float  # On the training rows.
+    baseline: float  # The accuracy of always predicting the most common class.
+    accuracy_noise: NonNegativeFloat  # The deviation of the noise in `accuracy`.
+
+
 class Header(Schema):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     id: Id
     created: AwareDatetime
     options: SvmOptions
@@ -85,6 +96,7 @@ class Header(Schema):
     validation: Validation | None = None
     grid: Grid | None = None
     platt: Platt | None = None
+    privacy: Privacy | None = None  # If set, every figure in this file that depends on the rows is noisy.
     run: Run | None = None  # The parties' copies are sent before the run is over, and lack it.
 
     @property
@@ -95,6 +107,11 @@ class Header(Schema):
     @property
     def layout(self) -> OutputLayout:
         return OutputLayout(len(self.summary.classes), self.voting)
+
+    @property
+    def scoring_mode(self) -> Mode:
+        """The consent that scoring through the study needs. Without clipping, a bound on the new cells is opened."""
+        return "kernel" if self.private else "model" if self.summary.encoding.clip else "exact-model"
 
     def columns_with_client(self, client: int, own: Sequence[int]) -> list[Column]:
         """The model's columns when new rows are scored: the client then also holds those in `own`."""
@@ -120,10 +137,12 @@ class Model:
                 arrays = dict(stored)
             fields = json.loads(arrays.pop("header").tobytes())
             version = fields["format"]
+            if version == 1:
+                fields, version = _from_format_1(fields), FORMAT
         except Exception:  # zipfile and numpy raise a dozen kinds on damaged bytes.
             raise BadInput(f"{source} is not a ppsvm model, or it is damaged.") from None
         if version != FORMAT:
-            raise BadInput(f"{source} has model format {version!r}, and this release reads {FORMAT}.", "Upgrade ppsvm.")
+            raise BadInput(f"{source} has model format {version!r}, and this release reads 1 and 2.", "Upgrade ppsvm.")
         header = Header.parse(fields, source)
         if not set(arrays) <= set(_ARRAYS) or not {"coefficients", "intercepts"} <= set(arrays):
             raise BadInput(f"{source} is damaged: it holds the wrong arrays.")
@@ -180,6 +199,13 @@ class Model:
         if classes:
             return np.array(classes, object)[self.winners(scores)]
         return np.where(scores[:, 0] > 0, 1, -1) if self.header.options.type == "one-class" else scores[:, 0]
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, the mode "model" had no noise."""
+    if (fields.get("origin") or {}).get("disclose") == "model":
+        fields["origin"]["disclose"] = "exact-model"
+    return fields | {"format": FORMAT}
 
 
 def model_path(folder: Path, model_id: str) -> Path:

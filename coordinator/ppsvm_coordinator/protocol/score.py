@@ -25,7 +25,7 @@ from ppsvm_coordinator.protocol.summarize import agree_bound
 
 async def score(membership: Membership, client: int, query: Query, watch: Watch | None = None) -> None:
     model = Model.load(model_path(membership.folder, query.model))
-    task = Scoring(client=client, query=query, private=model.header.private)
+    task = Scoring(client=client, query=query, disclose=model.header.scoring_mode)
     async with Session(membership, watch) as session:
         await session.describe()
         job = Job(id=new_id(), study=session.study.fingerprint(), task=task)

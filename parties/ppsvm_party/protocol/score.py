@@ -39,7 +39,7 @@ async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
         if origin is None or (origin.coordinator, origin.parties) != (study.coordinator.name, study.party_names):
             cause = "the study's members have changed since this model was trained."
             raise BadInput(cause, "Train again.", public=True)
-        if header.private != task.private:
+        if header.scoring_mode != task.disclose:
             raise context.channel.violation("a job that does not fit the model")
         tables = 1 if is_client else len(site.config.scoring_tables)  # Those are read only once they are wanted.
         session.guard.learn(header.summary, header.outputs, query.rows)
