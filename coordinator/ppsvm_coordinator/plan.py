@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from ppsvm_common.data.columns import Column, ColumnOptions, Survey, survey_columns
 from ppsvm_common.errors import BadInput
@@ -26,6 +26,7 @@ class Request(Schema):
     options: SvmOptions
     columns: ColumnOptions = Field(default_factory=ColumnOptions)
     selection: Selection | None = None
+    dp_epsilon: PositiveFloat | None = None  # The most that the job may spend. None leaves it to the table's size.
 
     def check(self, dask: str | None = None) -> None:
         """Refuse what is not offered, before any party is involved."""

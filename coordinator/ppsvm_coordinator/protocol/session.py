@@ -41,6 +41,8 @@ class Watch:
     observer: Callable[[str, str, str, NDArray[Any]], None] | None = None
     # Shown the factor of the Gram matrix, in a job that discloses it.
     gram: Callable[[Floats], None] = lambda _factor: None
+    # Told the epsilon and the delta that a private job may spend, before it opens.
+    stated: Callable[[float, float], None] = lambda _epsilon, _delta: None
 
 
 class Session:
