@@ -1,20 +1,23 @@
 """What a party tells the coordinator about itself, before any job, and what it hears back."""
 
+import decimal
 from collections.abc import Sequence
 from typing import Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from ppsvm_common.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, rho_of
+from ppsvm_common.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, epsilon_of, rho_of
 from ppsvm_common.data.columns import Column, ColumnInfo
 from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.job import Id, Mode, Query, Training
 
-Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy"]
+Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy", "budget"]
 WARNING = 0
 DEFAULT_MIN_ROWS = 10
+_MAX_EPSILON = 1e6
+_SLACK = 1e-9  # For rounding, as a fraction of the budget, so that a job for exactly what is left fits.
 _RISKS = {
     "exact-model": "whose results have no noise and can show rows",
     "kernel": "which lets the coordinator largely rebuild the table",
@@ -43,7 +46,7 @@ class Policy(Schema):
 
     allow: Mode = "model"
     # The privacy budget, for all jobs under --disclose model over the life of the party's folder.
-    dp_epsilon: float = Field(DEFAULT_EPSILON, ge=0, le=1e6)
+    dp_epsilon: float = Field(DEFAULT_EPSILON, ge=0, le=_MAX_EPSILON)
     dp_delta: float = Field(DEFAULT_DELTA, ge=1e-15, le=1e-2)
     min_rows: PositiveInt = DEFAULT_MIN_ROWS
     min_rows_per_weight: float = Field(4, ge=0)
@@ -56,6 +59,40 @@ class Policy(Schema):
     def budget_rho(self) -> float:
         return rho_of(self.dp_epsilon, self.dp_delta)
 
+    def spent_epsilon(self, spent_rho: float) -> float:
+        """Rounded up, as it is shown."""
+        return _rounded(epsilon_of(spent_rho, self.dp_delta) * (1 - 1e-12), decimal.ROUND_CEILING)
+
+    def left_epsilon(self, spent_rho: float) -> float:
+        """The largest epsilon that one more job may have, rounded down. Epsilons do not add, as rho does."""
+        left = self.budget_rho - spent_rho
+        if left <= _SLACK * self.budget_rho:
+            return 0.0
+        return _rounded(epsilon_of(left, self.dp_delta) * (1 + 1e-12), decimal.ROUND_FLOOR)
+
+    def balance_text(self, spent_rho: float) -> str:
+        left = self.left_epsilon(spent_rho)
+        rest = f"one more job may have epsilon {left:g}" if left else "nothing is left"
+        return f"epsilon {self.spent_epsilon(spent_rho):g} of its dp_epsilon = {self.dp_epsilon:g} is spent, and {rest}"
+
+    def check_budget(self, spent_rho: float, rho: float) -> None:
+        """Refuse a job that costs `rho`, unless it fits."""
+        if spent_rho + rho <= self.budget_rho * (1 + _SLACK):
+            return
+        left, needed = self.left_epsilon(spent_rho), max(self.spent_epsilon(spent_rho + rho), 0.001)
+        remedies = [f"use --dp-epsilon {left:g} or less"] if left else []
+        if needed <= _MAX_EPSILON:
+            remedies.append(
+                f"ask its owner to consider dp_epsilon = {needed:g} in party.toml, and to restart its daemon"
+            )
+        remedy = ", or ".join(remedies) or "use a far smaller --dp-epsilon"
+        raise Refused(
+            f"its privacy budget does not cover a job of epsilon {epsilon_of(rho, self.dp_delta):.3g}: "
+            f"{self.balance_text(spent_rho)}.",
+            f"{remedy[0].upper()}{remedy[1:]}.",
+            public=True,
+        )
+
     def check_mode(self, mode: Mode) -> None:
         modes = get_args(Mode)
         if modes.index(mode) > modes.index(self.allow):
@@ -64,6 +101,10 @@ class Policy(Schema):
                 f'Use --disclose {self.allow}, or ask its owner to consider allow = "{mode}", {_RISKS[mode]}.',
                 public=True,
             )
+
+
+def _rounded(epsilon: float, rounding: str) -> float:
+    return float(decimal.Context(3, rounding).create_decimal(epsilon))
 
 
 class TableInfo(Schema):
@@ -96,10 +137,17 @@ class Description(Schema):
     digests: dict[str, str]
     policy: Policy
     spent_rho: NonNegativeFloat = 0  # Of its privacy budget.
+    budget_fault: Finding | None = None  # If its records are damaged. Then `spent_rho` says nothing.
     tables: tuple[TableInfo, ...]
     findings: tuple[Finding, ...] = ()
     queries: tuple[Query, ...] = ()
     staged: tuple[Id, ...] = ()  # Models that it received, without hearing whether they were published.
+
+    def check_budget(self, rho: float) -> None:
+        """Refuse, as the party would, a job that costs `rho`."""
+        if self.budget_fault:
+            raise Refused(self.budget_fault.text, public=True)
+        self.policy.check_budget(self.spent_rho, rho)
 
 
 class Declined(Schema):

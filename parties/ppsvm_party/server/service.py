@@ -94,7 +94,8 @@ class PartyService:
         if not self._described:  # Logged once, since a coordinator may ask every second.
             log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
-        await channel.send_record(Disclosure.DESCRIPTION, self.site.describe(staged=self._in_doubt()))
+        description = await asyncio.to_thread(self.site.describe, self._in_doubt())
+        await channel.send_record(Disclosure.DESCRIPTION, description)
 
     def _in_doubt(self) -> tuple[str, ...]:
         """List the models whose job ended between their arrival and the word to store them."""
@@ -117,7 +118,7 @@ class PartyService:
         site = self.site
         text = await channel.receive_bytes(Disclosure.JOB)
         job = Job.parse(text, "the job", public=True)
-        if job.id != job_id or job_id in self.admitted:
+        if job.id != job_id:
             raise channel.violation("a job under the wrong id")
         own: Event = {"own_columns": own_columns(job.task, site)} if isinstance(job.task, Training) else {}
         self.log.append("asked", job=job.id, by=site.study.coordinator.name, task=describe_task(job.task, site), **own)
@@ -125,6 +126,10 @@ class PartyService:
         check_job(site, job)
         if isinstance(job.task, Scoring):
             self._ledger.check_queries(job.task.query, site.config.max_queries)
+        elif job.task.rho is not None:
+            await asyncio.to_thread(site.budget.check, job.task.rho)
+        if job.id in self.admitted:
+            raise channel.violation("a job under the wrong id")
         if len(self.admitted) >= site.config.max_jobs:
             busy = f"refused the job; it is busy with its max_jobs = {site.config.max_jobs}."
             raise Refused(busy, "Try again later.", public=True)
