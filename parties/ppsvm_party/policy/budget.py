@@ -190,7 +190,7 @@ class Budget:
         whole = [last] if stored else []
         whole += [tally.most] if tally.most.number and not tally.cursor.fault else []
         trusted = any(record.covers(most) for record in whole)
-        return _State(stored and last, most, fault, trusted, in_log)
+        return _State(last if stored else None, most, fault, trusted, in_log)
 
     def _read_log(self) -> _Tally:
         if not self._log.only_grew(self._tally.cursor):
@@ -205,10 +205,9 @@ class Budget:
         return tally
 
     def _store(self, charge: Charge, *, logged: bool) -> None:
+        stored = _Stored(last=charge, logged=logged, checksum=_checksum(charge, logged))
         with atomic_write(self.path, private=True) as file:
-            file.write(
-                _Stored(last=charge, logged=logged, checksum=_checksum(charge, logged)).model_dump_json().encode()
-            )
+            file.write(stored.model_dump_json().encode())
 
 
 def _checksum(charge: Charge, logged: bool) -> str:

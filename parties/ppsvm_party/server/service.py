@@ -11,11 +11,12 @@ from ppsvm_common.errors import PpsvmError, Refused, Unreachable
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.transport import SERVICE, silence_seconds
 from ppsvm_common.steps import Step
-from ppsvm_common.study.description import Recovery
+from ppsvm_common.study.description import Description, Finding, Recovery
 from ppsvm_common.study.disclosures import Disclosure, traits_of
 from ppsvm_common.study.identity import parse_certificate
 from ppsvm_common.study.job import Job, Scoring, Training
 from ppsvm_party.policy.audit_log import AuditLog, Event
+from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.consent import check_job, describe_task, own_columns
 from ppsvm_party.policy.disclosure_guard import DisclosureGuard, log_disclosure
 from ppsvm_party.policy.gate import TrainingGate
@@ -38,6 +39,7 @@ class PartyService:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.log = AuditLog(site.folder)
+        self.budget = Budget(site.folder, site.config)
         self.jobs: dict[str, PartySession] = {}
         self.admitted: set[str] = set()  # The open jobs, and those still agreeing their keys.
         self.stopping = False
@@ -94,8 +96,14 @@ class PartyService:
         if not self._described:  # Logged once, since a coordinator may ask every second.
             log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
-        description = await asyncio.to_thread(self.site.describe, self._in_doubt())
+        description = await asyncio.to_thread(self._with_balance, self.site.describe(staged=self._in_doubt()))
         await channel.send_record(Disclosure.DESCRIPTION, description)
+
+    def _with_balance(self, description: Description) -> Description:
+        try:
+            return description.model_copy(update={"spent_rho": self.budget.spent()})
+        except PpsvmError as error:  # Scoring and the exact modes need no budget, so they go on.
+            return description.model_copy(update={"budget_fault": Finding.of("budget", error, public=True)})
 
     def _in_doubt(self) -> tuple[str, ...]:
         """List the models whose job ended between their arrival and the word to store them."""
@@ -127,7 +135,7 @@ class PartyService:
         if isinstance(job.task, Scoring):
             self._ledger.check_queries(job.task.query, site.config.max_queries)
         elif job.task.rho is not None:
-            await asyncio.to_thread(site.budget.check, job.task.rho)
+            await asyncio.to_thread(self.budget.check, job.task.rho)
         if job.id in self.admitted:
             raise channel.violation("a job under the wrong id")
         if len(self.admitted) >= site.config.max_jobs:
