@@ -22,7 +22,7 @@ class _Doubt(BadInput):
 
 
 def check_table(table: Table, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
-    """List the faults. With `public`, their wording may leave the party: it holds no cell, id, line or path."""
+    """List the faults. With `public`, their wording may leave the party: it holds no count, cell, line or path."""
     return tuple(Finding.of(topic, error, public=public) for topic, error in table_faults(table, study))
 
 

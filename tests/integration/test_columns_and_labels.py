@@ -133,7 +133,7 @@ def test_keep_uses_an_id_like_column(tmp_path, clean):
     [
         (lambda site: site.drop(columns="label"), 'no label column "label"'),
         (lambda site: site.rename(columns={"label": "outcome"}), 'no label column "label"'),
-        (lambda site: site.assign(label=["", *site.label[1:]]), "no label in 1 rows"),
+        (lambda site: site.assign(label=["", *site.label[1:]]), "no label in at least one row"),
         (lambda site: site.assign(label=["GOOD", *site.label[1:]]), "differ only by case"),
     ],
 )

@@ -49,9 +49,9 @@ def test_seven_does_not_match_seven_point_zero_and_check_warns(tmp_path, clean):
 
 @pytest.mark.parametrize(
     ("ids", "cause"),
-    [(["P0000", "P0001", "P0001"], "repeats an earlier id in 1 of 200"), (["", " ", "P0002"], "blank in 2 of 200")],
+    [(["P0000", "P0001", "P0001"], "repeats an earlier id."), (["", " ", "P0002"], "blank in at least one row")],
 )
-def test_repeated_or_blank_ids_name_the_site_and_the_count(tmp_path, clean, ids, cause):
+def test_repeated_or_blank_ids_name_the_site_and_the_kind(tmp_path, clean, ids, cause):
     study = vertical(tmp_path, clean[NORTH], clean[SOUTH].assign(id=[*ids, *clean.id[3:]]))
     assert_refused(study, "south", cause, secrets=["P000"])
 

@@ -63,7 +63,7 @@ def check_all_labelled(table: Table, label: str, classifies: bool) -> None:
             f'column "{label}" has no label in {len(missing):,} rows, first at {table.where(int(missing[0]))}.',
             "Fill or remove them.",
             place=table.where(int(missing[0])),
-            public=f'column "{label}" has no label in {len(missing):,} rows. Its operator should fill or remove them.',
+            public=f'column "{label}" has no label in at least one row. Its operator should fill or remove such rows.',
         )
 
 

@@ -43,7 +43,8 @@ class Disclosure(StrEnum):
 
     # fmt: off
     DESCRIPTION = ("description", COORDINATOR, "", "record",
-        "Each party's policy and waiting queries, its columns' names and kinds, and its faults' kinds and counts.")
+        "Each party's policy, budget balance and waiting queries, and each of its tables' row count, columns' names "
+        "and kinds, and kinds of fault.")
     JOB = ("job", ALL, "", "record",
         "The job as it was asked: its options, and the names, kinds and holders of the columns that it uses.")
     TABLE_ROWS = ("align/rows", ALL, "", "tables",

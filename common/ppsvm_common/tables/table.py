@@ -158,15 +158,15 @@ class Table:
         ids: list[str] = self.column(name).text.to_pylist()
         unique = set(ids)
         if "" in unique:
-            fault = f"id column {quoted(name)} is blank in {ids.count(''):,} of {self.rows:,} rows"
-            place = self.where(ids.index(""))
-            raise BadInput(f"{fault}, first at {place}.", "Give each row an id.", place=place, public=f"{fault}.")
+            fault, place = f"id column {quoted(name)} is blank", self.where(ids.index(""))
+            cause = f"{fault} in {ids.count(''):,} of {self.rows:,} rows, first at {place}."
+            raise BadInput(cause, "Give each row an id.", place=place, public=f"{fault} in at least one row.")
         if repeats := len(ids) - len(unique):
             codes = self.column(name).distinct[0]
             row = int((codes != np.arange(self.rows)).argmax())  # Until the first repeat, each row has a new code.
-            fault = f"id column {quoted(name)} repeats an earlier id in {repeats:,} of {self.rows:,} rows"
-            place = self.where(row)
-            cause = f"{fault}: {place} holds {quoted(ids[row])}, as does {self._unit} {self._line(codes[row])}."
+            fault, place = f"id column {quoted(name)} repeats an earlier id", self.where(row)
+            example = f"{place} holds {quoted(ids[row])}, as does {self._unit} {self._line(codes[row])}"
+            cause = f"{fault} in {repeats:,} of {self.rows:,} rows: {example}."
             raise BadInput(cause, "Keep one row for each id.", place=place, public=f"{fault}.")
         return ids
 

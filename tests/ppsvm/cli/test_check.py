@@ -56,7 +56,7 @@ def test_every_problem_is_reported_at_once_by_party(tmp_path):
     assert code == 4
     expected = {
         ("north", "error", "columns"): ['"a" holds a cell that is not a usable number', 'has no column "c"'],
-        ("south", "error", "labels"): ["no label in 2 rows"],
+        ("south", "error", "labels"): ["no label in at least one row"],
         ("south", "error", "policy"): ["--disclose kernel"],
         ("east", "error", "policy"): ["min_rows = 10"],
         ("east", "error", "study"): ["in the name"],
@@ -78,12 +78,13 @@ def test_a_party_sees_the_lines_and_cells_that_the_coordinator_does_not(tmp_path
     with study.serving():
         code, found = check(study.coordinator)
     assert code == 2
-    assert "repeats an earlier id in 1 of 60 rows" in found["north", "error", "ids"]
+    assert "repeats an earlier id." in found["north", "error", "ids"]
     assert "look like floats" in found["south", "warning", "ids"]
     assert not [secret for secret in ("P7", "4O", "line", "700", ".csv") if secret in str(found)]
 
     code, found = check(tmp_path / "north")
     assert code == 2
+    assert "in 1 of 60 rows" in found["north", "error", "ids"]
     assert 'line 43 holds "P7", as does line 9' in found["north", "error", "ids"]
     assert 'line 43 holds "4O"' in found["north", "error", "columns"]
     code, found = check(tmp_path / "south")
