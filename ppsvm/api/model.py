@@ -17,7 +17,7 @@ from ppsvm.report import write_report
 from ppsvm.simulation.scoring import predict
 from ppsvm_common.arrays import Floats
 from ppsvm_common.errors import BadInput, Notice
-from ppsvm_common.study.model_file import Header, Model, Run
+from ppsvm_common.study.model_file import Header, Model, Privacy, Run
 from ppsvm_common.svm.metrics import Grid, Validation
 from ppsvm_common.tables import Table, read_table
 from ppsvm_common.text import listed
@@ -60,6 +60,11 @@ class TrainedModel:
         return self.header.run
 
     @property
+    def privacy(self) -> Privacy | None:
+        """The job's `epsilon` and `delta`, and its noisy training `accuracy`. None if the model has no noise."""
+        return self.header.privacy
+
+    @property
     def validation(self) -> Validation | None:
         """Pooled scores on held-out rows, if the job had `folds`, `holdout` or `probability`, or was tuned."""
         return self.header.validation
@@ -88,7 +93,7 @@ class TrainedModel:
     def decision_function(self, rows: Data) -> Floats:
         """With two classes one score a row, positive for `classes_[1]`.
 
-        With more, one for each pair of classes as in LIBSVM, or for a model trained on shares, one for each class.
+        With more, one for each pair of classes as in LIBSVM, or under `model` and `exact-model`, one for each class.
         A row that the other parties do not know has NaN.
         """
         scores = self._noted(rows).scores
@@ -114,7 +119,8 @@ class TrainedModel:
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. A private model's copy remembers its member's folder."""
         home = str(self.home.resolve()) if self.home and self.header.private else None
-        dataclasses.replace(self.model, header=self.header.model_copy(update={"home": home})).save(Path(path))
+        copy = dataclasses.replace(self.model, header=self.header.model_copy(update={"home": home}))
+        copy.save(Path(path), private=copy.confidential)
 
     def export(self, format: Format, path: PathLike) -> list[Path]:
         """Write the model for other software, and return the files written."""

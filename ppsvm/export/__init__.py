@@ -17,7 +17,7 @@ def export(model: Model, format: Format, out: Path) -> list[Path]:
     if model.header.private:
         raise BadInput(
             "this model cannot be exported: its support vectors are training rows, which stay with the parties.",
-            'Score with "ppsvm predict", or train with --disclose model or --kernel linear, whose models hold no row.',
+            'Score with "ppsvm predict", or train with --disclose model, --disclose exact-model or --kernel linear.',
         )
     if format == "libsvm":
         libsvm.write_model(model, out)
@@ -40,6 +40,8 @@ def export_notices(model: Model, format: Format) -> list[str]:
             "The exported model holds training rows as its support vectors, so guard it as you guard the table. "
             "Only you may read the file."
         )
+    elif model.confidential:
+        notices.append("The exported model has no noise, and can show rows of its study. Only you may read the file.")
     if format == "libsvm" and model.header.platt and len(model.header.summary.classes) > 2:
         notices.append("LIBSVM gives this model's labels but not its probabilities. --format onnx gives both.")
     return notices
@@ -51,5 +53,5 @@ def _write_onnx(model: Model, out: Path) -> None:
     except ModuleNotFoundError:
         raise BadInput("--format onnx needs the onnx package.", "Run pip install 'ppsvm[onnx]'.") from None
     raw = to_onnx(model).SerializeToString()
-    with atomic_write(out, private=model.holds_rows) as file:
+    with atomic_write(out, private=model.confidential) as file:
         file.write(raw)

@@ -22,7 +22,8 @@ from ppsvm_common.study.model_file import Header, Model
 from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.tables import Table
 
-FORMAT = 1
+# A reader that knows nothing of ranges would encode rows wrongly, so a file that has them is of another format.
+FORMAT, FORMAT_WITH_RANGES = 1, 2
 MAX_NUMBERS = 100_000_000  # About 2 GB of text.
 _KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 _SMALLEST = np.finfo(float).tiny  # svm-predict rejects a subnormal number.
@@ -43,7 +44,7 @@ def encoding_path(out: Path) -> Path:
 def write_model(model: Model, out: Path) -> None:
     """Write `out` and its `encoding_path`."""
     header = model.header
-    with atomic_write(out, private=model.holds_rows) as file:
+    with atomic_write(out, private=model.confidential) as file:
         file.writelines(f"{line}\n".encode() for line in _model_lines(model))
         with atomic_write(encoding_path(out)) as beside:
             beside.write(json.dumps(_describe_encoding(header), indent=1).encode() + b"\n")
@@ -164,11 +165,14 @@ def _describe_encoding(header: Header) -> dict[str, Any]:
         if column.kind == "number":
             shift, divisor = encoding.shift_and_divisor(column)
             features.append({"column": column.name, "missing": column.mean, "subtract": shift, "divide": divisor})
+            if encoding.clip:
+                features[-1]["lowest"], features[-1]["highest"] = encoding.raw_range(column)
         else:
             features += [{"column": column.name, "level": level} for level in column.counts]
     return {
-        "format": FORMAT,
+        "format": FORMAT_WITH_RANGES if encoding.clip else FORMAT,
         "model": header.id,
+        "privacy": header.guarantee,
         "labels": dict(zip(map(str, _class_numbers(classes)), classes, strict=True)),
         "features": [{"index": index, **feature} for index, feature in enumerate(features, 1)],
     }

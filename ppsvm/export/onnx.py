@@ -47,23 +47,25 @@ def to_onnx(model: Model) -> ModelProto:
         graph.output("probabilities", probabilities, _DOUBLE, len(classes))
     levels = {column.name: list(column.counts) for column in encoding.columns if column.kind == "text"}
     facts = {"format": FORMAT, "model": header.id, "classes": classes, "voting": header.voting, "levels": levels}
-    return graph.finish({"ppsvm": json.dumps(facts)})
+    return graph.finish({"ppsvm": json.dumps(facts | {"privacy": header.guarantee})})
 
 
 def _encode(graph: Graph, encoding: Encoding, inputs: list[str]) -> tuple[str, Floats]:
     """Return the centred features, and their divisors. The division is folded into the weights."""
     parts: list[str] = []
-    figures: list[tuple[float, float, float]] = []  # Each feature's mean, shift and divisor.
+    figures: list[tuple[float, ...]] = []  # Each feature's mean, the two ends of its range, its shift and its divisor.
     for column, cells in zip(encoding.columns, inputs, strict=True):
         if column.kind == "number":
             parts.append(cells)
-            figures.append((column.mean, *encoding.shift_and_divisor(column)))
+            figures.append((column.mean, *encoding.raw_range(column), *encoding.shift_and_divisor(column)))
         elif column.counts:
             parts.append(_indicators(graph, column, cells))
-            figures += [(0.0, 0.0, 1.0)] * column.width
-    means, shifts, divisors = np.array(figures).T
+            figures += [(0.0, 0.0, 1.0, 0.0, 1.0)] * column.width
+    means, lowest, highest, shifts, divisors = np.array(figures).T
     raw = graph.apply("Concat", *parts, axis=1)
     filled = graph.apply("Where", graph.apply("IsNaN", raw), means, raw)
+    if encoding.clip:  # The operator Clip takes only one range for all columns.
+        filled = graph.apply("Min", graph.apply("Max", filled, lowest), highest)
     return graph.apply("Sub", filled, shifts), divisors
 
 

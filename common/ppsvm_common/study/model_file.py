@@ -109,6 +109,11 @@ class Header(Schema):
         return OutputLayout(len(self.summary.classes), self.voting)
 
     @property
+    def guarantee(self) -> dict[str, float] | None:
+        """The job's epsilon and delta, as other programs are told them."""
+        return self.privacy.model_dump(include={"epsilon", "delta"}) if self.privacy else None
+
+    @property
     def scoring_mode(self) -> Mode:
         """The consent that scoring through the study needs. Without clipping, a bound on the new cells is opened."""
         return "kernel" if self.private else "model" if self.summary.encoding.clip else "exact-model"
@@ -177,8 +182,13 @@ class Model:
         """Whether the centres are training rows, as in a model of one table. A study's are synthetic landmarks."""
         return self.header.origin is None and self.predictor.centres is not None
 
-    def save(self, path: Path) -> None:
-        with atomic_write(path, private=self.holds_rows) as file:
+    @property
+    def confidential(self) -> bool:
+        """Whether even a copy or an export is for its owner alone: it holds rows, or is a study's and has no noise."""
+        return self.holds_rows or (self.header.origin is not None and self.header.privacy is None)
+
+    def save(self, path: Path, *, private: bool = True) -> None:
+        with atomic_write(path, private=private) as file:
             file.write(self.to_bytes())
 
     def probabilities(self, scores: Floats) -> Floats:

@@ -11,7 +11,7 @@ from tests.support.studies import LocalStudy, rows_in_file_order
 def study_models(tmp_path_factory):
     """The files of real jobs over three classes."""
     jobs = {
-        "landmarks": ["--gamma", 0.03],
+        "landmarks": ["--disclose", "exact-model", "--gamma", 0.03],
         "private": ["--disclose", "kernel"],
     }
     study = LocalStudy(tmp_path_factory.mktemp("export") / "study", visits(300, classes=3), parties=2)

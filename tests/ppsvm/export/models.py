@@ -39,6 +39,33 @@ def new_visits(classes=2):
     return frame
 
 
+def far_visits():
+    """Half of the numbers lie far outside their column's range, on one side or the other."""
+    frame, random = new_visits(), np.random.default_rng(4)
+    for name in frame.select_dtypes("number"):
+        frame[name] += random.choice([0, 0, 0, 0, 1e12, -1e12, 1e4, -1e4], len(frame))
+    return frame
+
+
+def clipped_with_pandas(frame, training):
+    """Each number moved to within 3 deviations of its training column's mean."""
+    numbers = training.select_dtypes("number")
+    mean, reach = numbers.mean(), 3 * numbers.std(ddof=0)
+    return frame.assign(
+        **{name: frame[name].clip(mean[name] - reach[name], mean[name] + reach[name]) for name in numbers}
+    )
+
+
+@functools.cache
+def unclipped(kernel, scale):
+    """Its training rows and a model, in which the constant column has a deviation of 0 but still counts."""
+    frame = visits().drop(columns=["b", "e", "seen"] if scale == "none" else [])
+    model = fit_frame(frame, kernel=kernel, scale=scale, gamma=0.05)
+    if kernel == "linear":
+        model = with_predictor(model, coefficients=model.predictor.coefficients + 0.01)
+    return frame, model
+
+
 def fit_frame(frame, label="label", scale="standard", **options):
     return fit_table(
         table_from(frame), ColumnRoles(label=label), Settings(SvmOptions(**options), ColumnOptions(scale=scale))

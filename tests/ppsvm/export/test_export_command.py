@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from tests.ppsvm.export.models import new_visits, trained
+from tests.support.noisy_models import as_private
 from tests.support.studies import run
 
 FORMATS = ["onnx", "libsvm"]
@@ -23,10 +24,15 @@ def test_private_support_vectors_are_refused(study_models, tmp_path, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_only_a_file_with_training_rows_is_guarded(study_models, model, tmp_path, format):
+def test_only_a_file_that_can_show_rows_is_guarded(study_models, landmark_model, model, tmp_path, format):
     assert "holds training rows" in run("export", model, "--format", format, "--out", tmp_path / "local").err
     assert (tmp_path / "local").stat().st_mode & 0o077 == 0
-    shared = run("export", study_models["landmarks"], "--format", format, "--out", tmp_path / "shared", "--json")
+    assert (
+        "can show rows" in run("export", study_models["landmarks"], "--format", format, "--out", tmp_path / "exact").err
+    )
+    assert (tmp_path / "exact").stat().st_mode & 0o077 == 0
+    as_private(landmark_model).save(model)
+    shared = run("export", model, "--format", format, "--out", tmp_path / "shared", "--json")
     assert shared.json["notices"] == []
 
 

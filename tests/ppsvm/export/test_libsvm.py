@@ -15,13 +15,16 @@ from ppsvm_common.errors import BadInput
 from tests.ppsvm.export.models import (
     FORMS,
     KERNELS,
+    far_visits,
     fit_frame,
     new_visits,
     rare_predictors,
     trained,
+    unclipped,
     visits,
     with_probabilities,
 )
+from tests.support.noisy_models import as_private
 
 
 @pytest.fixture
@@ -63,6 +66,14 @@ def test_public_landmarks(check, landmark_model):
     assert len(set(check(landmark_model, new_visits()).predictions)) == 3
 
 
+@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_cells_far_outside_their_range_are_clipped(check, kernel, scale):
+    _, plain = unclipped(kernel, scale)
+    ours = check(as_private(plain), far_visits())
+    assert (ours.predictions != predict(plain, table_from(far_visits())).predictions).any()
+
+
 def test_rare_predictors(check):
     for model in rare_predictors().values():
         check(model, new_visits())
@@ -97,11 +108,16 @@ def test_integer_labels_stay_unless_they_would_merge(check, tmp_path, names, lin
     assert line in (tmp_path / "model").read_text().splitlines()
 
 
-def test_the_file_beside_it_is_enough_to_encode_rows(tmp_path):
-    model, frame = trained("two classes", "rbf"), new_visits().drop(columns="label")
+@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("private", [False, True])
+def test_the_file_beside_it_is_enough_to_encode_rows(tmp_path, private, scale):
+    model, frame = unclipped("rbf", scale)[1], far_visits().drop(columns="label")
+    model = as_private(model) if private else model
     _, beside = export(model, "libsvm", tmp_path / "model")
     libsvm.write_rows(model, table_from(frame), tmp_path / "rows")
-    features = json.loads(beside.read_text())["features"]
+    facts = json.loads(beside.read_text())
+    features = facts["features"]
+    assert (facts["format"], facts["privacy"]) == ((2, {"epsilon": 3.5, "delta": 1e-6}) if private else (1, None))
     written = load_svmlight_file(tmp_path / "rows", n_features=len(features) + 1, zero_based=True)[0].toarray()
     assert len(features) == model.predictor.features
     for feature in features:
@@ -109,6 +125,7 @@ def test_the_file_beside_it_is_enough_to_encode_rows(tmp_path):
         if "level" in feature:
             expected = cells == feature["level"]
         else:
+            cells = cells.clip(feature["lowest"], feature["highest"]) if private else cells
             expected = (cells.fillna(feature["missing"]) - feature["subtract"]) / feature["divide"]
         np.testing.assert_array_equal(written[:, feature["index"]], expected)
 

@@ -15,13 +15,17 @@ from ppsvm.simulation.scoring import predict
 from tests.ppsvm.export.models import (
     FORMS,
     KERNELS,
+    clipped_with_pandas,
+    far_visits,
     fit_frame,
     new_visits,
     rare_predictors,
     trained,
+    unclipped,
     visits,
     with_probabilities,
 )
+from tests.support.noisy_models import as_private
 
 
 @pytest.fixture
@@ -74,6 +78,22 @@ def test_probabilities_of_huge_scores_do_not_overflow(check):
 
 def test_public_landmarks(check, landmark_model):
     check(landmark_model, new_visits())
+
+
+@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_cells_far_outside_their_range_are_clipped(check, kernel, scale):
+    training, plain = unclipped(kernel, scale)
+    model, far = as_private(plain), far_visits()
+    session = check(model, far)
+    expected = predict(plain, table_from(clipped_with_pandas(far, training))).scores
+    np.testing.assert_allclose(predict(model, table_from(far)).scores, expected, rtol=0, atol=1e-6)
+    facts = json.loads(session.get_modelmeta().custom_metadata_map["ppsvm"])
+    assert facts["privacy"] == {"epsilon": 3.5, "delta": 1e-6}
+
+
+def test_one_clipped_column_stays_in_double_precision(check):
+    check(as_private(fit_frame(visits()[["seen", "label"]], gamma=1 / 3)), far_visits())
 
 
 def test_rare_predictors(check):
