@@ -13,3 +13,5 @@ MAX_MAP_WIDTH = 1024  # Features of a non-linear kernel on shares.
 MAX_PARTIES = 64
 MAX_FOLDS = 100
 MAX_GRID_VALUES = 100  # Of C, and of gamma.
+MAX_JOB_EPSILON = 1e6
+MAX_BUDGET_EPSILON = 1e12  # Enough for a million jobs of the largest epsilon.

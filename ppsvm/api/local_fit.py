@@ -63,6 +63,7 @@ def fit_table(
     progress: Progress | None = None,
 ) -> TrainedModel:
     """Train one model, after validating or tuning if the settings ask for it."""
+    settings.refuse_epsilon("fit", "For a private model of one table, use simulate.")
     options, columns, selection, dask = settings.options, settings.columns, settings.selection, settings.dask
     check_workers(dask, selection)
     started = time.perf_counter()

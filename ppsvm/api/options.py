@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal, Self, TypedDict
 
 from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.data.encoding import Scale
+from ppsvm_common.errors import BadInput
+from ppsvm_common.limits import MAX_JOB_EPSILON
 from ppsvm_common.options import Formulation, Gamma, KernelName, SolverName, SurrogateRoute, SvmOptions, WorkingSet
 from ppsvm_common.study.job import Mode
 from ppsvm_common.svm.selection import Metric, Selection
@@ -41,6 +44,7 @@ class Options(TypedDict, total=False):
     metric: Metric
     seed: int
     dask: str
+    dp_epsilon: float | Literal["auto"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Settings:
     columns: ColumnOptions = field(default_factory=ColumnOptions)
     selection: Selection | None = None
     dask: str | None = None  # The address of a scheduler that runs the folds.
+    dp_epsilon: float | Literal["auto"] | None = None  # None if it was not asked for.
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], *, secure: bool = False, tune: bool = False) -> Self:
@@ -73,14 +78,32 @@ class Settings:
         if tune or lists or _among(given, _VALIDATION):
             selection = Selection.parse(lists | _among(given, [*_VALIDATION, "seed"]), "the validation options")
             selection.check(options)
-        return cls(options, columns, selection, given.get("dask"))
+        return cls(options, columns, selection, given.get("dask"), _checked_epsilon(given.get("dp_epsilon")))
 
     def request(self, disclose: Mode) -> Request:
         """Return the job to ask of a study. Refuse one that is not offered, before any daemon is involved."""
+        if disclose != "model":
+            self.refuse_epsilon(f"--disclose {disclose}", "Leave it out, or use --disclose model.")
         fields = {"disclose": disclose, "options": self.options, "columns": self.columns, "selection": self.selection}
-        request = Request.parse(fields, "the training options")
+        epsilon = None if self.dp_epsilon == "auto" else self.dp_epsilon
+        request = Request.parse(fields | {"dp_epsilon": epsilon}, "the training options")
         request.check()
         return request
+
+    def refuse_epsilon(self, noiseless: str, remedy: str) -> None:
+        """Refuse an epsilon where there is no noise. To ignore it would let the user believe that there is some."""
+        if self.dp_epsilon is not None:
+            raise BadInput(f"--dp-epsilon does not apply: {noiseless} adds no noise, and so has no epsilon.", remedy)
+
+
+def _checked_epsilon(given: Any) -> float | Literal["auto"] | None:
+    if given is None:
+        return None
+    if isinstance(given, str) and given == "auto":
+        return "auto"
+    if isinstance(given, Real) and not isinstance(given, bool) and 0 < float(given) <= MAX_JOB_EPSILON:
+        return float(given)
+    raise BadInput(f"--dp-epsilon is auto, or a number over 0 and at most {MAX_JOB_EPSILON:,.0f}, not {given!r}.")
 
 
 def names_of(given: Any) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ StageProgress = Callable[[str, float], None]
 Groups = Mapping[str, Sequence[Any]]
 
 
-def _quiet(_stage: str, _fraction: float) -> None:
+def _quiet(*_: object) -> None:
     pass
 
 
@@ -68,14 +68,14 @@ class Study:
         """Cross-validate the lists `C` and `gamma`, or a default grid, in one job. Only the best is published."""
         return _noted(self.run(disclose, Settings.of(options, secure=disclose != "kernel", tune=True)), self.notices)
 
-    def run(self, disclose: Mode, settings: Settings) -> TrainedModel:
-        """Train or tune, with options that have been checked."""
+    def run(self, disclose: Mode, settings: Settings, stated: Callable[[float, float], None] = _quiet) -> TrainedModel:
+        """Train or tune, with checked options. `stated` hears a private job's epsilon and delta before it opens."""
         settled, asked = self._settled, settings.columns
         merged = {"keep": settled.keep + asked.keep, "categorical": settled.categorical + asked.categorical}
         columns = asked.model_copy(update=merged | {"weight": asked.weight or settled.weight})
         request = settings.request(disclose).model_copy(update={"columns": columns})
         _load_compiled_code(disclose)
-        outcome = wait_for(train(self._membership, request, Watch(self._progress), settings.dask))
+        outcome = wait_for(train(self._membership, request, Watch(self._progress, stated=stated), settings.dask))
         return TrainedModel(outcome.model, self.folder, outcome.fold_scores)
 
     def check(self, *, disclose: Mode = "model") -> Preflight:
@@ -113,8 +113,9 @@ def simulate(
 
     `data` is a table to cut among `parties`: a pandas or polars DataFrame, a dict of columns, a 2-D array or a path.
     Or it maps each party's name to its own table. `label` names the label column, or is the labels themselves.
-    You act for every party: `allow`, `min_rows` and `min_rows_per_weight` are their policy. `seed` decides which rows
-    go where, and never reaches a mask.
+    You act for every party: `allow`, `min_rows` and `min_rows_per_weight` are their policy. Their privacy budget
+    never runs out, and a job has the noise that it would have in a real study. `seed` decides which rows go where,
+    and never reaches a mask or the noise.
     """
     policy = {"allow": allow, "min_rows": min_rows, "min_rows_per_weight": min_rows_per_weight} | OWNERS_POLICY
     how = Split.parse({"partition": split, "parties": parties, "seed": seed, "policy": policy}, "the split options")

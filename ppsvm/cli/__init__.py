@@ -7,7 +7,7 @@ from ppsvm_party.cli import PARTY_COMMANDS
 
 _own = partial(Command, "ppsvm.cli.flags")
 COMMANDS = {
-    "demo": _own("ppsvm.cli.demo", "three hospitals train together on a bundled table, in both modes"),
+    "demo": _own("ppsvm.cli.demo", "three hospitals train together on a bundled table, in all three modes"),
     "simulate": _own("ppsvm.cli.training", "split one table among real daemons, and train"),
     "fit": _own("ppsvm.cli.training", "train on one local table, with the same encoding and solvers"),
     "train": _own("ppsvm.cli.training", "run a study's training job, as its coordinator"),

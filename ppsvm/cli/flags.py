@@ -8,7 +8,7 @@ from typing import Any, get_args
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.export import Format
 from ppsvm.simulation.split import Split
-from ppsvm_common.cli.flags import Parser, add_column_lists, add_disclose, add_field, add_folder, comma_list
+from ppsvm_common.cli.flags import Parser, add_allow, add_column_lists, add_disclose, add_field, add_folder, comma_list
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
@@ -19,19 +19,20 @@ from ppsvm_common.svm.selection import DEFAULT_FOLDS, Metric, Selection
 def add_fit(parser: Parser) -> None:
     _add_table(parser)
     add_field(parser, Policy, "min_rows", "rows that a level needs", metavar="N")
+    parser.add_argument("--dp-epsilon", type=_epsilon, help=argparse.SUPPRESS)  # Known, so that its refusal says why.
     _add_training(parser, seed=True)
 
 
 def add_simulate(parser: Parser) -> None:
     _add_table(parser)
     _add_split(parser)
-    add_disclose(parser)
+    _add_privacy(parser)
     _add_training(parser, seed=False)
 
 
 def add_train(parser: Parser) -> None:
     add_folder(parser, "the coordinator's folder")
-    add_disclose(parser)
+    _add_privacy(parser)
     _add_training(parser, seed=True)
 
 
@@ -39,7 +40,7 @@ def add_tune(parser: Parser) -> None:
     parser.add_argument("source", type=Path, metavar="DIR|TABLE", help="the coordinator's folder, or a local table")
     _add_roles(parser)
     _add_split(parser, required=False)
-    add_disclose(parser)
+    _add_privacy(parser)
     _add_training(parser, seed=False, grid=True)
     parser.set_defaults(disclose=None)  # Where the flag does not apply, we must know whether it was given.
 
@@ -62,7 +63,8 @@ def add_split(parser: Parser) -> None:
     _add_table(parser)
     _add_split(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each member")
-    add_field(parser, Policy, "allow", "every party's consent")
+    add_allow(parser, "every party's")
+    add_field(parser, Policy, "dp_epsilon", "every party's privacy budget, for all its jobs", metavar="E")
     parser.add_argument("--weight", metavar="COL", help="a column of sample weights, to go with the label")
     parser.add_argument("--replace", action="store_true", help="discard a study that split made in DIR before")
     text = "where the parties will run; one on another host listens on all interfaces (default: loopback)"
@@ -122,6 +124,15 @@ def _add_roles(parser: Parser) -> None:
     parser.add_argument("--group", action="append", default=[], metavar="[NAME=]LABEL,...", help=text)
 
 
+def _add_privacy(parser: Parser) -> None:
+    add_disclose(parser)
+    text = (
+        "under --disclose model, the most that the job may spend of each party's privacy budget; less means more noise "
+        "(default: auto, the least that serves a table of this size)"
+    )
+    parser.add_argument("--dp-epsilon", type=_epsilon, metavar="E|auto", help=text)
+
+
 def _add_partition(parser: Parser, required: bool = True) -> None:
     text = "by rows, by columns, or by blocks of both"
     parser.add_argument("--split", required=required, choices=get_args(Partition), help=text)
@@ -131,7 +142,7 @@ def _add_split(parser: Parser, required: bool = True) -> None:
     _add_partition(parser, required)
     group = parser.add_argument_group("the parties of a split")
     add_field(group, Split, "parties", "how many", metavar="N")
-    add_field(group, Split, "seed", "which rows go to which party or fold; it never reaches a mask")
+    add_field(group, Split, "seed", "which rows go to which party or fold; it never reaches a mask or the noise")
     add_field(group, Policy, "min_rows", "every party's min_rows", metavar="N")
     add_field(group, Policy, "min_rows_per_weight", "likewise; 0 is no limit", metavar="N")
 
@@ -139,7 +150,7 @@ def _add_split(parser: Parser, required: bool = True) -> None:
 def _add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
     """With `grid`, --C and --gamma take lists. `seed` is False for a command that has --seed among its split flags."""
     svm = parser.add_argument_group("the SVM")
-    text = "under --disclose model always surrogate, the L2-loss SVM; otherwise as chosen"
+    text = "for fit and --disclose kernel; exact-model uses surrogate, the L2-loss SVM, and model noisy descent"
     add_field(svm, SvmOptions, "solver", text)
     add_field(svm, SvmOptions, "type", "the formulation")
     add_field(svm, SvmOptions, "kernel", "the kernel function")
@@ -155,8 +166,8 @@ def _add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
     add_field(svm, SvmOptions, "degree", "of the polynomial kernel")
     add_field(svm, SvmOptions, "coef0", "of the polynomial and sigmoid kernels")
     add_field(svm, SvmOptions, "nu", "of nu-svc, one-class and nu-svr")
-    add_field(svm, SvmOptions, "epsilon", "of epsilon-svr")
-    add_field(svm, SvmOptions, "tol", "the stopping tolerance")
+    add_field(svm, SvmOptions, "epsilon", "of epsilon-svr; it has nothing to do with privacy")
+    add_field(svm, SvmOptions, "tol", "the stopping tolerance; --disclose model takes a fixed number of steps")
     add_field(svm, SvmOptions, "class_weight", "multipliers of C", type=_class_weight, metavar="balanced|CLASS=W,...")
     add_field(svm, SvmOptions, "working_set", "decomposition's selection rule", choices=None, metavar="RULE")
     add_field(svm, SvmOptions, "surrogate_route", "how the surrogate is solved")
@@ -201,6 +212,13 @@ def _gamma(text: str) -> float | str:
         return text if text in ("scale", "auto") else float(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number, scale or auto") from None
+
+
+def _epsilon(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor auto") from None
 
 
 def _class_weight(text: str) -> dict[str, float] | str:

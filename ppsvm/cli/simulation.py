@@ -13,7 +13,8 @@ from ppsvm_common.tables import read_table
 
 
 def run_split(args: Args) -> None:
-    how = records.split_of(args, **given(args, ["allow"]), max_queries=MAX_ROWS, min_rows_per_total_weight=0)
+    policy = given(args, ["allow", "dp_epsilon"]) | {"max_queries": MAX_ROWS, "min_rows_per_total_weight": 0}
+    how = records.split_of(args, **policy)
     table = read_table(args.table, text=[args.id])
     study, notices = split(table, records.roles_of(args), how, args.out, weight=args.weight, replace=args.replace)
     notify([*table.notices, *notices])

@@ -8,6 +8,7 @@ from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import TrainedModel
 from ppsvm.api.study import Study, simulate
 from ppsvm.cli import records
+from ppsvm.cli.privacy_text import describe_privacy, state_cost
 from ppsvm.cli.records import POLICY_FLAGS
 from ppsvm.cli.validation_text import describe_selection
 from ppsvm.simulation.scoring import local_members
@@ -42,7 +43,7 @@ def run_simulate(args: Args, tune: bool = False) -> None:
     columns = settings.columns.model_dump(exclude={"scale"})
     with simulate(table, roles.label, progress=show_progress, **how, **columns, **policy) as study:
         notify(study.notices)
-        _finish(args, study.run(args.disclose, settings), scored)
+        _finish(args, study.run(args.disclose, settings, state_cost), scored)
 
 
 def run_train(args: Args, tune: bool = False) -> None:
@@ -53,7 +54,9 @@ def run_train(args: Args, tune: bool = False) -> None:
         raise BadInput("--test cannot be used here.", FROM_A_PARTY)
     check_outputs([args.scores, args.model], [args.test])
     scored = _read_test(args)
-    _finish(args, Study(args.folder, progress=show_progress).run(args.disclose, settings), scored, lasting=True)
+    study = Study(args.folder, progress=show_progress)
+    notify(study.notices)
+    _finish(args, study.run(args.disclose, settings, state_cost), scored, lasting=True)
 
 
 def run_tune(args: Args) -> None:
@@ -62,7 +65,8 @@ def run_tune(args: Args) -> None:
         unused = ["label", "group", "split", "parties", *POLICY_FLAGS]
         _refuse(args, unused, "is for a table. A study's own files settle it.")
     elif not args.split:
-        _refuse(args, ["disclose", "parties", "min_rows_per_weight"], "needs --split, or a coordinator's folder.")
+        unused = ["disclose", "dp_epsilon", "parties", "min_rows_per_weight"]
+        _refuse(args, unused, "needs --split, or a coordinator's folder.")
         run_fit(args, tune=True)
         return
     args.disclose = args.disclose or "model"
@@ -117,7 +121,7 @@ def _describe(trained: TrainedModel) -> tuple[dict[str, Any], list[str]]:
         "rows": summary.rows,
         "bytes": sum(cost.bytes for cost in run.costs),
         "rounds": sum(cost.rounds for cost in run.costs),
-        "converged": True,  # Otherwise there is no model.
+        "converged": True,  # The solver came to its end. Otherwise there is no model.
         "id": header.id,
         "features": summary.encoding.features,
         "classes": dict(zip(summary.classes, summary.class_counts, strict=True)),
@@ -130,14 +134,16 @@ def _describe(trained: TrainedModel) -> tuple[dict[str, Any], list[str]]:
         "steps": [dataclasses.asdict(cost) for cost in run.costs],
         "notices": run.notices,
     }
+    method, ending = ("noisy gradient descent", "") if header.privacy else (f"{options.solver} solver", "; converged")
     lines = [
-        f"Trained {options.type} ({options.kernel} kernel, {options.solver} solver) on {summary.rows:,} rows "
-        f"and {summary.encoding.features:,} features in {run.seconds:.2f} s; converged."
+        f"Trained {options.type} ({options.kernel} kernel, {method}) on {summary.rows:,} rows "
+        f"and {summary.encoding.features:,} features in {run.seconds:.2f} s{ending}."
     ]
     if origin:
         lines.append(
             f"{len(origin.parties)} parties, --disclose {origin.disclose}: "
             f"{result['bytes'] / 1e6:,.1f} MB in {result['rounds']:,} rounds."
         )
-    judged, more_lines = describe_selection(trained)
-    return result | judged, lines + more_lines
+    spent, privacy_lines = describe_privacy(header)
+    judged, validation_lines = describe_selection(trained)
+    return result | spent | judged, lines + privacy_lines + validation_lines

@@ -28,6 +28,8 @@ def describe_selection(trained: TrainedModel) -> tuple[dict[str, Any], list[str]
         lines += _grid_lines(grid)
     how = f"{validation.folds}-fold validation" if validation.folds > 1 else f"On {validation.rows:,} held-out rows"
     lines.append(f"{how}{describe_figures(validation.figures())}.")
+    if header.privacy:
+        lines.append("These counts are noisy, and the scores err low: validation's models have more noise.")
     if 0 < len(classes) <= _MOST_CLASSES_SHOWN:
         counts = [
             [name, *(f"{count:,}" for count in row)] for name, row in zip(classes, validation.confusion, strict=True)

@@ -38,6 +38,17 @@ def score(value: float, metric: str) -> str:
     return f"{value:.3f}" if metric == "auc" else f"{value:.1%}"
 
 
+def noisy_percent(fraction: float) -> str:
+    """Noise can carry a fraction past either end."""
+    return f"{min(max(fraction, 0), 1):.0%}"
+
+
+def points(fraction: float) -> str:
+    """Give a noise's deviation in percentage points, roughly."""
+    amount = f"{100 * fraction:.0f}" if fraction >= 0.01 else f"{max(100 * fraction, 0.01):.1g}"
+    return f"{amount} point{'' if amount == '1' else 's'}"
+
+
 def metric_name(metric: str) -> str:
     return metric.upper() if metric in ("auc", "rmse") else metric.replace("_", " ").replace("-", " ")
 
@@ -45,7 +56,10 @@ def metric_name(metric: str) -> str:
 FILTERS: dict[str, Callable[..., str]] = {
     "whole": "{:,}".format,
     "percent": "{:.1%}".format,
-    **{each.__name__: each for each in (number, signed, counted, duration, size, score, metric_name)},
+    **{
+        each.__name__: each
+        for each in (number, signed, counted, duration, size, score, noisy_percent, points, metric_name)
+    },
 }
 
 

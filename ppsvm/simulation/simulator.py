@@ -11,15 +11,26 @@ from ppsvm.simulation.launcher import running
 from ppsvm.simulation.split import Split, deal, split
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.data.labels import class_cells
-from ppsvm_common.limits import MAX_ROWS
+from ppsvm_common.limits import MAX_BUDGET_EPSILON, MAX_ROWS
 from ppsvm_common.spelling import label_key
 from ppsvm_common.study.config import COORDINATOR, Membership
 from ppsvm_common.study.description import Policy
 from ppsvm_common.tables import Table
 from ppsvm_coordinator.plan import Request
 
-# What the one owner of a simulated table grants, whatever the job.
-OWNERS_POLICY = {"max_queries": MAX_ROWS, "allow_id_categories": True, "auto_approve": True}
+# What the one owner of a simulated table grants, whatever the job. A job's noise does not depend on the budget.
+OWNERS_POLICY = {
+    "dp_epsilon": MAX_BUDGET_EPSILON,
+    "max_queries": MAX_ROWS,
+    "allow_id_categories": True,
+    "auto_approve": True,
+}
+_GRANTED = {
+    "model": "the members learn only noisy figures of the rows, and a classifier made from those",
+    "exact-model": "the members may learn pooled statistics and a classifier without noise, which can show rows",
+    "kernel": "results may have no noise, and the coordinator may learn the Gram matrix and the labels, "
+    "from which it can largely rebuild the table",
+}
 
 
 @dataclass(frozen=True)
@@ -61,9 +72,11 @@ def simulation(
 
 def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) -> float:
     """Return the `min_rows_per_weight` that a table's one owner grants by asking for this job."""
+    default = Policy().min_rows_per_weight
+    if request.disclose == "model":
+        return default
     if request.options.kernel == "linear":
         return 0
-    default = Policy().min_rows_per_weight
     if request.disclose == "kernel" or roles.label is None:
         return default
     classes = {label_key(level) for level in class_cells(table, roles.label, roles.label_groups).levels}
@@ -72,21 +85,22 @@ def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) 
 
 def granted_text(policy: Policy) -> str:
     """Say what the owner of a simulated or split table has agreed to, for every party."""
-    text = 'Every party allows "model": the members learn pooled statistics and the classifier, but no kernel entry.'
-    if policy.allow == "kernel":
-        text = (
-            'Every party allows "kernel": the coordinator may learn the Gram matrix and the labels, '
-            "from which it can largely rebuild the table."
-        )
+    text = f'Every party allows "{policy.allow}": {_GRANTED[policy.allow]}.'
+    budget = "Its privacy budget" if policy.allow == "model" else "Its privacy budget, for jobs under --disclose model,"
+    if policy.dp_epsilon == MAX_BUDGET_EPSILON:
+        text += f" {budget} never runs out, unlike a real party's; each such job has the noise of a real one."
+    else:
+        text += f" {budget} is epsilon = {policy.dp_epsilon:g} at delta = {policy.dp_delta:g} in all."
     if policy.min_rows_per_weight < (default := Policy().min_rows_per_weight):
         text += (
             f" It also allows a wider model than a real party would: min_rows_per_weight is "
             f"{policy.min_rows_per_weight:.3g}, and --min-rows-per-weight {default:g} restores the default."
         )
-    if not policy.min_rows_per_total_weight:
-        text += " It allows any number of models of the same rows: min_rows_per_total_weight is 0."
+    exact = policy.allow != "model"
+    if exact and not policy.min_rows_per_total_weight:
+        text += " It allows any number of exact models of the same rows: min_rows_per_total_weight is 0."
     if policy.max_queries > Policy().max_queries:
         text += f" The study may score {policy.max_queries:,} rows with each model."
-    if policy.auto_approve:
-        text += " The ledger approves every release."
+    if exact and policy.auto_approve:
+        text += " The ledger approves every exact release."
     return text

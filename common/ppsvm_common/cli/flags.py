@@ -10,6 +10,7 @@ from ppsvm_common.data.columns import COLUMN_LISTS
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import check_replaceable
 from ppsvm_common.schema import Schema
+from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Mode
 
 Parser = argparse.ArgumentParser
@@ -45,6 +46,14 @@ def add_disclose(parser: Parser) -> None:
         "rebuild the table. Every party must allow either of the last two"
     )
     parser.add_argument("--disclose", choices=get_args(Mode), default="model", help=text)
+
+
+def add_allow(parser: Parser, whose: str) -> None:
+    text = (
+        f"{whose} consent. model: only noisy results, under a privacy budget. exact-model: also exact results, which "
+        "can show rows. kernel: also the Gram matrix, from which the coordinator can largely rebuild the table"
+    )
+    add_field(parser, Policy, "allow", text)
 
 
 def add_column_lists(group: FlagGroup) -> None:

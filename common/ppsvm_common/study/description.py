@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, Positi
 from ppsvm_common.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, epsilon_of, rho_of
 from ppsvm_common.data.columns import Column, ColumnInfo
 from ppsvm_common.errors import BadInput, PpsvmError, Refused
+from ppsvm_common.limits import MAX_BUDGET_EPSILON
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.job import Id, Mode, Query, Training
@@ -16,7 +17,6 @@ from ppsvm_common.study.job import Id, Mode, Query, Training
 Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy", "budget"]
 WARNING = 0
 DEFAULT_MIN_ROWS = 10
-_MAX_EPSILON = 1e6
 _SLACK = 1e-9  # For rounding, as a fraction of the budget, so that a job for exactly what is left fits.
 _RISKS = {
     "exact-model": "whose results have no noise and can show rows",
@@ -46,7 +46,7 @@ class Policy(Schema):
 
     allow: Mode = "model"
     # The privacy budget, for all jobs under --disclose model over the life of the party's folder.
-    dp_epsilon: float = Field(DEFAULT_EPSILON, ge=0, le=_MAX_EPSILON)
+    dp_epsilon: float = Field(DEFAULT_EPSILON, ge=0, le=MAX_BUDGET_EPSILON)
     dp_delta: float = Field(DEFAULT_DELTA, ge=1e-15, le=1e-2)
     min_rows: PositiveInt = DEFAULT_MIN_ROWS
     min_rows_per_weight: float = Field(4, ge=0)
@@ -81,7 +81,7 @@ class Policy(Schema):
             return
         left, needed = self.left_epsilon(spent_rho), max(self.spent_epsilon(spent_rho + rho), 0.001)
         remedies = [f"use --dp-epsilon {left:g} or less"] if left else []
-        if needed <= _MAX_EPSILON:
+        if needed <= MAX_BUDGET_EPSILON:
             remedies.append(
                 f"ask its owner to consider dp_epsilon = {needed:g} in party.toml, and to restart its daemon"
             )

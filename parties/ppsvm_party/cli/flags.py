@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ppsvm_common.cli.flags import Parser, add_column_lists, add_disclose, add_field, add_folder
+from ppsvm_common.cli.flags import Parser, add_allow, add_column_lists, add_disclose, add_folder
 from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
-from ppsvm_party.config import PartyConfig
 
 
 def add_init(parser: Parser) -> None:
@@ -13,7 +12,7 @@ def add_init(parser: Parser) -> None:
     parser.add_argument("--table", type=Path, action="append", required=True, help="read in place (repeatable)")
     parser.add_argument("--address", required=True, metavar="HOST:PORT", help="where the coordinator dials this party")
     parser.add_argument("--listen", metavar="HOST:PORT", help="such as 0.0.0.0:7443 (default: loopback, on that port)")
-    add_field(parser, PartyConfig, "allow", "kernel also lets the coordinator largely rebuild the table")
+    add_allow(parser, "this party's")
 
 
 def add_join(parser: Parser) -> None:

@@ -20,7 +20,7 @@ from ppsvm_party.store.queries import Queries
 FROM_A_PARTY = (
     "Rows to score through a study come from a party, never from the coordinator. Run "
     '"ppsvm predict" at a party while the coordinator runs "ppsvm study answer". A model scores offline, given every '
-    "column, if it was trained with --disclose model or --kernel linear."
+    "column, if it was trained with --disclose model, --disclose exact-model or --kernel linear."
 )
 
 

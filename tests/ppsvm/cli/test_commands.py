@@ -1,3 +1,4 @@
+import argparse
 import json
 import os
 import re
@@ -22,7 +23,8 @@ def parser_of(command):
 
 
 def flags_of(command):
-    return {flag for action in parser_of(command)._actions for flag in action.option_strings} - {"-h", "--help"}
+    shown = [action for action in parser_of(command)._actions if action.help != argparse.SUPPRESS]
+    return {flag for action in shown for flag in action.option_strings} - {"-h", "--help"}
 
 
 def flags_in(text):
@@ -36,12 +38,15 @@ def table(tmp_path_factory):
     return path
 
 
-def test_the_demo_shows_each_site_both_modes_and_the_pooled_table(tmp_path):
+def test_the_demo_shows_each_site_each_mode_and_the_pooled_table(tmp_path):
     results = {line["who"]: line for line in run_process("demo", "--json", cwd=tmp_path).json["results"]}
-    together = [results[f"together, --disclose {mode}"] for mode in ("model", "kernel")]
-    assert [line["rows"] for line in together] == [sum(results[f"party-{n} alone"]["rows"] for n in (1, 2, 3))] * 2
-    assert together[1]["accuracy"] == results["pooled, no privacy"]["accuracy"]
-    assert together[0]["accuracy"] > together[1]["accuracy"] - 0.02 > 0.9
+    together = [results[f"together, --disclose {mode}"] for mode in ("model", "exact-model", "kernel")]
+    assert [line["rows"] for line in together] == [sum(results[f"party-{n} alone"]["rows"] for n in (1, 2, 3))] * 3
+    private, exact, kernel = together
+    assert kernel["accuracy"] == results["pooled, no privacy"]["accuracy"]
+    assert exact["accuracy"] > kernel["accuracy"] - 0.02 > 0.9
+    assert [line for line in results.values() if line["privacy"]] == [private]
+    assert 0 < private["privacy"]["epsilon"] <= 18 and private["privacy"]["delta"] == 1e-6
     assert not list(tmp_path.iterdir())
 
 
@@ -69,7 +74,7 @@ def test_the_manual_lists_each_flag_with_its_own_command(command, pytestconfig):
 
 def test_the_keywords_the_schemas_and_the_flags_name_the_same_options():
     fields = {*SvmOptions.model_fields, *ColumnOptions.model_fields, *Selection.model_fields} - {"gamma_factors"}
-    assert set(Options.__annotations__) == fields | {"dask"}
+    assert set(Options.__annotations__) == fields | {"dask", "dp_epsilon"}
     assert {f"--{name.replace('_', '-')}" for name in Options.__annotations__} <= flags_of("tune")
 
 
@@ -110,6 +115,7 @@ def test_a_result_never_replaces_the_table(table):
 def test_simulate_grants_and_prints_the_consent_for_a_wide_linear_model(tmp_path):
     patients(30).to_csv(tmp_path / "few.csv", index=False)
     command = ["simulate", tmp_path / "few.csv", "--label", "label", "--split", "vertical", "--parties", 2]
+    command += ["--disclose", "exact-model"]
     granted = run(*command, "--kernel", "linear")
     assert granted.code == 0 and "min_rows_per_weight is 0" in granted.err
     assert run(*command, "--kernel", "linear", "--min-rows-per-weight", 4).code == 3
