@@ -2,14 +2,16 @@
 
 import fcntl
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ppsvm_common.errors import BadInput
+from ppsvm_common.leftovers import held, sweep
 
 
 @contextmanager
@@ -23,21 +25,42 @@ def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     with _reporting(f"cannot write {path}", "cannot write to its disk"):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
-            try:
-                if not private and target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-                os.replace(draft, target)
-            finally:
-                draft.unlink(missing_ok=True)
+        sweep_drafts(target.parent, target.name)
+        with held(draft, 0o600 if private else 0o666) as handle, open(handle, "wb", closefd=False) as file:
+            if not private and target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(handle)
+            os.replace(draft, target)
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def sweep_drafts(folder: Path, name: str | None = None) -> None:
+    """Remove what a killed `atomic_write` left in the folder: of the file `name`, or else of any."""
+    pattern = re.compile(rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}\.tmp")
+    with suppress(OSError):
+        sweep(folder / entry for entry in os.listdir(folder) if pattern.fullmatch(entry))
+
+
+def make_private_folder(folder: Path) -> None:
+    """Make the folder with mode 0700. One that is there is left as it is."""
+    with _reporting(f"cannot make {folder}", "cannot write to its disk"):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+
+
+@contextmanager
+def lock_file(path: Path) -> Iterator[None]:
+    """Keep an empty file at `path`, by which `is_held` tells others that this process is still in the block."""
+    make_private_folder(path.parent)
+    with ExitStack() as stack:
+        with _reporting(f"cannot write {path}", "cannot write to its disk"):
+            stack.enter_context(held(path, 0o600))
+        yield
 
 
 def check_replaceable(path: Path) -> None:

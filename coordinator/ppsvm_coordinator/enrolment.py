@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppsvm_common.errors import BadInput
+from ppsvm_common.files import make_private_folder
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Member, Membership, Party, StudyConfig
 from ppsvm_common.study.enrolment import CARD_SUFFIX, Card, adopt, check_unused, holds_key_of, next_identity
 from ppsvm_common.study.identity import KEY_FILE, Identity
@@ -16,6 +17,7 @@ def create_study(folder: Path, cards: Sequence[Path], terms: Mapping[str, Any]) 
     identity = Identity.generate()
     coordinator = Member(name=COORDINATOR, certificate=identity.certify(COORDINATOR))
     study = _checked({**terms, "coordinator": coordinator, "parties": [_read_card(card) for card in cards]})
+    make_private_folder(folder)
     identity.save(folder / KEY_FILE)
     study.write_toml(folder / STUDY_FILE)
     return study

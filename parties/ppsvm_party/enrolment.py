@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ppsvm_common.errors import BadInput
+from ppsvm_common.files import make_private_folder
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Party, StudyConfig, check_name
 from ppsvm_common.study.enrolment import (
     CARD_SUFFIX,
@@ -42,6 +43,7 @@ def init_party(folder: Path, name: str, address: str, tables: Sequence[Path], se
     party = Party.parse({"name": name, "address": address, "certificate": certificate}, "the flags")
     listen, files = f"127.0.0.1:{address.rpartition(':')[2]}", [_seen_from(folder, table) for table in tables]
     config = PartyConfig.parse({"listen": listen, "tables": files, **settings}, "the flags")
+    make_private_folder(folder)
     identity.save(folder / KEY_FILE)
     config.write_toml(folder / CONFIG_FILE)
     return _write_card(folder, party)

@@ -21,6 +21,7 @@ from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, Partition
 from ppsvm_common.study.description import DEFAULT_MIN_ROWS, Policy
 from ppsvm_common.study.job import Mode
+from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.tables import Table
 from ppsvm_coordinator.jobs import answer_queries, train
@@ -47,8 +48,9 @@ class Study:
 
     def __init__(self, folder: PathLike, *, progress: StageProgress = _quiet) -> None:
         self.folder = Path(folder).resolve()
-        self.notices: list[str] = []  # About how a simulated study was made. A job's own are in its model.
         self._membership = Membership.load(Path(folder))
+        # About the folder, or how a simulated study was made. A job's own are in its model.
+        self.notices = protect_folder(self.folder)
         self._progress = progress
         self._settled = ColumnOptions()
 

@@ -1,9 +1,7 @@
 """One audit, from the user's table to the findings."""
 
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from ppsvm.audit.sample import Sample, draw
 from ppsvm.audit.traffic import attack_view
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.simulation.scoring import predict
+from ppsvm.simulation.scratch import scratch_folder
 from ppsvm.simulation.simulator import simulation
 from ppsvm.simulation.split import Split
 from ppsvm_common.arrays import Floats, Indices
@@ -48,8 +47,8 @@ def audit(
     # In a linear job the cells themselves travel, under masks, which is the attacker's best case.
     kernels = dict.fromkeys([options.kernel, "linear"])
     trials = [options.model_copy(update={"solver": "surrogate", "kernel": kernel}) for kernel in kernels]
-    with tempfile.TemporaryDirectory(prefix="ppsvm-") as temporary:
-        stopped = Path(temporary) / "study"
+    with scratch_folder() as temporary:
+        stopped = temporary / "study"
         with simulation(sample.members, roles, how, sample.columns, attack_baselines) as study:
             progress("recording real jobs", 0.3)
             exact = Recording(study.coordinator, Request(disclose="kernel", options=options, columns=study.columns))

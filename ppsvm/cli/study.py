@@ -10,6 +10,7 @@ from ppsvm_common.cli.output import Reported, notify, say
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.enrolment import short_fingerprint, terms_text
+from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_coordinator.enrolment import add_parties, create_study, drop_parties, renew_coordinator
 from ppsvm_coordinator.jobs import answer_queries
 from ppsvm_coordinator.preflight import check_parties
@@ -51,6 +52,7 @@ def run_renew(args: Args) -> None:
 
 
 def _announce(args: Args, study: StudyConfig) -> None:
+    notify(protect_folder(args.folder))
     lines = [
         *terms_text(study),
         f"Fingerprint: {short_fingerprint(study)}",
@@ -60,11 +62,18 @@ def _announce(args: Args, study: StudyConfig) -> None:
     show_study(args, study, lines)
 
 
+def _opened(folder: Path) -> Membership:
+    membership = Membership.load(folder)
+    notify(protect_folder(folder))
+    return membership
+
+
 def run_check(args: Args) -> None:
-    check.run_check(args, lambda folder, *job: wait_for(check_parties(Membership.load(folder), *job)))
+    check.run_check(args, lambda folder, *job: wait_for(check_parties(_opened(folder), *job)))
 
 
 def run_answer(args: Args) -> None:
+    _opened(args.folder)
     shown: set[str] = set()
     while True:
         failures = _answer_waiting(args.folder)

@@ -1,13 +1,12 @@
 """A whole study on this machine, from one owner's tables: real daemons, real TLS, real masks."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from ppsvm.column_roles import ColumnRoles
-from ppsvm.simulation.launcher import running
+from ppsvm.simulation.launcher import launched
+from ppsvm.simulation.scratch import scratch_folder
 from ppsvm.simulation.split import Split, deal, split
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.data.labels import class_cells
@@ -54,8 +53,9 @@ def simulation(
 
     `meanwhile` is called while the daemons start.
     """
-    with tempfile.TemporaryDirectory(prefix="ppsvm-") as temporary:
-        folder = Path(temporary)
+    parties = how.parties if isinstance(table, Table) else len(table)
+    # The launcher is there before any table is written, so that it can remove them whenever this process is killed.
+    with scratch_folder() as folder, launched(parties, folder) as start:
         if isinstance(table, Table):
             planned, notices = roles.plan(table, columns)
             used = tuple(column.header for column in planned)
@@ -66,8 +66,8 @@ def simulation(
         else:
             study = deal(table, roles, how, folder)
             notices = [notice for own in table.values() for notice in own.notices]
-        with running([folder / name for name in study.party_names], meanwhile):
-            yield Simulation(Membership.load(folder / COORDINATOR), columns, notices)
+        start([folder / name for name in study.party_names], meanwhile)
+        yield Simulation(Membership.load(folder / COORDINATOR), columns, notices)
 
 
 def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) -> float:

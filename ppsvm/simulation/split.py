@@ -16,7 +16,7 @@ from ppsvm.column_roles import ColumnRoles
 from ppsvm.simulation.scoring import LOCAL_MARK
 from ppsvm_common.arrays import Indices
 from ppsvm_common.errors import BadInput
-from ppsvm_common.files import atomic_write
+from ppsvm_common.files import atomic_write, make_private_folder
 from ppsvm_common.limits import MAX_PARTIES
 from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.schema import Schema
@@ -24,6 +24,7 @@ from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Address, Partition, StudyConfig, check_name
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.identity import KEY_FILE, Identity
+from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.tables import Table
 from ppsvm_common.tables.writing import write_table
 from ppsvm_party.config import PartyConfig
@@ -106,6 +107,8 @@ def _make_members(
     study = StudyConfig.parse({"name": title, "partition": how.partition, **roles.model_dump(), **members}, "the study")
     _make_room([out / name for name in identities], replace)
     for name, identity in identities.items():
+        make_private_folder(out / name)
+        protect_folder(out / name)  # It may be there already, as a mounted volume is.
         with atomic_write(out / name / LOCAL_MARK):
             pass
         identity.save(out / name / KEY_FILE)

@@ -116,8 +116,8 @@ def test_simulate_always_stops_its_daemons(tmp_path, stop):
         _, errors = simulate.communicate(timeout=60)
     assert len(daemons) == 2
     eventually(lambda: not any(map(is_running, [launcher, *daemons])))
-    if stop != signal.SIGKILL:
-        assert simulate.returncode == 130 and b"Traceback" not in errors and not any(scratch.iterdir())
+    assert b"Traceback" not in errors and not any(scratch.iterdir())
+    assert simulate.returncode == (-stop if stop == signal.SIGKILL else 130)
 
 
 def test_a_simulated_daemon_that_cannot_start_is_named_with_its_reason(tmp_path):

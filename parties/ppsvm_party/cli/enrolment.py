@@ -9,6 +9,7 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, StudyConfig
 from ppsvm_common.study.enrolment import is_party_folder, short_fingerprint, terms_text
+from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import changes_text, init_party, join, place_in, renew_party
 from ppsvm_party.policy.consent_text import consent_text
@@ -17,6 +18,7 @@ from ppsvm_party.policy.consent_text import consent_text
 def run_init(args: Args) -> None:
     name = args.name or args.folder.resolve().name
     card = init_party(args.folder, name, args.address, args.table, given(args, ["allow", "listen"]))
+    notify(protect_folder(args.folder))
     if not (args.listen or is_loopback(args.address)):
         notify(["The daemon will listen on loopback only. For other machines to reach it, set `listen` in party.toml."])
     lines = [

@@ -17,9 +17,12 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.net.transport import LEAST_PING_MS, keepalive
 from ppsvm_common.startup import lasting_objects
 from ppsvm_common.study.config import CONFIG_FILE
+from ppsvm_common.study.member_folder import protect_folder, sweep_folder
 from ppsvm_party.server.safe_errors import for_log, log_to_standard_error
 from ppsvm_party.server.service import PartyService
 from ppsvm_party.site import Site
+
+_SWEEP_SECONDS = 2
 
 
 @contextlib.asynccontextmanager
@@ -74,14 +77,27 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
         settings = site.config.model_dump(exclude={"version"})
         service.log.append("started", sync=True, study=site.study.fingerprint(), **settings)
         _log_table_faults(service)
+        for notice in protect_folder(folder):
+            service.log.append("folder", message=notice)
+        site.queries.sweep()
         ready(site)
-        await stop.wait()
+        await _sweep_until(stop, site)
         service.stopping = True
         await status.enter_graceful_shutdown()
         deadline = time.monotonic() + site.config.stop_seconds
         while service.admitted and time.monotonic() < deadline and not hurry.is_set():
             await asyncio.sleep(0.05)
     service.log.append("stopped", sync=True)
+
+
+async def _sweep_until(stop: asyncio.Event, site: Site) -> None:
+    """Keep removing what killed processes leave in the folder."""
+    while not stop.is_set():
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), _SWEEP_SECONDS)
+        with contextlib.suppress(OSError):  # A folder went away while it was read. The next sweep finishes.
+            await asyncio.to_thread(site.queries.sweep)
+            await asyncio.to_thread(sweep_folder, site.folder)
 
 
 def _log_table_faults(service: PartyService) -> None:
