@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a model. It shows pooled figures and weights, and never a row."""
+"""One self-contained HTML page about a model. It shows pooled figures and weights."""
 
 from pathlib import Path
 

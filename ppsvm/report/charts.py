@@ -40,9 +40,14 @@ class Chart:
 def roc_chart(header: Header) -> Chart | None:
     if not (header.validation and header.validation.bins):
         return None
-    bins = header.validation.bins
+    # Noise can leave one side of an output with no rows, and so with no curve.
+    named = zip(output_names(header), header.validation.bins, strict=False)
+    drawable = [(name, each) for name, each in named if any(each.positives) and any(each.negatives)]
+    if not drawable:
+        return None
+    bins = [each for _, each in drawable]
     areas = [each.auc() for each in bins]
-    names = [f"{name}: AUC {area:.3f}" for name, area in zip(output_names(header), areas, strict=False)]
+    names = [f"{name}: AUC {area:.3f}" for (name, _), area in zip(drawable, areas, strict=True)]
     if len(bins) <= _COLOURS:
         curves = [Curve(_points(*bins[at].roc()), f"colour-{at}", name) for at, name in enumerate(names)]
     else:
@@ -62,6 +67,8 @@ def calibration_chart(header: Header) -> Chart | None:
     odds = np.concatenate([np.multiply(bins.scores, slope) + offset for bins, slope, offset in outputs])
     positives = np.concatenate([bins.positives for bins, _, _ in outputs])
     rows = positives + np.concatenate([bins.negatives for bins, _, _ in outputs])
+    if not rows.any():  # Noise took them all.
+        return None
     predicted = np.exp(-np.logaddexp(0, -odds))
     groups = _groups(predicted, rows)
     sizes = np.bincount(groups, rows)
@@ -73,7 +80,7 @@ def calibration_chart(header: Header) -> Chart | None:
 
 def convergence_chart(header: Header) -> Chart | None:
     history = [point for point in (header.run.convergence if header.run else ()) if point[1] > 0]
-    if len(history) < 2:
+    if header.privacy or len(history) < 2:
         return None
     steps, violations = np.array(history).T
     logs, tolerance = np.log10(violations), math.log10(header.options.tol)

@@ -47,7 +47,7 @@ def weight_lists(model: Model) -> list[WeightList]:
             figures.append(((column.mean - shift) / divisor, divisor, column.deviation))
         else:
             features += [(column.name, level) for level in column.counts]
-            fractions = [count / encoding.rows for count in column.counts.values()]
+            fractions = [min(count / encoding.rows, 1) for count in column.counts.values()]  # A count may be noisy.
             figures += [(0.0, 1.0, (fraction * (1 - fraction)) ** 0.5) for fraction in fractions]
     base_row, divisors, deviations = np.array(figures).T
 

@@ -1,6 +1,7 @@
 """Reports of real models, read in Chromium."""
 
 import dataclasses
+import re
 import string
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.selection import Selection
 from ppsvm_party.policy.audit_log import AuditLog
+from tests.stored.files import MODELS, V1
+from tests.support.noisy_models import PRIVACY, as_private
 from tests.support.studies import LocalStudy, patients, run
 
 PRINTED_WIDTH = 672  # A4 within the page's margins, in CSS pixels.
@@ -179,7 +182,7 @@ def test_2000_columns_are_all_there_but_folded_away(show):
 
 
 def test_two_parties_on_shares(show, tmp_path):
-    ours, partys = trained(tmp_path, "horizontal", 2, "--kernel", "linear", min_rows=12)
+    ours, partys = trained(tmp_path, "horizontal", 2, "--disclose", "exact-model", "--kernel", "linear", min_rows=12)
     page, record = show(ours), ours.header.run
     everyone, coordinator = page.inner_text("#everyone"), page.inner_text("#coordinator")
     assert "party-1 and party-2 can each work out the other's" in everyone
@@ -204,10 +207,65 @@ def test_a_disclosed_kernel(show, tmp_path, partition, warning):
     page = show(trained(tmp_path, partition, 3, "--disclose", "kernel", "--folds", 2)[0])
     assert "largely rebuild the table" in page.inner_text("header")
     assert all(what in page.inner_text("#coordinator") for what in ["Gram matrix of all rows", "Every row's label"])
-    assert "saw no cell" not in page.inner_text("#coordinator")
+    assert "sent no cell" not in page.inner_text("#coordinator")
     assert warning in page.inner_text("#everyone")
     assert "own rows" in page.inner_text("#parties") and "support vectors" in page.inner_text("#parties")
     assert "party-" in cells(page, ".columns tbody tr")[0][0]
+
+
+@pytest.mark.parametrize("name", [name for name, stored in MODELS.items() if not name.startswith("fit")])
+def test_a_stored_model_is_said_to_have_no_noise(show, name):
+    model = Model.load(V1 / MODELS[name]["file"])
+    page, mode = show(model), model.header.origin.disclose
+    assert "no noise, and can show rows" in page.inner_text("header")
+    assert mode != "model" and f"--disclose {mode}" in page.inner_text("#disclosure")
+    assert ("Gram" in page.inner_text("header")) == (mode == "kernel")
+    assert not re.search(r"no row\b(?!'s)|noisy|stayed secret", page.inner_text("body"))
+
+
+@pytest.fixture(scope="module")
+def noisy(tmp_path_factory):
+    flags = ["--disclose", "exact-model", "--kernel", "linear", "--probability", "--folds", 2]
+    return as_private(trained(tmp_path_factory.mktemp("noisy"), "horizontal", 2, *flags, frame=patients(classes=3))[0])
+
+
+def test_a_private_model_shows_its_guarantee_and_marks_what_is_noisy(show, noisy):
+    page = show(noisy)
+    assert [value(text) for text in page.locator("#privacy dd").all_inner_texts()] == [3.5, 1e-6]
+    assert all(words in page.inner_text("#privacy") for words in ["left blank", "Outside the guarantee", "timing"])
+    assert re.findall(r"\d+(?:%| point)", page.inner_text("#training-accuracy")) == ["84%", "1 point", "54%"]
+    for part in "header", "#scores .tiles", "#weights", "#model", "#run", "#columns", "footer":
+        assert "noisy" in page.inner_text(part).lower()
+    assert "err low" in page.inner_text("#scores") and "Crammer and Singer" in page.inner_text("#model")
+    assert "onverge" not in page.inner_text("#run") and "min_rows =" not in page.inner_text("#disclosure")
+
+    origin = noisy.header.origin.model_copy(update={"partition": "vertical"})
+    page = show(changed(noisy, origin=origin, run=None, validation=None, platt=None))
+    assert "cells been replaced" in page.inner_text("#privacy") and "84%" in page.inner_text("#scores")
+    assert "fixed number of noisy steps" in page.inner_text("#run")
+
+
+@pytest.mark.parametrize("empty", [1, 3])
+def test_noisy_counts_may_be_zero_or_exceed_the_rows(show, noisy, empty):
+    summary, validation = noisy.header.summary, noisy.header.validation
+    *numbers, ward, smoker = summary.encoding.columns
+    columns = (*numbers, ward, smoker.model_copy(update={"counts": {"no": 1, "yes": 450}}))
+    encoding = summary.encoding.model_copy(update={"columns": columns})
+    bins = list(validation.bins)
+    for at in range(empty):
+        zeros = (0,) * len(bins[at].scores)
+        bins[at] = bins[at].model_copy(update={"positives": zeros, "negatives": zeros})
+    model = changed(
+        noisy,
+        summary=summary.model_copy(update={"encoding": encoding, "class_counts": (0, 30, 420)}),
+        validation=validation.model_copy(update={"bins": bins, "confusion": ((0, 0, 0), (0, 9, 2), (0, 5, 500))}),
+        privacy=PRIVACY.model_copy(update={"accuracy": 1.04, "baseline": -0.02, "accuracy_noise": 0.11}),
+    )
+    page = show(model)
+    assert re.findall(r"\d+(?:%| points)", page.inner_text("#training-accuracy")) == ["100%", "11 points", "0%"]
+    assert cells(page, "#classes tbody tr")[0] == ["fair", "0", "none", "none"]
+    assert page.locator("svg[aria-label^='ROC'] polyline:not(.guide)").count() == 3 - empty
+    assert not re.search(r"\bnan\b", page.content())
 
 
 def test_hostile_names_stay_text(show, tmp_path):
