@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ppsvm_common.arrays import Indices
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.labels import class_cells
@@ -29,3 +31,11 @@ class Placed:
 class Alignment:
     rows: int
     tables: list[Placed]
+
+    @property
+    def own_rows(self) -> int:
+        """Several tables may each hold a part of one row."""
+        held = np.zeros(self.rows, bool)
+        for placed in self.tables:
+            held[placed.positions] = True
+        return int(held.sum())

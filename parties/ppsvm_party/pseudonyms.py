@@ -1,13 +1,17 @@
 """Ids and cells as fixed-width codes, from which a party makes its pseudonyms and its ledger's digests."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from ppsvm_common.arrays import Ring
+from ppsvm_common.arrays import Flags, Ring
 from ppsvm_common.spelling import MISSING, level_key
 from ppsvm_common.tables import Table
+from ppsvm_common.tables.arrow import from_numpy, to_numpy, whole
 
 
 def digest_ids(ids: list[str]) -> Ring:
@@ -20,6 +24,30 @@ def pseudonymise(digests: Ring, key: bytes) -> Ring:
     """Apply AES as a keyed permutation to each id's digest, which is one block."""
     enciphered = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(digests.tobytes())
     return np.frombuffer(enciphered, np.uint64).reshape(-1, 2)
+
+
+def digest_cells(table: Table, names: Sequence[str], picked: Flags) -> bytes:
+    """Hash these rows of these columns, whatever the rows' order. It is not keyed, so it never leaves the party.
+
+    Cells count as they are spelled, since 007 and 7 are one number but may be two categories.
+    """
+    columns = [table.column(name).stored for name in names]
+    digest = hashlib.sha256(ascii((list(names), [str(cells.type) for cells in columns], int(picked.sum()))).encode())
+    if not columns:
+        return digest.digest()
+    places = list(map(str, range(len(columns))))
+    in_order = pc.sort_indices(pa.Table.from_arrays(columns, places), [(place, "ascending") for place in places])
+    order = to_numpy(in_order, np.int64)
+    rows = from_numpy(order[picked[order]])
+    for cells in columns:
+        taken = whole(cells.take(rows))
+        if pa.types.is_integer(taken.type):
+            digest.update(to_numpy(taken, np.uint64).tobytes())
+        else:
+            lengths = to_numpy(pc.binary_length(taken), np.int64)
+            digest.update(lengths.tobytes())
+            digest.update(memoryview(taken.buffers()[2] or b"")[: lengths.sum()])
+    return digest.digest()
 
 
 MISSING_CODE = np.uint64(0x7FF8 << 48)  # These are the bits of a NaN, so no number has them.

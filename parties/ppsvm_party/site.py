@@ -1,18 +1,18 @@
 """A party's folder, opened: its membership, its config and its tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from ppsvm_common.arrays import Ring
+from ppsvm_common.arrays import Flags, Ring
 from ppsvm_common.data.columns import describe_columns
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import CONFIG_FILE, Membership, StudyConfig
 from ppsvm_common.study.description import Description, TableInfo
 from ppsvm_common.tables import Table, read_table
 from ppsvm_party.config import PartyConfig
-from ppsvm_party.pseudonyms import digest_ids
+from ppsvm_party.pseudonyms import digest_cells, digest_ids
 from ppsvm_party.store.queries import Queries
 from ppsvm_party.table_checks import check_row_count, check_table, table_faults
 
@@ -22,6 +22,7 @@ class OwnTable:
     table: Table
     info: TableInfo
     id_column: str
+    _last_digest: tuple[object, bytes] = field(default=(None, b""), repr=False)
 
     @classmethod
     def read(cls, path: Path, study: StudyConfig) -> Self:
@@ -49,6 +50,13 @@ class OwnTable:
     @cached_property
     def id_digests(self) -> Ring:
         return digest_ids(self.table.ids(self.id_column))
+
+    def digest(self, names: tuple[str, ...], picked: Flags) -> bytes:
+        """`digest_cells`, remembered, since most jobs use the rows of the one before."""
+        asked, last = (names, picked.tobytes()), self._last_digest
+        if last[0] != asked:
+            self._last_digest = last = asked, digest_cells(self.table, names, picked)
+        return last[1]
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def run_job(program, cells, labels, split="horizontal", parties=3, log=None, max
 
 def train(cells, labels, split="horizontal", parties=3, log=None, max_weights=10**6, selection=None, **options):
     options = SvmOptions(**{"solver": "surrogate", "kernel": "linear", **options})
-    per_weight = len(cells) / (max_weights + 0.5) / options.outputs(labels.max() + 1)
+    per_weight = len(cells) / (max_weights + 0.5)
     task = Training.model_construct(options=options, selection=selection, min_rows=10, min_rows_per_weight=per_weight)
 
     def program(job):

@@ -17,6 +17,7 @@ Audience = Literal["every member", "the coordinator", "one party"]
 ALL: Audience = "every member"
 COORDINATOR: Audience = "the coordinator"
 ONE: Audience = "one party"
+DIGEST_WORDS = 6  # One party's part of INPUT_DIGESTS: a SHA-256 digest, encrypted, and its tag.
 
 
 class Disclosure(StrEnum):
@@ -57,6 +58,8 @@ class Disclosure(StrEnum):
         "The number of rows that the job uses: their total, or the size of the overlap.")
     POSITIONS = ("align/positions", ONE, "", "own_rows",
         "Which of its own rows the job uses and so, where rows are matched by id, that others hold those ids too.")
+    INPUT_DIGESTS = ("align/inputs", ALL, "training", "96",
+        "Whether each party's input is the same as in an earlier job, from a digest under a key of its own.")
     FILLED_CELLS = ("summary/present", ALL, "training", "columns",
         "Each numeric column's pooled number of filled cells.")
     LEVEL_COUNTS = ("summary/sketch", COORDINATOR, "training", "13480960",

@@ -69,9 +69,8 @@ class Training(Schema):
         return summary.kernel(self.selection.paths(self.options, *spread)[-1][0] if self.selection else self.options)
 
     def max_weights(self, summary: Summary) -> int:
-        """The most weights that one classifier may have. A model's classifiers share one allowance."""
-        rows_per_weight = self.min_rows_per_weight * self.options.outputs(len(summary.classes))
-        return int(summary.rows / rows_per_weight) if rows_per_weight else 1 << 62
+        """The most weights that each classifier may have. A further one brings more equations, but as many unknowns."""
+        return int(summary.rows / self.min_rows_per_weight) if self.min_rows_per_weight else 1 << 62
 
     def most_opened_weights(self, summary: Summary) -> int:
         """The most that one classifier can turn out to have. A feature map's width is settled only in training."""

@@ -51,6 +51,13 @@ class RawColumn:
             self._text = self._cells = pc.utf8_trim_whitespace(self._cells)
         return self._text
 
+    @property
+    def stored(self) -> Strings:
+        """The trimmed cells or, where the source had numbers, their bits, which are far quicker to get."""
+        if isinstance(self._cells, np.ndarray) and self._cells.itemsize <= 8:
+            return from_numpy(self._cells.view(f"u{self._cells.itemsize}"))
+        return self.text
+
     def take(self, rows: Indices) -> Strings | NDArray[Any]:
         return self._cells[rows] if isinstance(self._cells, np.ndarray) else whole(self.text.take(from_numpy(rows)))
 

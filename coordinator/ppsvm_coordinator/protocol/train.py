@@ -24,6 +24,7 @@ from ppsvm_coordinator.outcome import Outcome, TrainingResult
 from ppsvm_coordinator.plan import Plan, Request, plan_training
 from ppsvm_coordinator.protocol.align import align
 from ppsvm_coordinator.protocol.gram import assemble_gram, open_weights
+from ppsvm_coordinator.protocol.inputs import relay_digests
 from ppsvm_coordinator.protocol.labels import gather_by_row
 from ppsvm_coordinator.protocol.publish import publish
 from ppsvm_coordinator.protocol.session import Session, Watch
@@ -48,6 +49,7 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
     study, task = session.study, plan.task
     async with session.step(Step.ALIGN) as context:
         matching = await align(context, study, plan)
+        await relay_digests(context)
     async with session.step(Step.SUMMARIZE) as context:
         summary, notices = await summarize(context, task, matching.rows)
     notices += unused_groups(study.label_groups, summary.classes)

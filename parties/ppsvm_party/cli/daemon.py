@@ -13,6 +13,7 @@ from ppsvm_common.steps import in_plain_words
 from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.audit_log import AuditLog, Event
 from ppsvm_party.policy.gate import approve
+from ppsvm_party.policy.job_text import options_text
 from ppsvm_party.policy.ledger import Ledger
 from ppsvm_party.server.daemon import serve
 from ppsvm_party.server.health import check_health
@@ -55,6 +56,8 @@ def _log_lines(events: list[Event]) -> Iterator[str]:
         details = {key: value for key, value in first.items() if key not in _NOT_DETAILS}
         if "step" in details:
             details["step"] = in_plain_words(str(details["step"]))
+        if isinstance(details.get("options"), dict):
+            details["options"] = options_text(details["options"])
         if "tag" in first:
             details = {key: value for key, value in details.items() if key not in ("tag", "to", "what")}
             for event in first, *others:
@@ -82,11 +85,11 @@ def run_approve(args: Args) -> None:
             remedy = f"Approve as its user: sudo -u '#{owner}' ppsvm ..."
             raise BadInput("The daemon could not read files of yours.", remedy)
         approve(ledger, AuditLog(args.folder), waiting, by=f"user {os.getuid()}")
-    rows = waiting.release.rows
     lines = [
-        f"Job {waiting.job} asked to {waiting.asked}, on {rows.own:,} own rows of {rows.pooled:,}.",
+        f"Job {waiting.job} asked to {waiting.asked}, on {waiting.inputs.rows:,} pooled rows. Its options:",
+        *(f"  {options_text({name: value})}" for name, value in waiting.options.items()),
         *waiting.reasons,
-        "Not approved yet." if args.show else "Approved for exactly these rows. The coordinator can train again.",
+        "Not approved yet." if args.show else "Approved for exactly these inputs. The coordinator can train again.",
     ]
-    result = {"job": waiting.job, "task": waiting.asked, "reasons": waiting.reasons, "approved": not args.show}
-    show_result(args, result, lines)
+    result = {"job": waiting.job, "task": waiting.asked, "options": waiting.options, "reasons": waiting.reasons}
+    show_result(args, result | {"approved": not args.show}, lines)

@@ -49,9 +49,8 @@ def check_weights(task: Training, summary: Summary) -> None:
     """Refuse a linear model so wide that its weights, public in either mode, would tell who was in the table."""
     weights = summary.encoding.features + 1
     if task.options.kernel == "linear" and weights > task.max_weights(summary):
-        weights *= task.options.outputs(len(summary.classes))
         raise Refused(
-            f"refused a linear model of {weights:,} weights on {summary.rows:,} rows.",
+            f"refused a linear model of {weights:,} weights for each classifier on {summary.rows:,} rows.",
             "Use fewer columns, or ask each party's owner to consider a min_rows_per_weight under "
             f"{task.min_rows_per_weight:g}.",
             public=True,
@@ -61,22 +60,3 @@ def check_weights(task: Training, summary: Summary) -> None:
 def check_rows(rows: int, min_rows: int, subject: str) -> None:
     if rows < min_rows:
         raise Refused(f"refused the job; {subject} fewer than min_rows = {min_rows} rows.", public=True)
-
-
-def describe_task(task: Training | Scoring, site: Site) -> str:
-    if isinstance(task, Scoring):
-        client = site.study.party_names[task.client] if task.client < len(site.study.parties) else "nobody"
-        return f"score {task.query.rows:,} rows for {client} with model {task.query.model}"
-    verb = "train" if task.selection is None else "tune" if task.selection.tunes else "validate and train"
-    costs = ", ".join(f"{cost:g}" for cost in (task.selection and task.selection.C) or [task.options.C])
-    weight = f" --weight {quoted(task.weight)}" if task.weight else ""
-    return (
-        f"{verb} {task.options.type} ({task.options.kernel} kernel, C = {costs}) on {len(task.columns):,} columns "
-        f"with --disclose {task.disclose} --scale {task.scale}{weight}"
-    )
-
-
-def own_columns(task: Training, site: Site) -> list[str]:
-    """Return the quoted names of the columns that the job reads at this party."""
-    headers = {header for own in site.tables for header in own.info.headers}
-    return [quoted(column.header) for column in task.columns if column.held_in(site.index, headers)]

@@ -84,9 +84,9 @@ async def align(context: PartyContext, site: Site, task: Training) -> Alignment:
     offers = await asyncio.to_thread(lambda: list(map(offer, site.tables)))
     rows, found = await find_positions(context, offers)
     check_rows(rows, task.min_rows, "the overlap has")
-    tables, own_rows = [], np.zeros(rows, bool)
+    tables = []
     for own, held, offered, (picked, positions) in zip(site.tables, columns, offers, found, strict=True):
         tables.append(Placed(own.table, held, picked, positions, np.flatnonzero(offered.has_label[picked])))
-        own_rows[positions] = True
-    check_rows(int(own_rows.sum()), site.config.min_rows, "its part of the overlap has")
-    return Alignment(rows, tables)
+    alignment = Alignment(rows, tables)
+    check_rows(alignment.own_rows, site.config.min_rows, "its part of the overlap has")
+    return alignment

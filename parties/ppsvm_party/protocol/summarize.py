@@ -24,7 +24,6 @@ from ppsvm_common.mpc.iblt import SIZES, Item, make_iblt
 from ppsvm_common.mpc.secure_sum import BOUND_BITS, NAME_WORDS, WIDE, to_wide, weighted_name
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.net.prg import Prg
-from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
@@ -32,7 +31,6 @@ from ppsvm_party.alignment import Alignment, Placed
 
 
 class Counted(NamedTuple):
-    filled: dict[str, int]  # Each numeric column's pooled number of filled cells.
     names: Ring  # This party's part of the names of the common levels.
     sums: Ring  # Its numeric columns' exact sums, and sums of squares.
 
@@ -47,9 +45,8 @@ async def count_cells(context: PartyContext, study: StudyConfig, task: Training,
     present = await context.channel.receive(Disclosure.FILLED_CELLS, (len(numbers),))
     if ((present > 0) & (present < task.min_rows)).any():
         raise Refused(f"refused the job; a column has fewer than min_rows = {task.min_rows} cells.", public=True)
-    filled = {column_key(task.columns[at].name): count for at, count in zip(numbers, present.tolist(), strict=True)}
     sums = [part[index] for part in (stats.totals, stats.squares) for index in numbers]
-    return Counted(filled, common, to_wide(sums))
+    return Counted(common, to_wide(sums))
 
 
 async def summarize(

@@ -16,6 +16,7 @@ from ppsvm_party.policy.consent import check_weights
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.protocol.align import align
 from ppsvm_party.protocol.gram import assemble_gram, open_weights
+from ppsvm_party.protocol.inputs import exchange_digests
 from ppsvm_party.protocol.labels import disclose_labels, own_folds
 from ppsvm_party.protocol.publish import publish
 from ppsvm_party.protocol.session import PartySession
@@ -29,13 +30,13 @@ async def train(session: PartySession, gate: TrainingGate, task: Training) -> No
 
     async with session.step(Step.ALIGN) as context:
         alignment = await align(context, site, task)
-        rows = await asyncio.to_thread(gate.check_rows, alignment)
-        guard.logged |= {"own_rows": rows.own, "pooled_rows": rows.pooled}
+        digests = await exchange_digests(context, await asyncio.to_thread(gate.own_digest, alignment))
+        await asyncio.to_thread(gate.check_inputs, alignment, digests)
+        guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
 
     async with session.step(Step.SUMMARIZE) as context:
-        await asyncio.to_thread(gate.record_rows)
+        await asyncio.to_thread(gate.record)
         counted = await count_cells(context, site.study, task, alignment)
-        await asyncio.to_thread(gate.record_filled_cells, counted.filled)
         summary, local = await summarize(context, site.study, task, alignment, counted)
         check_weights(task, summary)
         await asyncio.to_thread(gate.check_model, summary)
@@ -59,7 +60,7 @@ async def _train_on_shares(
     session: PartySession, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
 ) -> Predictor:
     async with session.step(Step.TRAIN_ON_SHARES) as context:
-        await asyncio.to_thread(gate.record_result)
+        await asyncio.to_thread(gate.record)
         role, partition = PartyRole(context), session.site.study.partition
         folds = own_folds(alignment, local, summary, task, context.index) if task.selection else None
         try:
@@ -75,7 +76,7 @@ async def _train_on_kernel(
     session: PartySession, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
 ) -> None:
     async with session.step(gram_step(summary.encoding, task.columns)) as context:
-        await asyncio.to_thread(gate.record_result)
+        await asyncio.to_thread(gate.record)
         plan = GramPlan.make(summary, task.columns, task.sharpest_kernel(summary), session.public)
         gram = await assemble_gram(context, plan, local)
 

@@ -17,11 +17,12 @@ from ppsvm_common.study.identity import parse_certificate
 from ppsvm_common.study.job import Job, Scoring, Training
 from ppsvm_party.policy.audit_log import AuditLog, Event
 from ppsvm_party.policy.budget import Budget
-from ppsvm_party.policy.consent import check_job, describe_task, own_columns
+from ppsvm_party.policy.consent import check_job
 from ppsvm_party.policy.disclosure_guard import DisclosureGuard, log_disclosure
 from ppsvm_party.policy.gate import TrainingGate
+from ppsvm_party.policy.job_text import describe_task, own_columns, task_options
 from ppsvm_party.policy.ledger import Ledger, NeedsApproval
-from ppsvm_party.policy.row_sets import digest_rows
+from ppsvm_party.policy.migration import migrate_ledger
 from ppsvm_party.protocol.keys import agree_keys
 from ppsvm_party.protocol.score import score
 from ppsvm_party.protocol.session import PartySession
@@ -44,8 +45,7 @@ class PartyService:
         self.admitted: set[str] = set()  # The open jobs, and those still agreeing their keys.
         self.stopping = False
         self._ledger, self._staging = Ledger(site.folder), Staging(site.folder)
-        self._key = self._ledger.key()
-        self._digests = [digest_rows(own, self._key) for own in site.tables]
+        migrate_ledger(self._ledger, self.log)
         self._described = False
 
     def rpc_handler(self) -> grpc.GenericRpcHandler:
@@ -128,8 +128,9 @@ class PartyService:
         job = Job.parse(text, "the job", public=True)
         if job.id != job_id:
             raise channel.violation("a job under the wrong id")
-        own: Event = {"own_columns": own_columns(job.task, site)} if isinstance(job.task, Training) else {}
-        self.log.append("asked", job=job.id, by=site.study.coordinator.name, task=describe_task(job.task, site), **own)
+        asked: Event = {"task": describe_task(job.task, site), "options": task_options(job.task, site)}
+        asked |= {"own_columns": own_columns(job.task, site)} if isinstance(job.task, Training) else {}
+        self.log.append("asked", job=job.id, by=site.study.coordinator.name, **asked)
         self._check_serving()
         check_job(site, job)
         if isinstance(job.task, Scoring):
@@ -155,7 +156,7 @@ class PartyService:
         site, task = self.site, job.task
         if isinstance(task, Training):
             traits = traits_of(site.study.partition, task.disclose, task.options, task.selection is not None)
-            gate = TrainingGate(site, self._key, self._digests, job.id, task)
+            gate = TrainingGate(site, job.id, task)
             program = functools.partial(train, gate=gate, task=task)
         else:
             traits = traits_of(site.study.partition, task.disclose)

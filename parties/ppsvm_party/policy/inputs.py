@@ -1,0 +1,67 @@
+"""What an exact result is bound to: a keyed digest of every party's input, and the terms of the study.
+
+A digest covers a party's whole input at once, so no guess of a single row or id can be tested against it.
+"""
+
+import hashlib
+import hmac
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveInt
+
+from ppsvm_common.schema import Schema
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.job import Training
+from ppsvm_party.alignment import Alignment
+from ppsvm_party.site import Site
+
+_NOT_INPUTS = ("name", "certificates")  # Terms of a study that shape no result.
+
+
+class Inputs(Schema):
+    rows: PositiveInt  # Pooled.
+    parties: dict[str, str]  # Each party's digest, under a key that only that party has.
+    terms: dict[str, str]
+
+    @classmethod
+    def of(cls, study: StudyConfig, rows: int, digests: list[bytes]) -> Self:
+        parties = {name: digest.hex() for name, digest in zip(study.party_names, digests, strict=True)}
+        terms = {term: digest for term, digest in study.digests().items() if term not in _NOT_INPUTS}
+        return cls(rows=rows, parties=parties, terms=terms)
+
+    def changes_since(self, earlier: Self) -> list[str]:
+        now, then = self.parties, earlier.parties
+        return [
+            *(f"the input of {name}" for name in now if then.get(name, now[name]) != now[name]),
+            *(f"the study's {term}" for term in self.terms | earlier.terms if self._differs_in(term, earlier)),
+            *([f"the number of rows, from {earlier.rows:,} to {self.rows:,}"] if self.rows != earlier.rows else []),
+        ]
+
+    def _differs_in(self, term: str, other: Self) -> bool:
+        return self.terms.get(term) != other.terms.get(term)
+
+
+def digest_input(site: Site, task: Training, alignment: Alignment, key: bytes) -> bytes:
+    """Digest the rows that the job uses, in whatever order they lie, with their ids where rows are matched by id.
+
+    Columns that the job leaves out count too, so that jobs on other columns have the same input. The exception is a
+    column that can be read only if a job insists, such as the date of an export.
+    """
+    digests = []
+    for own, placed in zip(site.tables, alignment.tables, strict=True):
+        used = {column_key(column.header) for column in placed.columns.values()} | {column_key(task.weight or "")}
+        skipped = {column_key(info.name) for info in own.info.columns if info.fault} - used
+        if site.study.partition == "horizontal":
+            skipped.add(column_key(own.id_column))
+        names = tuple(sorted({column_key(name) for name in own.table.names} - skipped))
+        picked = np.zeros(own.table.rows, bool)
+        picked[placed.picked] = True
+        digests.append(own.digest(names, picked))
+    return hmac.digest(key, b"".join(sorted(digests)), "sha256")
+
+
+def digest_task(task: Training) -> str:
+    """Name all besides the inputs that shapes a result. A job that repeats both shows nothing new."""
+    return hashlib.sha256(task.model_dump_json().encode()).hexdigest()[:32]

@@ -1,0 +1,68 @@
+"""A job as its log and an approval show it. The options come from the job's schema, so none can be left out."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ppsvm_common.data.columns import Column
+from ppsvm_common.schema import Schema
+from ppsvm_common.study.job import Scoring, Training
+from ppsvm_common.text import quoted
+from ppsvm_party.site import Site
+
+_READ_AS = {"number": "numbers", "text": "categories"}
+
+
+def describe_task(task: Training | Scoring, site: Site) -> str:
+    if isinstance(task, Scoring):
+        return f"score {task.query.rows:,} rows for {_party(task.client, site)} with model {task.query.model}"
+    verb = "train" if task.selection is None else "tune" if task.selection.tunes else "validate and train"
+    costs = ", ".join(f"{cost:g}" for cost in (task.selection and task.selection.C) or [task.options.C])
+    weight = f" --weight {quoted(task.weight)}" if task.weight else ""
+    return (
+        f"{verb} {task.options.type} ({task.options.kernel} kernel, C = {costs}) on {len(task.columns):,} columns "
+        f"with --disclose {task.disclose} --scale {task.scale}{weight}"
+    )
+
+
+def own_columns(task: Training, site: Site) -> list[str]:
+    """Return the quoted names of the columns that the job reads at this party."""
+    headers = {header for own in site.tables for header in own.info.headers}
+    return [quoted(column.header) for column in task.columns if column.held_in(site.index, headers)]
+
+
+def task_options(task: Training | Scoring, site: Site) -> dict[str, Any]:
+    """Every field of the task as JSON, by its path. The SVM's options go by their bare names, as their flags do."""
+    options = {path.removeprefix("options."): value for path, value in _fields(task)}
+    if isinstance(task, Training):
+        options["columns"] = _grouped(task.columns, site)
+    return options
+
+
+def options_text(options: Mapping[str, Any]) -> str:
+    """Values are spelled in JSON, so that a name which someone else chose cannot pass for another option."""
+    return " ".join(f"{path}={json.dumps(value, ensure_ascii=False)}" for path, value in options.items())
+
+
+def _fields(record: Schema, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, plain in record.model_dump(mode="json").items():
+        if isinstance(value := getattr(record, name), Schema):
+            yield from _fields(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, plain
+
+
+def _grouped(columns: Sequence[Column], site: Site) -> list[dict[str, Any]]:
+    """List together the columns that differ only in name."""
+    groups: dict[str, dict[str, Any]] = {}
+    for column in columns:
+        shared = {"read_as": _READ_AS.get(column.kind, column.kind)}
+        shared |= column.model_dump(mode="json", exclude={"name", "header", "kind"})
+        named = {**shared, "holders": [_party(holder, site) for holder in column.holders]}
+        name = column.name if column.name == column.header else {"name": column.name, "header": column.header}
+        groups.setdefault(json.dumps(named), {**named, "names": []})["names"].append(name)
+    return list(groups.values())
+
+
+def _party(index: int, site: Site) -> str:
+    return site.study.party_names[index] if index < len(site.study.parties) else "nobody"
