@@ -29,6 +29,7 @@ async def check_parties(membership: Membership, disclose: Mode, columns: ColumnO
         if description is None:
             continue
         report.check_policy(party.name, description.policy, disclose)
+        report.check_budget(party.name, description.policy, description.budget_fault or description.spent_rho, disclose)
         report.add(party.name, description.findings)
         report.add(party.name, (finding for table in description.tables for finding in table.findings))
         with report.noting(party.name, "study"):

@@ -14,7 +14,9 @@ from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.tables import Table, read_table
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import party_folder
+from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.ledger import Ledger
+from ppsvm_party.policy.migration import old_releases
 from ppsvm_party.server.health import check_health
 from ppsvm_party.table_checks import check_row_count, check_table
 
@@ -40,10 +42,14 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
         report.warn(name, "certificate", "its renewed key is unused until it joins a study that pins it.")
     with report.noting(name, "files"):
         Ledger(folder).verify()
+    if old_releases(Ledger(folder)):
+        text = "its ledger is from an earlier release, and can show rows. Starting its daemon erases that."
+        report.warn(name, "files", text)
     out_of_date = report.check_certificates(study) if study else set()
     if config:
         report.summaries[name] = f"listens on {config.listen}"
         report.check_policy(name, config, disclose)
+        report.check_budget(name, config, Budget(folder, config).spent_or_fault(), disclose)
         _check_tables(report, name, folder, config, study, columns)
         if isinstance(me, Party) and name not in out_of_date:
             _check_daemon(report, folder, config, me)

@@ -32,16 +32,17 @@ def digest_cells(table: Table, names: Sequence[str], picked: Flags) -> bytes:
     Cells count as they are spelled, since 007 and 7 are one number but may be two categories.
     """
     columns = [table.column(name).stored for name in names]
-    digest = hashlib.sha256(ascii((list(names), [str(cells.type) for cells in columns], int(picked.sum()))).encode())
+    kinds = ["bits" if pa.types.is_integer(cells.type) else "text" for cells in columns]
+    digest = hashlib.sha256(ascii((list(names), kinds, int(picked.sum()))).encode())
     if not columns:
         return digest.digest()
     places = list(map(str, range(len(columns))))
     in_order = pc.sort_indices(pa.Table.from_arrays(columns, places), [(place, "ascending") for place in places])
     order = to_numpy(in_order, np.int64)
     rows = from_numpy(order[picked[order]])
-    for cells in columns:
+    for cells, kind in zip(columns, kinds, strict=True):
         taken = whole(cells.take(rows))
-        if pa.types.is_integer(taken.type):
+        if kind == "bits":
             digest.update(to_numpy(taken, np.uint64).tobytes())
         else:
             lengths = to_numpy(pc.binary_length(taken), np.int64)

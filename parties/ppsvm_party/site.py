@@ -9,7 +9,7 @@ from ppsvm_common.arrays import Flags, Ring
 from ppsvm_common.data.columns import describe_columns
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import CONFIG_FILE, Membership, StudyConfig
-from ppsvm_common.study.description import Description, TableInfo
+from ppsvm_common.study.description import Description, Finding, TableInfo
 from ppsvm_common.tables import Table, read_table
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.pseudonyms import digest_cells, digest_ids
@@ -107,10 +107,13 @@ class Site:
     def rows(self) -> int:
         return sum(own.table.rows for own in self.tables)
 
-    def describe(self, staged: tuple[str, ...]) -> Description:
+    def describe(self, staged: tuple[str, ...], spent: float | Finding = 0.0) -> Description:
+        """`spent` is the budget's rho, or why that is not known."""
         return Description(
             digests=self.study.digests(),
             policy=self.config.policy(),
+            spent_rho=0 if isinstance(spent, Finding) else spent,
+            budget_fault=spent if isinstance(spent, Finding) else None,
             tables=tuple(own.info for own in self.tables),
             findings=check_row_count(self.rows, self.config.min_rows),
             queries=self.queries.waiting(),

@@ -36,7 +36,7 @@ def run_simulate(args: Args, tune: bool = False) -> None:
     request = settings.request(args.disclose)
     table, scored = _read_tables(args)
     roles.check_label(table, settings.options)
-    policy = {"allow": args.disclose, "min_rows_per_weight": implied_rows_per_weight(table, roles, request)}
+    policy = {"allow": args.disclose, "min_rows_per_weight": implied_rows_per_weight(request)}
     policy |= given(args, POLICY_FLAGS)
     say(granted_text(Policy.parse(policy | OWNERS_POLICY, "the split flags")))
     how = {"split": args.split, "id": roles.id_column, "groups": roles.label_groups} | given(args, ["parties", "seed"])

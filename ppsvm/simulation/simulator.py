@@ -9,9 +9,7 @@ from ppsvm.simulation.launcher import launched
 from ppsvm.simulation.scratch import scratch_folder
 from ppsvm.simulation.split import Split, deal, split
 from ppsvm_common.data.columns import ColumnOptions
-from ppsvm_common.data.labels import class_cells
 from ppsvm_common.limits import MAX_BUDGET_EPSILON, MAX_ROWS
-from ppsvm_common.spelling import label_key
 from ppsvm_common.study.config import COORDINATOR, Membership
 from ppsvm_common.study.description import Policy
 from ppsvm_common.tables import Table
@@ -70,17 +68,9 @@ def simulation(
         yield Simulation(Membership.load(folder / COORDINATOR), columns, notices)
 
 
-def implied_rows_per_weight(table: Table, roles: ColumnRoles, request: Request) -> float:
+def implied_rows_per_weight(request: Request) -> float:
     """Return the `min_rows_per_weight` that a table's one owner grants by asking for this job."""
-    default = Policy().min_rows_per_weight
-    if request.disclose == "model":
-        return default
-    if request.options.kernel == "linear":
-        return 0
-    if request.disclose == "kernel" or roles.label is None:
-        return default
-    classes = {label_key(level) for level in class_cells(table, roles.label, roles.label_groups).levels}
-    return default / request.options.outputs(len(classes))
+    return 0 if request.disclose != "model" and request.options.kernel == "linear" else Policy().min_rows_per_weight
 
 
 def granted_text(policy: Policy) -> str:

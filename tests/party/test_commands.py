@@ -76,6 +76,7 @@ def test_a_partys_commands_load_only_its_own_packages(tmp_path, program):
         assert "Scored 80 rows" in submitted.result() and pd.read_csv(scores).score.notna().all()
         terminal.finish("party serve", daemon)
     assert "intact" in terminal.run("party log", north)
+    assert "Budget: epsilon 30" in terminal.run("party budget", north)
     assert "Nothing waits" in terminal.run("party approve", north)
     assert "Made a new key" in terminal.run("study renew", north)
 

@@ -27,7 +27,7 @@ def unpacked(split, tmp_path):
 
 
 def renewed(split, tmp_path):
-    """With new certificates and free ports, so that it serves on any date. The ledgers keep their keys."""
+    """With new certificates and free ports, so that it serves on any date."""
     root = unpacked(split, tmp_path)
     hub = root / "coordinator"
     stored = ok("study", "show", hub, "--json").json["study"]["parties"]

@@ -5,12 +5,9 @@ Where it is short, each is also worked out here from the primitives.
 
 import hashlib
 import hmac
-import json
 import struct
-import zipfile
 
 import numpy as np
-import pandas as pd
 import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -21,7 +18,6 @@ from ppsvm_common.net.key_round import public_prg, transcript_of
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.secure_svm.features.landmarks import checked_rows, synthetic_rows
 from ppsvm_common.study.config import StudyConfig
-from ppsvm_party.policy.row_sets import digest_rows
 from ppsvm_party.protocol.keys import Relay, _derive
 from ppsvm_party.protocol.summarize import _item
 from ppsvm_party.pseudonyms import digest_ids, pseudonymise
@@ -114,22 +110,13 @@ def test_the_keyed_hash_of_a_level():
     assert _item(KEY, 2, "süd") == (2, *words) == (2, 1245431569, 3579297002)
 
 
-def test_the_ledgers_digest_of_a_row(tmp_path):
-    (tmp_path / "table.csv").write_text("id,ward,age\np1,east,1.5\n")
+def test_the_ledgers_digest_of_a_table(tmp_path):
+    """If this changed, every owner would have to approve the next exact job."""
+    (tmp_path / "table.csv").write_text("id,ward,age\np1,east,1.5\np2,süd,007\np3,west,2\n", encoding="utf-8")
     table = OwnTable.read(tmp_path / "table.csv", StudyConfig.read_toml(V1 / "horizontal/north/study.toml"))
-    cells = struct.pack("<d", 1.5) + hashlib.blake2s(b"east", digest_size=8).digest()
-    assert digest_rows(table, KEY).tobytes() == aes(KEY, cells) == bytes.fromhex("47aa212f2e8fa2a7c92230271fb71401")
-
-
-def test_the_ledgers_names_of_classes():
-    """The stored names against their definition. The repeat of a stored job shows that the product still agrees."""
-    party = V1 / "horizontal/north"
-    with zipfile.ZipFile(party / "ledger.zip") as ledger:
-        key = ledger.read("key")
-        entries = [json.loads(ledger.read(name)) for name in ledger.namelist() if name.startswith("release-")]
-    sizes = pd.read_csv(party / "data.csv").label.value_counts()
-    expected = {hmac.digest(key, name.encode(), "sha256").hex()[:16]: rows for name, rows in sizes.items()}
-    assert expected in [counts["by_name"] for entry in entries for counts in entry["release"]["counts"]]
+    cells = struct.pack("<2q", 3, 3) + b"0071.5" + struct.pack("<2q", 4, 4) + "südeast".encode()
+    expected = sha256(b"(['age', 'ward'], ['text', 'text'], 2)" + cells)
+    assert table.digest(("age", "ward"), np.array([True, True, False])) == expected
 
 
 def test_landmarks():

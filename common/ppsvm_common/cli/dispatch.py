@@ -19,6 +19,7 @@ from ppsvm_common.startup import lasting_objects
 _EXIT_CODES = "exit codes: 0 done, 2 bad input, 3 refused by a party, 4 a party unreachable or lost, 5 not converged"
 _GROUPS = {"party": "run a party", "study": "manage a study"}
 _INTERRUPTED = 130
+_READER_LEFT = 141  # As a shell reports SIGPIPE.
 
 
 class Command(NamedTuple):
@@ -97,4 +98,11 @@ class Program:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        sys.exit(self.run(sys.argv[1:], lasting_objects))
+        try:
+            code = self.run(sys.argv[1:], lasting_objects)
+            if sys.stdout:
+                sys.stdout.flush()
+        except BrokenPipeError:  # The reader has seen enough, as `head` does. Python would flush again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            code = _READER_LEFT
+        sys.exit(code)

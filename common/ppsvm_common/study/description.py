@@ -38,6 +38,22 @@ class Finding(Schema):
         return cls(topic=topic, text=text, exit_code=WARNING)
 
 
+class Balance(Schema):
+    """A party's privacy budget, as it is shown."""
+
+    dp_epsilon: float
+    dp_delta: float
+    budget_rho: float
+    spent_rho: float
+    spent_epsilon: float
+    left_epsilon: float
+
+    @property
+    def text(self) -> str:
+        left = f"one more job may have epsilon {self.left_epsilon:g}" if self.left_epsilon else "nothing is left"
+        return f"epsilon {self.spent_epsilon:g} of its dp_epsilon = {self.dp_epsilon:g} is spent, and {left}"
+
+
 class Policy(Schema):
     """What one party consents to."""
 
@@ -70,10 +86,15 @@ class Policy(Schema):
             return 0.0
         return _rounded(epsilon_of(left, self.dp_delta) * (1 + 1e-12), decimal.ROUND_FLOOR)
 
-    def balance_text(self, spent_rho: float) -> str:
-        left = self.left_epsilon(spent_rho)
-        rest = f"one more job may have epsilon {left:g}" if left else "nothing is left"
-        return f"epsilon {self.spent_epsilon(spent_rho):g} of its dp_epsilon = {self.dp_epsilon:g} is spent, and {rest}"
+    def balance(self, spent_rho: float) -> Balance:
+        return Balance(
+            dp_epsilon=self.dp_epsilon,
+            dp_delta=self.dp_delta,
+            budget_rho=self.budget_rho,
+            spent_rho=spent_rho,
+            spent_epsilon=self.spent_epsilon(spent_rho),
+            left_epsilon=self.left_epsilon(spent_rho),
+        )
 
     def check_budget(self, spent_rho: float, rho: float) -> None:
         """Refuse a job that costs `rho`, unless it fits."""
@@ -88,7 +109,7 @@ class Policy(Schema):
         remedy = ", or ".join(remedies) or "use a far smaller --dp-epsilon"
         raise Refused(
             f"its privacy budget does not cover a job of epsilon {epsilon_of(rho, self.dp_delta):.3g}: "
-            f"{self.balance_text(spent_rho)}.",
+            f"{self.balance(spent_rho).text}.",
             f"{remedy[0].upper()}{remedy[1:]}.",
             public=True,
         )

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ppsvm_common.data.columns import Survey
-from ppsvm_common.errors import PpsvmError
+from ppsvm_common.errors import PpsvmError, Refused
 from ppsvm_common.study.config import StudyConfig
-from ppsvm_common.study.description import Finding, Policy, Topic
+from ppsvm_common.study.description import Balance, Finding, Policy, Topic
 from ppsvm_common.study.job import Mode
 
 WHOLE_STUDY = ""
@@ -20,6 +20,7 @@ class Preflight:
     fingerprint: str | None = None
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # By member, or WHOLE_STUDY.
     summaries: dict[str, str] = field(default_factory=dict)  # By party: its address and its policy.
+    balances: dict[str, Balance] = field(default_factory=dict)  # By party, unless its records are damaged.
 
     @property
     def exit_code(self) -> int:
@@ -52,6 +53,16 @@ class Preflight:
         self.summaries[party] += f', allows "{policy.allow}", {limits}'
         with self.noting(party, "policy"):
             policy.check_mode(disclose)
+
+    def check_budget(self, party: str, policy: Policy, spent: float | Finding, disclose: Mode) -> None:
+        """`spent` is rho, or why it is not known. A fault is only a warning for the modes that need no budget."""
+        if not isinstance(spent, Finding):
+            self.balances[party] = policy.balance(spent)
+            if self.balances[party].left_epsilon:
+                return
+            cause = "it has no privacy budget left, so it refuses every job under --disclose model."
+            spent = Finding.of("budget", Refused(cause, "Its owner could raise dp_epsilon in party.toml."))
+        self.add(party, [spent if disclose == "model" else Finding.warning("budget", spent.text)])
 
     def check_certificates(self, study: StudyConfig) -> set[str]:
         """Return the members whose certificates are out of date."""

@@ -49,8 +49,11 @@ def holds_categories(column: RawColumn, words: Flags) -> bool:
 
 def holds_dates(column: RawColumn) -> bool:
     """Whether the cells are dates, times or durations, and too many to serve as categories."""
-    cells = column.distinct[1]
-    return len(cells) > _MANY_LEVELS and bool(matches(cells, f"{_DATE}|{_DURATION}").mean() > 0.9)
+    return len(column.distinct[1]) > _MANY_LEVELS and spells_dates(column)
+
+
+def spells_dates(column: RawColumn) -> bool:
+    return bool(matches(column.distinct[1], f"{_DATE}|{_DURATION}").mean() > 0.9)
 
 
 def has_id_name(name: str) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import sys
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.steps import in_plain_words
+from ppsvm_party.cli.operator import operator_of
 from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.audit_log import AuditLog, Event
 from ppsvm_party.policy.gate import approve
@@ -81,10 +81,7 @@ def run_approve(args: Args) -> None:
         show_result(args, {"job": None, "approved": False}, ["Nothing waits for approval."])
         return
     if not args.show:
-        if (owner := ledger.folder.stat().st_uid) != os.geteuid():
-            remedy = f"Approve as its user: sudo -u '#{owner}' ppsvm ..."
-            raise BadInput("The daemon could not read files of yours.", remedy)
-        approve(ledger, AuditLog(args.folder), waiting, by=f"user {os.getuid()}")
+        approve(ledger, AuditLog(args.folder), waiting, by=operator_of(args.folder))
     lines = [
         f"Job {waiting.job} asked to {waiting.asked}, on {waiting.inputs.rows:,} pooled rows. Its options:",
         *(f"  {options_text({name: value})}" for name, value in waiting.options.items()),

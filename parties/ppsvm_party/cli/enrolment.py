@@ -17,7 +17,8 @@ from ppsvm_party.policy.consent_text import consent_text
 
 def run_init(args: Args) -> None:
     name = args.name or args.folder.resolve().name
-    card = init_party(args.folder, name, args.address, args.table, given(args, ["allow", "listen"]))
+    settings = given(args, ["allow", "listen", "dp_epsilon", "dp_delta"])
+    card = init_party(args.folder, name, args.address, args.table, settings)
     notify(protect_folder(args.folder))
     if not (args.listen or is_loopback(args.address)):
         notify(["The daemon will listen on loopback only. For other machines to reach it, set `listen` in party.toml."])

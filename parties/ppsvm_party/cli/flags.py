@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ppsvm_common.cli.flags import Parser, add_allow, add_column_lists, add_disclose, add_folder
+from ppsvm_common.cli.flags import Parser, add_allow, add_column_lists, add_disclose, add_field, add_folder
+from ppsvm_common.study.description import Policy
 from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
 
 
@@ -13,6 +14,8 @@ def add_init(parser: Parser) -> None:
     parser.add_argument("--address", required=True, metavar="HOST:PORT", help="where the coordinator dials this party")
     parser.add_argument("--listen", metavar="HOST:PORT", help="such as 0.0.0.0:7443 (default: loopback, on that port)")
     add_allow(parser, "this party's")
+    add_field(parser, Policy, "dp_epsilon", "its privacy budget, for all jobs together; 0 refuses them", metavar="E")
+    add_field(parser, Policy, "dp_delta", "the delta of that budget", metavar="D")
 
 
 def add_join(parser: Parser) -> None:
@@ -41,6 +44,14 @@ add_health = add_folder
 def add_log(parser: Parser) -> None:
     add_folder(parser)
     parser.add_argument("--job", metavar="ID", help="show only this job")
+
+
+def add_budget(parser: Parser) -> None:
+    add_folder(parser)
+    text = "after damage to the ledger or the log, go on from the most that any record shows"
+    parser.add_argument("--mend", action="store_true", help=text)
+    text = "with --mend: at least this much was spent, for when no record is left to say so"
+    parser.add_argument("--spent-epsilon", type=float, metavar="E", help=text)
 
 
 def add_approve(parser: Parser) -> None:

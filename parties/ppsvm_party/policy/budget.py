@@ -16,10 +16,11 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 
-from ppsvm_common.errors import BadInput, Refused
+from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.files import atomic_write, locked, read_file
 from ppsvm_common.schema import Schema
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.description import Finding, Policy
+from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_party.policy.audit_log import AuditLog, Event, LogCursor
 
 LEDGER_FOLDER = "ledger"
@@ -71,6 +72,7 @@ class _Tally:
     last: Charge = field(default_factory=Charge)
     most: Charge = field(default_factory=Charge)
     recalled: bool = False
+    in_models: float | None = None  # Read only if there is no other record.
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class _State:
 class Budget:
     """Keep one for as long as the daemon runs: it reads each line of the log once, and remembers what it has seen.
 
-    Every method waits for the disk, and raises `Refused` while the records are damaged.
+    Every method waits for the disk. While the records are damaged, `spent`, `check` and `charge` raise `Refused`.
     """
 
     def __init__(self, folder: Path, policy: Policy) -> None:
@@ -96,6 +98,13 @@ class Budget:
     def spent(self) -> float:
         with self._held(writing=False):
             return self._sound_state().most.spent_rho
+
+    def spent_or_fault(self) -> float | Finding:
+        """For a description, which damage must not stop: scoring and the exact modes need no budget."""
+        try:
+            return self.spent()
+        except PpsvmError as error:
+            return Finding.of("budget", error, public=True)
 
     def check(self, rho: float) -> None:
         self._policy.check_budget(self.spent(), rho)
@@ -186,6 +195,11 @@ class Budget:
                 fault = "ledger/budget.json is older than its log, or does not match it"
             else:
                 fault = "its log lacks charges that ledger/budget.json has"
+        if stored is None and not most.number:
+            tally.in_models = self._charged_in_models() if tally.in_models is None else tally.in_models
+            most = Charge(spent_rho=tally.in_models)
+            if tally.in_models:
+                fault = fault or "it holds models that were charged for, but its ledger and its log show no charge"
         fault = fault or (None if last.covers(most) else "its log shows more than ledger/budget.json")
         whole = [last] if stored else []
         whole += [tally.most] if tally.most.number and not tally.cursor.fault else []
@@ -203,6 +217,13 @@ class Budget:
                     tally.cursor.fault, tally.recalled = None, False
                 tally.recalled |= event["event"] == _RECALLED
         return tally
+
+    def _charged_in_models(self) -> float:
+        total = 0.0
+        for path in model_path(self._log.party_folder, "any").parent.glob("*.ppsvm"):
+            with contextlib.suppress(BadInput):  # A damaged model is no record.
+                total += privacy.rho if (privacy := Model.load(path).header.privacy) else 0
+        return total
 
     def _store(self, charge: Charge, *, logged: bool) -> None:
         stored = _Stored(last=charge, logged=logged, checksum=_checksum(charge, logged))

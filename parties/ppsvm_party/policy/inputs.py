@@ -14,8 +14,9 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.job import Training
+from ppsvm_common.tables.type_inference import spells_dates
 from ppsvm_party.alignment import Alignment
-from ppsvm_party.site import Site
+from ppsvm_party.site import OwnTable, Site
 
 _NOT_INPUTS = ("name", "certificates")  # Terms of a study that shape no result.
 
@@ -46,13 +47,13 @@ class Inputs(Schema):
 def digest_input(site: Site, task: Training, alignment: Alignment, key: bytes) -> bytes:
     """Digest the rows that the job uses, in whatever order they lie, with their ids where rows are matched by id.
 
-    Columns that the job leaves out count too, so that jobs on other columns have the same input. The exception is a
-    column that can be read only if a job insists, such as the date of an export.
+    Columns that the job leaves out count too, so that jobs on other columns have the same input. The exceptions
+    are dates, such as that of an export, and columns that cannot be read: they count only if the job uses them.
     """
     digests = []
     for own, placed in zip(site.tables, alignment.tables, strict=True):
         used = {column_key(column.header) for column in placed.columns.values()} | {column_key(task.weight or "")}
-        skipped = {column_key(info.name) for info in own.info.columns if info.fault} - used
+        skipped = _incidental(own) - used
         if site.study.partition == "horizontal":
             skipped.add(column_key(own.id_column))
         names = tuple(sorted({column_key(name) for name in own.table.names} - skipped))
@@ -60,6 +61,14 @@ def digest_input(site: Site, task: Training, alignment: Alignment, key: bytes) -
         picked[placed.picked] = True
         digests.append(own.digest(names, picked))
     return hmac.digest(key, b"".join(sorted(digests)), "sha256")
+
+
+def _incidental(own: OwnTable) -> set[str]:
+    return {
+        column_key(info.name)
+        for info in own.info.columns
+        if info.fault or (info.kind == "text" and spells_dates(own.table.column(info.name)))
+    }
 
 
 def digest_task(task: Training) -> str:

@@ -53,13 +53,16 @@ class Released(Schema):
     # Of the present inputs, by the task's digest.
     models: dict[str, tuple[Id, NonNegativeInt]] = Field(default_factory=dict)  # The first job, and its weights.
     approved: tuple[str, ...] = ()
+    migrated: bool = False  # Some of it was let out under version 1, when no job had noise.
 
     @property
     def weights(self) -> int:
         return self.earlier_weights + sum(weights for _, weights in self.models.values())
 
     def moved_to(self, inputs: Inputs) -> "Released":
-        return self if inputs == self.inputs else Released(inputs=inputs, earlier_weights=self.weights)
+        if inputs == self.inputs:
+            return self
+        return Released(inputs=inputs, earlier_weights=self.weights, migrated=self.migrated)
 
 
 class Scored(Schema):

@@ -13,10 +13,8 @@ from ppsvm_party.policy.ledger import Ledger, Released
 _OLD_NAMES = ("key", "release-*.json", "waiting.json")
 
 
-def old_files(ledger: Ledger) -> list[Path]:
-    """List what is left of version 1, with the drafts that a killed daemon left."""
-    patterns = [pattern for name in _OLD_NAMES for pattern in (name, f".{name}.*.tmp")]
-    return [path for pattern in patterns for path in sorted(ledger.folder.glob(pattern))]
+def old_releases(ledger: Ledger) -> list[Path]:
+    return sorted(ledger.folder.glob("release-*.json"))
 
 
 def migrate_ledger(ledger: Ledger, log: AuditLog) -> None:
@@ -24,17 +22,23 @@ def migrate_ledger(ledger: Ledger, log: AuditLog) -> None:
 
     Version 1 knew nothing of the other parties' inputs, so the next exact job waits for the owner.
     """
-    if not old_files(ledger):
+    if not _old_files(ledger):
         return
     with locked(ledger.folder):
-        files, stored = old_files(ledger), ledger.released()
-        if counted := [_weights(path) for path in files if path.match("release-*.json")]:
+        if counted := [_weights(path) for path in old_releases(ledger)]:
+            stored = ledger.released()
             weights = max(sum(filter(None, counted)), stored.weights if stored else 0)
-            if stored != (carried := Released(earlier_weights=weights)):
+            if stored != (carried := Released(earlier_weights=weights, migrated=True)):
                 log.append("migrated", sync=True, weights=weights, unreadable_files=counted.count(None))
                 ledger.store(carried)
-        for path in files:
+        for path in _old_files(ledger):
             _erase(path)
+
+
+def _old_files(ledger: Ledger) -> list[Path]:
+    """List what is left of version 1, with the drafts that a killed daemon left."""
+    patterns = [pattern for name in _OLD_NAMES for pattern in (name, f".{name}.*.tmp")]
+    return [path for pattern in patterns for path in sorted(ledger.folder.glob(pattern))]
 
 
 def _weights(path: Path) -> int | None:

@@ -11,7 +11,7 @@ from ppsvm_common.errors import PpsvmError, Refused, Unreachable
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.transport import SERVICE, silence_seconds
 from ppsvm_common.steps import Step
-from ppsvm_common.study.description import Description, Finding, Recovery
+from ppsvm_common.study.description import Recovery
 from ppsvm_common.study.disclosures import Disclosure, traits_of
 from ppsvm_common.study.identity import parse_certificate
 from ppsvm_common.study.job import Job, Scoring, Training
@@ -96,14 +96,8 @@ class PartyService:
         if not self._described:  # Logged once, since a coordinator may ask every second.
             log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
-        description = await asyncio.to_thread(self._with_balance, self.site.describe(staged=self._in_doubt()))
-        await channel.send_record(Disclosure.DESCRIPTION, description)
-
-    def _with_balance(self, description: Description) -> Description:
-        try:
-            return description.model_copy(update={"spent_rho": self.budget.spent()})
-        except PpsvmError as error:  # Scoring and the exact modes need no budget, so they go on.
-            return description.model_copy(update={"budget_fault": Finding.of("budget", error, public=True)})
+        spent = await asyncio.to_thread(self.budget.spent_or_fault)
+        await channel.send_record(Disclosure.DESCRIPTION, self.site.describe(self._in_doubt(), spent))
 
     def _in_doubt(self) -> tuple[str, ...]:
         """List the models whose job ended between their arrival and the word to store them."""

@@ -28,7 +28,8 @@ def test_it_tells_who_asked_for_what_and_what_came_of_it(tmp_path):
         job = study.train("--kernel", "linear").json["id"]
     events = run("party", "log", study.parties[0], "--job", job, "--json").json["events"]
     assert [event.get("tag", event["event"]) for event in events] == [
-        *("asked", "job", "align/rows", "align/pooled", "align/positions", "summary/present", "summary/sketch"),
+        *("asked", "job", "align/rows", "align/pooled", "align/positions", "align/inputs"),
+        *("summary/present", "summary/sketch"),
         *("summary/names", "summary/sums", "summary/pooled", "bound/exceeded", "open/converged", "open/weights"),
         *("model/file", "stored", "finished"),
     ]

@@ -1,22 +1,18 @@
-"""The release ledger, as an analyst and a party's owner meet it."""
+"""The ledger of exact results, as an analyst and a party's owner meet it."""
 
-import asyncio
 import json
-import re
+import shutil
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from ppsvm_common.errors import Refused
-from ppsvm_common.net.channel import Channel
-from ppsvm_common.net.prg import KEY_BYTES
-from ppsvm_coordinator import jobs
-from ppsvm_coordinator.plan import Request
-from ppsvm_party.policy.cell_sets import CellSet
+import ppsvm
+from ppsvm_common.errors import BadInput, Refused
+from ppsvm_common.net.contexts import CoordinatorContext
+from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.ledger import Ledger
 from tests.support.enrolled import Enrolled, halves, ok
@@ -26,8 +22,8 @@ from tests.support.watched import configure
 QUICK = ["--disclose", "kernel", "--kernel", "linear"]
 
 
-def trained_once(tmp_path, partition="horizontal", **policy):
-    study = LocalStudy(tmp_path, patients(), partition, parties=2, **policy)
+def trained_once(tmp_path, partition="horizontal", table=None, **policy):
+    study = LocalStudy(tmp_path, patients() if table is None else table, partition, parties=2, **policy)
     assert train(study).code == 0
     return study
 
@@ -38,219 +34,207 @@ def train(study, *flags):
         return study.train(*QUICK, *flags)
 
 
+def rewrite(path, change):
+    """Every cell that `change` leaves alone keeps its spelling."""
+    change(pd.read_csv(path, dtype=str, keep_default_na=False)).to_csv(path, index=False)
+
+
+def with_cell(column, cell, row=0):
+    return lambda table: table.assign(**{column: table[column].mask(table.index == row, cell)})
+
+
 def approve_everywhere(study):
-    return [run("party", "approve", party, "--json").json["approved"] for party in study.parties]
+    return [ok("party", "approve", party, "--json").json["approved"] for party in study.parties]
 
 
-def edit(table, rows):
-    column = next(name for name in "acde" if name in table)
-    table.loc[table.index[:rows], column] += 1
-    return table
+def tags(service):
+    return [event.get("tag") for event in service.log.read().events]
 
 
 @pytest.mark.parametrize("partition", PARTITIONS)
-def test_one_row_fewer_waits_for_approval_and_needs_no_restart(tmp_path, partition):
+def test_a_changed_input_waits_for_every_owner_once_and_needs_no_restart(tmp_path, partition):
     study = trained_once(tmp_path, partition)
-    study.write(1, study.read(1)[1:])
+    rewrite(study.parties[1] / "data.csv", lambda table: table[1:])
     with study.serving() as services:
         refused = study.train(*QUICK)
         assert refused.code == 3 and "party-1, party-2" in refused.err and "ppsvm party approve" in refused.err
-        tags = [event["tag"] for event in services[1].log.read().events if event["event"] == "disclosing"]
-        assert tags.count("summary/present") == 1
-        assert run("party", "approve", study.parties[0]).code == 0
+        assert "Approved" in ok("party", "approve", study.parties[0]).out
         again = study.train(*QUICK)
         assert again.code == 3 and "party-2" in again.err and "party-1" not in again.err
-        shown = run("party", "approve", study.parties[1])
-        assert "by 1 in" in shown.out and "Approved" in shown.out
+        assert [tags(service).count("summary/present") for service in services] == [1, 1]
+        shown = ok("party", "approve", study.parties[1]).out
+        assert "the input of party-2" in shown and "from 400 to 399" in shown
         assert study.train(*QUICK).json["rows"] == 399
-    study.write(1, study.read(1)[1:])
-    assert train(study).code == 3
+        assert study.train(*QUICK, "--C", 2).code == 0
 
 
 @pytest.mark.parametrize(
     ("change", "code"),
     [
-        (lambda table: table[9:], 3),
-        (lambda table: table.drop(table.dropna().index[:10]), 0),
-        (lambda table: edit(table, 1), 3),
-        (lambda table: edit(table, 9), 3),
-        (lambda table: edit(table, 12), 0),
+        (lambda table: table[100:], 3),
+        (with_cell("a", "0.5"), 3),
+        (with_cell("ward", "west"), 3),
+        (with_cell("b", "None"), 3),
         (lambda table: pd.concat([table, table[:1]]), 3),
-        (lambda table: table.assign(label=["poor" if table.label[0] == "fair" else "fair", *table.label[1:]]), 3),
-        (lambda table: table[1:].assign(a=table.a * 2), 3),
+        (lambda table: table.assign(label=np.roll(table.label, 1)), 3),
+        (lambda table: table.rename(columns={"a": "d", "d": "a"}), 3),
         (lambda table: table.sample(frac=1, random_state=0)[table.columns[::-1]], 0),
         (lambda table: table.assign(id=np.arange(len(table)) + 9000), 0),
         (lambda table: table.drop(columns="id"), 0),
     ],
     ids=[
-        *("9 fewer", "10 fewer", "1 edited", "9 edited", "12 edited", "1 repeated", "1 relabelled"),
-        *("1 fewer behind a rewritten column", "reordered", "renumbered", "ids removed"),
+        *("many fewer", "a number", "a level", "a blank", "a row repeated", "labels moved", "headers swapped"),
+        *("reordered", "renumbered", "ids removed"),
     ],
 )
-def test_what_counts_as_a_few_rows(tmp_path, change, code):
+def test_what_counts_as_a_change_in_a_horizontal_study(tmp_path, change, code):
     study = trained_once(tmp_path)
-    study.write(0, change(study.read(0)))
-    assert train(study).code == code
-
-
-def test_ids_show_a_swapped_row_behind_a_rewritten_column(tmp_path):
-    study = LocalStudy(tmp_path, patients(), "vertical", parties=2)
-    table = study.read(1)
-    study.write(1, table[1:])
-    assert train(study).code == 0
-    study.write(1, table[:-1].assign(e=table.e * 2))
-    assert "party-2" in train(study).err
-
-
-def test_rows_outside_the_overlap_do_not_count(tmp_path):
-    study = trained_once(tmp_path, "vertical")
-    study.write(1, pd.concat([study.read(1), study.read(1)[:2].assign(id=["new-1", "new-2"])]))
-    assert train(study).code == 0
-
-
-def test_innocent_jobs_pass_and_a_repeat_adds_nothing(tmp_path):
-    study = trained_once(tmp_path, min_rows_per_total_weight=1)
-    before = sorted((study.parties[0] / "ledger").iterdir())
-    with study.serving():
-        assert study.train(*QUICK).code == study.train("--disclose", "kernel").code == 0
-        assert sorted((study.parties[0] / "ledger").iterdir()) == before
-        assert study.train(*QUICK, "--C", 5).code == study.train("--kernel", "linear", "--drop", "a").code == 0
-
-
-def test_one_new_cell_among_many_new_rows_waits(tmp_path):
-    study = trained_once(tmp_path)
-    study.write(1, pd.concat([study.read(1), patients(20, seed=1).assign(b=[123.456] + [np.nan] * 19)]))
-    with study.serving():
-        refused = study.train(*QUICK)
-        assert refused.code == 3 and "filled cells" in refused.err and "party-1" not in refused.err
-        assert study.train("--kernel", "linear", "--drop", "b").code == 0
-        assert re.search('Column "b" .* by 1 of its', run("party", "approve", study.parties[1]).out)
-        assert study.train(*QUICK).code == study.train("--kernel", "linear", "--drop", "a").code == 0
-
-
-@pytest.mark.parametrize("partition", PARTITIONS)
-@pytest.mark.parametrize("column", ["d", "smoker", "label"])
-def test_one_edit_beside_a_rewritten_column_waits(tmp_path, partition, column):
-    study = trained_once(tmp_path, partition)
-    path = next(path for path in sorted(tmp_path.glob("party-*/*.csv")) if column in pd.read_csv(path))
-    table = pd.read_csv(path, dtype={"id": str})
-    other = next(name for name in "abce" if name in table)
-    table[other] *= 2
-    table.to_csv(path, index=False)
-    assert train(study).code == 0
-    table[other] *= 2
-    table.loc[0, column] = next(cell for cell in table[column] if cell != table[column][0])
-    table.to_csv(path, index=False)
+    rewrite(study.parties[0] / "data.csv", change)
     refused = train(study)
-    assert refused.code == 3 and "filled cells" in refused.err and path.parent.name in refused.err
-    assert re.search(f'Column "{column}" .* by 1 of its', run("party", "approve", path.parent).out)
-    assert train(study).code == 0
-
-
-def test_correcting_one_stray_word_is_one_edit(tmp_path):
-    """The word makes the whole column text, which must not make every row look new."""
-    table = patients().assign(label=lambda table: (table.label == "good").astype(int).astype(str))
-    table.loc[0, "label"] = "unknown"
-    study = Enrolled(tmp_path, halves(table), "horizontal", "--group", "sick=1")
-    assert train(study).code == 0
-    halves(table.replace("unknown", "1"))["north"].to_csv(tmp_path / "north-0.csv", index=False)
-    assert "north" in train(study).err
-
-
-@pytest.mark.parametrize(("good", "code"), [(0, 0), (1, 3), (2, 3), (3, 0)])
-def test_a_lone_row_of_its_class_among_many_new_ones_waits(tmp_path, good, code):
-    study = trained_once(tmp_path)
-    study.write(
-        1, pd.concat([study.read(1), patients(25, seed=1).assign(label=["good"] * good + ["fair"] * (25 - good))])
-    )
-    result = train(study)
-    assert result.code == code and ("own rows of a class" in result.err) == bool(code)
-    assert approve_everywhere(study) == [False, bool(code)] and train(study).code == 0
-
-
-def test_regrouping_the_label_of_one_row_waits(tmp_path):
-    table = patients().assign(label=lambda table: ["odd", *table.label[1:]])
-    study = Enrolled(tmp_path, halves(table), "horizontal", "--group", "sick=good")
-    assert train(study).code == 0
-    study.study.model_copy(update={"label_groups": {"sick": ("good", "odd")}}).write_toml(study.file)
-    study.join_all()
-    assert "own rows of a class" in train(study).err
+    assert refused.code == code and ("party-1, party-2" in refused.err) == bool(code)
 
 
 @pytest.mark.parametrize(
-    ("cells", "reason", "unsent"),
+    ("change", "code"),
     [
-        ({"b": [1.5, 2.5] + [np.nan] * 38}, "pooled cells of a column", "summary/sums"),
-        ({"label": ["good"] + ["fair"] * 39}, "pooled rows of a class", "shares/masked"),
+        (lambda table: table.assign(id=np.roll(table.id, 1)), 3),
+        (lambda table: table.sample(frac=1, random_state=0), 0),
+        (lambda table: pd.concat([table, table[:2].assign(id=["new-1", "new-2"])]), 0),
     ],
+    ids=["ids moved", "reordered", "rows outside the overlap"],
 )
-def test_a_new_party_that_brings_only_a_few_waits(tmp_path, monkeypatch, cells, reason, unsent):
-    study, sent, send = Enrolled(tmp_path, halves(patients())), [], Channel.send
-    monkeypatch.setattr(Channel, "send", lambda channel, tag, array: sent.append(tag) or send(channel, tag, array))
-    assert train(study, "--disclose", "model").code == 0 and unsent in sent
-    ok("study", "add", study.coordinator, study.init("east", patients(40, seed=1).assign(**cells)))
-    study.join_all()
-    sent.clear()
-    refused = train(study, "--disclose", "model")
-    assert refused.code == 3 and reason in refused.err
-    assert sent.count(unsent) <= 1  # The new party has no reason to refuse, and its term alone is noise.
-    assert approve_everywhere(study) == [True, True, False] and train(study, "--disclose", "model").code == 0
-
-
-def test_the_owner_is_shown_every_reason(tmp_path):
-    study = trained_once(tmp_path)
-    study.write(1, pd.concat([study.read(1), patients(25, seed=1).assign(label=["good"] + ["fair"] * 24)]))
-    assert train(study, "--drop", "a").code == 3
-    shown = run("party", "approve", study.parties[1], "--show").out
-    assert "other columns" in shown and "own rows of a class" in shown
-
-
-def test_a_new_party_that_lacks_one_id_takes_one_approval(tmp_path):
-    table = patients().assign(id=np.arange(400))
-    study = Enrolled(tmp_path, {"north": table[["id", "a", "label"]], "south": table[["id", "d"]]}, "vertical")
-    assert train(study, "--disclose", "model").code == 0
-    ok("study", "add", study.coordinator, study.init("east", table[["id", "e"]][1:]))
-    study.join_all()
-    assert train(study, "--disclose", "model").code == 3
-    assert approve_everywhere(study) == [True, True, False] and train(study, "--disclose", "model").code == 0
-
-
-def test_new_ids_do_not_hide_one_edit(tmp_path):
+def test_what_counts_as_a_change_in_a_vertical_study(tmp_path, change, code):
     study = trained_once(tmp_path, "vertical")
-    study.write(0, edit(study.read(0), 1).assign(id=lambda table: "new-" + table.id))
-    study.write(1, study.read(1).assign(id=lambda table: "new-" + table.id))
-    assert "filled cells" in train(study).err
-
-
-def test_a_sketch_never_overstates_the_cells_that_differ_and_never_misses_one():
-    random, understated = np.random.default_rng(0), 0
-    for _ in range(300):
-        distinct, (kept, removed, added) = random.choice([2, 20, 2**40]), random.integers(0, [70_000, 14, 14])
-        common, *own = (random.integers(0, distinct, size, np.uint64) for size in (kept, removed, added))
-        old, new = (Counter(cells.tolist()) for cells in own)
-        exact, key = max((old - new).total(), (new - old).total()), random.bytes(KEY_BYTES)
-        apart = CellSet.apart(*(CellSet.of(random.permutation(np.append(common, cells)), key) for cells in own))
-        assert min(1, exact) <= apart <= exact
-        understated += apart < exact
-    assert understated < 30
-
-
-@pytest.mark.parametrize(("kept", "code"), [(40, 3), (0, 0)], ids=["grown", "replaced"])
-def test_earlier_weights_count_while_their_rows_are_in_use(tmp_path, kept, code):
-    """Each model has 6 weights. 80 rows allow 12 in all, and 104 rows allow 16."""
-    old, new = (patients(104, seed).drop(columns=["ward", "smoker"]).fillna(0) for seed in (0, 1))
-    study = LocalStudy(tmp_path, old[:80], parties=2, min_rows_per_total_weight=6.5)
-    assert [train(study, "--C", cost).code for cost in (1, 2)] == [0, 0]
-    for party in range(2):
-        study.write(party, pd.concat([study.read(party)[:kept], new[party::2][kept:]]))
+    rewrite(study.parties[1] / "data.csv", change)
     assert train(study).code == code
 
 
-@pytest.mark.parametrize(("disclose", "tag"), [("kernel", "gram"), ("model", "open/weights")])
-def test_the_weights_of_all_models_of_the_same_rows_add_up(tmp_path, disclose, tag):
-    """Each has 6 weights, and 48 rows allow 12."""
-    table = patients(48).drop(columns=["ward", "smoker"])
-    study = LocalStudy(tmp_path, table, parties=2, min_rows_per_total_weight=4)
+def test_another_overlap_of_the_same_size_waits(tmp_path):
+    table = patients().assign(id=np.arange(400), alike=1)
+    study = Enrolled(tmp_path, {"north": table[["id", "a", "label"]], "south": table[["id", "alike"]][1:]}, "vertical")
+    assert train(study).code == 0
+    table[["id", "alike"]][:-1].to_csv(tmp_path / "south-0.csv", index=False)
+    assert "north, south" in train(study).err
+
+
+def test_two_spellings_of_a_number_may_be_two_categories(tmp_path):
+    study = Enrolled(tmp_path, halves(patients().assign(code=np.resize(["7", "007"], 400))))
+    assert train(study, "--categorical", "code").code == 0
+    rewrite(tmp_path / "north-0.csv", with_cell("code", "007"))
+    assert train(study, "--categorical", "code").code == 3
+
+
+def test_a_parquet_table_is_digested_too(tmp_path):
+    study, table = LocalStudy(tmp_path, patients(), parties=2), patients(200)
+    configure(study.parties[0], tables=("data.parquet",))
+    codes = []
+    for each in table, table[::-1], table.assign(a=[0.5, *table.a[1:]]):
+        each.to_parquet(study.parties[0] / "data.parquet", index=False)
+        codes.append(train(study).code)
+    assert codes == [0, 0, 3]
+
+
+def test_the_date_of_an_export_counts_only_if_a_job_reads_it(tmp_path):
+    study = Enrolled(tmp_path, halves(patients().assign(exported="2026-01-05")))
+    assert train(study, "--drop", "exported").code == 0
+    rewrite(tmp_path / "north-0.csv", lambda table: table.assign(exported="2026-02-05"))
+    assert train(study, "--drop", "exported").code == 0
+    assert train(study).code == 3
+
+
+def test_other_columns_and_options_pass_and_a_repeat_adds_nothing(tmp_path):
+    study = trained_once(tmp_path, min_rows_per_total_weight=1)
+    before = Ledger(study.parties[0]).released()
+    with study.serving():
+        assert study.train(*QUICK).code == study.train("--disclose", "kernel").code == 0
+        assert Ledger(study.parties[0]).released() == before
+        assert study.train(*QUICK, "--C", 5, "--drop", "a").code == 0
+        assert study.train("--disclose", "exact-model", "--kernel", "linear", "--drop", "b").code == 0
+
+
+def test_a_partner_that_relabels_a_person_cannot_read_the_row_unless_the_owner_approves(tmp_path):
+    """At a tiny C every row pulls alike, so two models differ by the one row whose label was turned."""
+    table = patients(40).assign(id=np.arange(40), label=["yes", "no"] * 20)
+    tables = {"owner": table[["id", "a", "c", "d"]], "reader": table[["id", "e", "label"]]}
+    study = Enrolled(tmp_path, tables, "vertical", allow="exact-model")
+    configure(tmp_path / "reader", auto_approve=True)
+    flags = ["--disclose", "exact-model", "--C", 1e-5]
+    first = train(study, *flags).json["id"]
+    rewrite(tmp_path / "reader-0.csv", with_cell("label", "no", row=4))
+    refused = train(study, *flags)
+    assert refused.code == 3 and "owner" in refused.err and "reader" not in refused.err
+    assert [path.stem for path in tmp_path.glob("reader/models/*.ppsvm")] == [first]
+
+    assert "Changed since the last exact result: the input of reader." in ok("party", "approve", tmp_path / "owner").out
+    jobs = first, train(study, *flags).json["id"]
+    before, after = (Model.load(model_path(tmp_path / "reader", job)).predictor for job in jobs)
+    read = (after.coefficients - before.coefficients)[:3, 0] / (after.intercepts - before.intercepts)
+    cells = table[["a", "c", "d"]]
+    np.testing.assert_allclose(read, ((cells - cells.mean()) / cells.std(ddof=0)).loc[4], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "forge", [lambda then, now: then, lambda then, now: now[::-1].copy()], ids=["an earlier job's", "swapped"]
+)
+def test_the_coordinator_cannot_hide_a_change(tmp_path, monkeypatch, forge):
+    lists, broadcast = [], CoordinatorContext.broadcast
+
+    def relay(context, tag, array):
+        if tag == "align/inputs":
+            lists.append(array)
+            array = forge(*lists) if len(lists) == 2 else array
+        return broadcast(context, tag, array)
+
+    monkeypatch.setattr(CoordinatorContext, "broadcast", relay)
+    study = trained_once(tmp_path)
+    rewrite(study.parties[1] / "data.csv", with_cell("a", "0.5"))
+    with study.serving() as services:
+        assert "digests of the inputs that the parties did not send" in study.train(*QUICK).err
+        assert tags(services[0]).count("summary/present") == 1
+    assert not np.intersect1d(*lists).size  # Nor can it tell that party-1's input is the same.
+
+
+@pytest.mark.parametrize(
+    ("term", "change"),
+    [("label groups", {"label_groups": {"sick": ("good", "odd")}}), ("label column", {"label": "smoker"})],
+)
+def test_other_terms_of_the_study_wait(tmp_path, term, change):
+    table = patients().assign(label=lambda table: ["odd", *table.label[1:]], smoker=["good", "fair"] * 200)
+    study = Enrolled(tmp_path, halves(table), "horizontal", "--group", "sick=good")
+    assert train(study).code == 0
+    study.study.model_copy(update=change).write_toml(study.file)
+    study.join_all()
+    assert "north, south" in train(study).err
+    assert f"the study's {term}" in ok("party", "approve", study.parties[0], "--show").out
+
+
+def test_a_new_member_takes_one_approval_from_those_who_have_released(tmp_path):
+    study = Enrolled(tmp_path, halves(patients()))
+    assert train(study).code == 0
+    ok("study", "add", study.coordinator, study.init("east", patients(40, seed=1)))
+    study.join_all()
+    assert train(study).code == 3
+    assert approve_everywhere(study) == [True, True, False] and train(study).code == 0
+
+
+def test_a_new_certificate_is_no_change(tmp_path):
+    study = Enrolled(tmp_path, halves(patients()))
+    assert train(study).code == 0
+    study.date_certificate("north", -5, 100)
+    assert train(study).code == 0
+
+
+def small(tmp_path, classes=2):
+    """Each classifier has 6 weights, and 48 rows allow 12."""
+    table = patients(48, classes=classes).drop(columns=["ward", "smoker"])
+    return LocalStudy(tmp_path, table, parties=2, min_rows_per_total_weight=4)
+
+
+@pytest.mark.parametrize(
+    ("disclose", "tag", "classes"), [("kernel", "gram", 2), ("exact-model", "open/weights", 2), ("kernel", "gram", 3)]
+)
+def test_the_weights_of_all_models_add_up(tmp_path, disclose, tag, classes):
+    study = small(tmp_path, classes)
 
     def train_at(cost):
         return study.train("--disclose", disclose, "--kernel", "linear", "--C", cost)
@@ -259,135 +243,99 @@ def test_the_weights_of_all_models_of_the_same_rows_add_up(tmp_path, disclose, t
         assert [train_at(cost).code for cost in (1, 2, 1)] == [0, 0, 0]
         refused = train_at(3)
         assert refused.code == 3 and "party-1, party-2" in refused.err and "min_rows_per_total_weight" in refused.err
-        assert [event.get("tag") for event in services[0].log.read().events].count(tag) == 3
+        assert tags(services[0]).count(tag) == 3
         assert approve_everywhere(study) == [True, True]
-        assert [train_at(cost).code for cost in (3, 4)] == [0, 3]
+        assert [train_at(cost).code for cost in (4, 3, 4)] == [3, 0, 3]
 
 
-def test_by_default_the_same_rows_give_four_full_kernel_models(tmp_path):
-    study = Enrolled(tmp_path, halves(patients(80)[["a", "d", "label"]]), allow="model")
-    with study.serving():
-        assert [study.train("--C", cost).code for cost in (0.1, 0.2, 0.3, 0.4, 0.5)] == [0, 0, 0, 0, 3]
+def test_a_change_renews_no_allowance_and_takes_one_approval_even_past_it(tmp_path):
+    study = small(tmp_path)
+    assert [train(study, "--C", cost).code for cost in (1, 2)] == [0, 0]
+    rewrite(study.parties[0] / "data.csv", with_cell("a", "0.5"))
+    assert train(study).code == 3
+    assert "12 of the 12 weights" in ok("party", "approve", study.parties[0], "--show").out
+    assert approve_everywhere(study) == [True, True]
+    assert [train(study, "--C", cost).code for cost in (1, 2)] == [0, 3]
 
 
 def test_a_job_that_opens_no_weight_uses_none_of_the_allowance(tmp_path):
-    study = Enrolled(tmp_path, halves(patients(80)[["a", "d", "label"]]), allow="model")
-    with study.serving():
-        assert [study.train("--gamma", gamma).code for gamma in range(100, 106)] == [2] * 6
-        assert study.train().code == 0
-
-
-def test_a_second_kernel_without_a_level_waits(tmp_path):
-    study = trained_once(tmp_path)
-    configure(study.parties[1], min_rows=20)
-    assert "other columns" in train(study).err
-
-
-@pytest.mark.parametrize(("flags", "term"), [(["--drop", "a"], "columns"), (["--scale", "none"], "scaling")])
-def test_a_second_kernel_under_other_terms_waits(tmp_path, flags, term):
-    study = LocalStudy(tmp_path, patients()[["a", "d", "label"]], parties=2)
-    with study.serving():
-        assert study.train(*QUICK).code == 0
-        refused = study.train(*QUICK, *flags)
-        assert refused.code == 3 and f"other {term}" in refused.err
-        assert approve_everywhere(study) == [True, True]
-        assert study.train(*QUICK, *flags).code == study.train(*QUICK).code == 0
-        assert study.train(*QUICK, "--drop", "d").code == 3
-
-
-def test_a_second_kernel_with_other_members_waits(tmp_path):
-    study = LocalStudy(tmp_path, patients(), parties=3)
-    assert train(study).code == 0
-    for folder in study.coordinator, *study.parties:
-        study.study.model_copy(update={"parties": study.study.parties[:2]}).write_toml(folder / "study.toml")
-    assert "other members" in train(LocalStudy.at(tmp_path)).err
-
-
-def test_a_kernel_that_was_never_disclosed_does_not_count(tmp_path):
-    study = LocalStudy(tmp_path, patients(), parties=2)
-    assert train(study, "--drop", "a", "--class-weight", "nobody=2").code == 2
-    assert train(study).code == 0
+    study = small(tmp_path)
+    assert train(study, "--disclose", "exact-model", "--C", 1e12).code in (2, 5)
+    assert [Ledger(party).released().weights for party in study.parties] == [0, 0]
 
 
 def test_approval_is_for_the_job_that_was_named(tmp_path):
     study = trained_once(tmp_path)
     party = study.parties[0]
-    assert "Nothing waits" in run("party", "approve", party).out
-    train(study, "--drop", "a")
-    first = run("party", "approve", party, "--show", "--json").json
-    assert not first["approved"] and train(study, "--drop", "b").code == 3
+    assert "Nothing waits" in ok("party", "approve", party).out
+    rewrite(party / "data.csv", with_cell("a", "0.5"))
+    train(study)
+    first = ok("party", "approve", party, "--show", "--json").json
+    rewrite(party / "data.csv", with_cell("a", "0.75"))
+    assert not first["approved"] and train(study).code == 3
     assert run("party", "approve", party, "--job", first["job"]).code == 2
     assert approve_everywhere(study) == [True, True]
-    assert [train(study, "--drop", column).code for column in "ab"] == [3, 0]
+    rewrite(party / "data.csv", with_cell("a", "0.5"))
+    assert train(study).code == 3
 
 
-def test_of_two_concurrent_jobs_only_one_discloses_its_kernel(tmp_path, monkeypatch):
-    study, check, both_checked = (
-        LocalStudy(tmp_path, patients(), parties=2),
-        TrainingGate.check_rows,
-        threading.Barrier(4),
-    )
-
-    def check_then_wait(*args):
-        release = check(*args)
-        both_checked.wait(30)
-        return release
-
-    monkeypatch.setattr(TrainingGate, "check_rows", check_then_wait)
+def test_two_concurrent_jobs_cannot_both_take_the_last_weights(tmp_path, monkeypatch):
+    study, check, both_checked = small(tmp_path), TrainingGate.check_model, threading.Barrier(4)
+    assert train(study).code == 0
+    monkeypatch.setattr(TrainingGate, "check_model", lambda *args: (check(*args), both_checked.wait(30)))
     with study.serving() as services, ThreadPoolExecutor() as pool:
-        errors = [pool.submit(_train_directly, study, drop) for drop in "ab"]
-        assert any(error.result() for error in errors)
-        for service in services:
-            assert [event.get("tag") for event in service.log.read().events].count("gram") <= 1
-
-
-def _train_directly(study, drop):
-    request = Request(disclose="kernel", options={"kernel": "linear"}, columns={"drop": [drop]})
-    try:
-        asyncio.run(jobs.train(study.membership, request))
-    except Refused as refusal:
-        return refusal
+        options = {"disclose": "kernel", "kernel": "linear"}
+        jobs = [pool.submit(ppsvm.Study(study.coordinator).train, C=cost, **options) for cost in (2, 3)]
+        assert any(isinstance(job.exception(), Refused) for job in jobs)
+        assert all(tags(service).count("gram") <= 2 for service in services)
 
 
 def test_nothing_is_released_unless_it_is_on_disk(tmp_path, monkeypatch):
-    study, summarized = LocalStudy(tmp_path, patients(), parties=2), []
-    monkeypatch.setattr("ppsvm_party.protocol.train.count_cells", lambda *args: summarized.append(args))
-    monkeypatch.setattr(Ledger, "_path", lambda ledger, _: ledger.folder / "key" / "cannot-be-written")
-    refused = train(study)
-    assert refused.code == 2 and "cannot write" in refused.err and not summarized
+    def fail(*_):
+        raise BadInput("cannot write to its disk.", public=True)
+
+    study = LocalStudy(tmp_path, patients(), parties=2)
+    monkeypatch.setattr(Ledger, "store", fail)
+    with study.serving() as services:
+        assert "cannot write" in study.train(*QUICK).err and "summary/present" not in tags(services[0])
 
 
-@pytest.mark.parametrize("damage", [lambda text: text[:100], lambda text: text.replace('"version":1', '"version":2')])
+@pytest.mark.parametrize("damage", [lambda text: text[:100], lambda text: text.replace('"version":2', '"version":3')])
 def test_a_damaged_or_later_ledger_refuses(tmp_path, damage):
     study = trained_once(tmp_path)
-    for path in (study.parties[0] / "ledger").glob("release-*"):
-        path.write_text(damage(path.read_text()))
-    study.write(0, study.read(0)[50:])
+    path = study.parties[0] / "ledger" / "exact.json"
+    path.write_text(damage(path.read_text()))
     refused = train(study)
-    assert refused.code == 3 and re.search(r"release-\w+.json is damaged", refused.err)
-    assert str(tmp_path) not in refused.err
+    assert refused.code == 3 and "exact.json is damaged" in refused.err and str(tmp_path) not in refused.err
     assert "is damaged" in run("check", study.parties[0]).out
 
 
-def test_a_lost_key_is_not_replaced(tmp_path):
+@pytest.mark.parametrize("lose", [shutil.rmtree, lambda ledger: (ledger / "input.key").unlink()], ids=["all", "key"])
+def test_a_lost_ledger_or_key_spares_no_approval(tmp_path, lose):
     study = trained_once(tmp_path)
-    (study.parties[0] / "ledger" / "key").unlink()
-    assert "key is missing" in run("check", study.parties[0]).out
-    with pytest.raises(ValueError, match="Restore it"):
-        train(study)
+    lose(study.parties[0] / "ledger")
+    assert "party-1" in train(study).err
+    assert approve_everywhere(study) == [True, True] and train(study).code == 0
 
 
-def test_the_ledger_is_private_small_and_keyed(tmp_path):
-    """A file has two sketches of the rows, and one for each column."""
-    sketches = []
-    for folder in "ab":
-        files = list((trained_once(tmp_path / folder, "vertical").parties[0] / "ledger").iterdir())
-        assert all(path.stat().st_mode & 0o077 == 0 and path.stat().st_size < 23_000 + 8 * 750 for path in files)
-        sketches.append(json.loads(max(files).read_text())["release"]["rows"])
-    assert sketches[0]["cells"] != sketches[1]["cells"] and sketches[0]["ids"] != sketches[1]["ids"]
+def test_the_ledger_is_private_keyed_and_no_larger_for_more_rows(tmp_path):
+    stored = []
+    for folder, rows in ("a", 100), ("b", 100), ("c", 900):
+        ledger = trained_once(tmp_path / folder, "vertical", patients(rows)[["a", "d", "label"]]).parties[0] / "ledger"
+        assert {path.name: path.stat().st_mode & 0o077 for path in ledger.iterdir()} == {
+            "exact.json": 0,
+            "input.key": 0,
+        }
+        stored.append((ledger / "exact.json").read_text())
+    one, other = (json.loads(text)["inputs"]["parties"] for text in stored[:2])
+    assert len(set(map(len, stored))) == 1 and not set(one.values()) & set(other.values())
 
 
-def test_standing_approval_is_logged(tmp_path):
+def test_no_digest_of_an_erased_row_is_kept(tmp_path):
+    """With the table at hand, the digest of the table before would confirm a guess of the one row."""
     study = trained_once(tmp_path, auto_approve=True)
-    assert train(study, "--drop", "a").code == 0
-    assert "auto_approve" in run("party", "log", study.parties[0]).out
+    earlier = Ledger(study.parties[0]).released().inputs.parties["party-1"]
+    rewrite(study.parties[0] / "data.csv", lambda table: table[1:])
+    assert train(study).code == 0
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and earlier.encode() in path.read_bytes()]
+    assert "auto_approve in party.toml" in ok("party", "log", study.parties[0]).out
