@@ -7,9 +7,9 @@ import pytest
 
 import ppsvm
 from ppsvm_common.study.member_folder import protect_folder
+from tests.ppsvm.noisy_models import as_private
 from tests.support.daemons import running
 from tests.support.enrolled import Enrolled, halves, ok
-from tests.support.noisy_models import as_private
 from tests.support.studies import LocalStudy, patients, run
 
 MODEL, DRAFT = "0123456789abcdef.ppsvm", ".0123456789abcdef.rows.0123abcd.tmp"

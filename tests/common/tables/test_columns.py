@@ -109,10 +109,12 @@ def test_ids_are_exact_text(read):
     assert table.ids("id") == table.cells("id") == ids
 
 
-def test_blank_and_repeated_ids_leave_only_as_counts(read, refusal):
-    error = refusal(lambda: read("id,x\np1,1\np7,1\np7,2\n").ids("id"), '"p7"', "line 3", "line 4")
-    assert "1 of 3" in error.for_others().text
-    assert "2 of 3" in refusal(lambda: read("id,x\np1,1\n,1\n,2\n").ids("id"), "line 3").for_others().text
+def test_blank_and_repeated_ids_leave_only_as_kinds(read, refusal):
+    repeated = refusal(lambda: read("id,x\np1,1\np7,1\np7,2\n").ids("id"), '"p7"', "line 3", "line 4")
+    blank = refusal(lambda: read("id,x\np1,1\n,1\n,2\n").ids("id"), "line 3")
+    assert "1 of 3" in repeated.text and "2 of 3" in blank.text
+    assert repeated.for_others().text == 'id column "id" repeats an earlier id.'
+    assert blank.for_others().text == 'id column "id" is blank in at least one row.'
 
 
 WHOLE = RANDOM.permutation(900_000)[:200] + 10_000

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from tests.ppsvm.export.models import new_visits, trained
-from tests.support.noisy_models import as_private
+from tests.ppsvm.noisy_models import as_private
 from tests.support.studies import run
 
 FORMATS = ["onnx", "libsvm"]

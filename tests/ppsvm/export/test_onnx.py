@@ -25,7 +25,7 @@ from tests.ppsvm.export.models import (
     visits,
     with_probabilities,
 )
-from tests.support.noisy_models import as_private
+from tests.ppsvm.noisy_models import as_private
 
 
 @pytest.fixture

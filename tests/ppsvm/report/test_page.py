@@ -19,8 +19,8 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.selection import Selection
 from ppsvm_party.policy.audit_log import AuditLog
+from tests.ppsvm.noisy_models import PRIVACY, as_private
 from tests.stored.files import MODELS, V1
-from tests.support.noisy_models import PRIVACY, as_private
 from tests.support.studies import LocalStudy, patients, run
 
 PRINTED_WIDTH = 672  # A4 within the page's margins, in CSS pixels.
