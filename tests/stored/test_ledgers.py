@@ -55,8 +55,12 @@ def test_the_sketches_and_their_key_are_overwritten_and_gone(split, tmp_path):
     assert names(party) == {"exact.json", "scored"} and "can show rows" not in run("check", party).out
     assert {byte for path in old for byte in (tmp_path / path.name).read_bytes()} == {0}
     assert json.loads((party / "ledger/exact.json").read_text()) == {
-        "version": 2, "inputs": None, "earlier_weights": WEIGHTS[split],
-        "models": {}, "approved": [], "migrated": True,
+        "version": 2,
+        "inputs": None,
+        "earlier_weights": WEIGHTS[split],
+        "models": {},
+        "approved": [],
+        "migrated": True,
     }
     with zipfile.ZipFile(V1 / split / "north/ledger.zip") as stored:
         assert Ledger(party).key() != stored.read("key")

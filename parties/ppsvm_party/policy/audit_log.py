@@ -105,7 +105,7 @@ class AuditLog:
                 continue
             if entry.get("version") != VERSION:
                 cursor.fault = cursor.fault or f"line {number} was written by another release"
-            elif entry["hash"] != _hash(entry):
+            elif not is_unaltered(entry):
                 cursor.fault = cursor.fault or f"line {number} was altered"
             elif entry.get("previous") != cursor.previous:
                 cursor.fault = cursor.fault or f"a line before line {number} was removed, moved or altered"
@@ -154,6 +154,10 @@ class AuditLog:
         # One short write of fixed size, in place. If it is lost, the older head is still true.
         with open(_private(self.path.with_suffix(".head"), os.O_WRONLY | os.O_CREAT), "w") as file:
             file.write(f"{length:018} {digest}\n")
+
+
+def is_unaltered(event: Event) -> bool:
+    return bool(event["hash"] == _hash(event))
 
 
 def now() -> str:

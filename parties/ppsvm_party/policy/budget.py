@@ -21,7 +21,7 @@ from ppsvm_common.files import atomic_write, locked, read_file
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.description import Finding, Policy
 from ppsvm_common.study.model_file import Model, model_path
-from ppsvm_party.policy.audit_log import AuditLog, Event, LogCursor
+from ppsvm_party.policy.audit_log import AuditLog, Event, LogCursor, is_unaltered
 
 LEDGER_FOLDER = "ledger"
 # The events of the log that hold a `Charge`.
@@ -39,8 +39,8 @@ class Charge(Schema):
 
     @classmethod
     def in_event(cls, event: Event) -> Self | None:
-        if event.get("event") in (CHARGED, MENDED, _RECALLED):
-            with contextlib.suppress(BadInput):  # The log's chain reports a line that was altered.
+        if event.get("event") in (CHARGED, MENDED, _RECALLED) and is_unaltered(event):
+            with contextlib.suppress(BadInput):  # The chain reports a line of another release.
                 return cls.parse({name: event.get(name) for name in cls.model_fields}, "the log")
         return None
 

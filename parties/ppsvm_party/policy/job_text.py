@@ -32,8 +32,11 @@ def own_columns(task: Training, site: Site) -> list[str]:
 
 
 def task_options(task: Training | Scoring, site: Site) -> dict[str, Any]:
-    """Every field of the task as JSON, by its path. The SVM's options go by their bare names, as their flags do."""
-    options = {path.removeprefix("options."): value for path, value in _fields(task)}
+    """Every field of the task as JSON, by its path. The SVM's options go by their bare names, unless those are taken."""
+    fields, options = dict(_fields(task)), {}
+    for path, value in fields.items():
+        bare = path.removeprefix("options.")
+        options[path if bare in fields else bare] = value
     if isinstance(task, Training):
         options["columns"] = _grouped(task.columns, site)
     return options
