@@ -108,7 +108,7 @@ class Policy(Schema):
             )
         remedy = ", or ".join(remedies) or "use a far smaller --dp-epsilon"
         raise Refused(
-            f"its privacy budget does not cover a job of epsilon {epsilon_of(rho, self.dp_delta):.3g}: "
+            f"its privacy budget does not cover a job of epsilon {self.spent_epsilon(rho):g}: "
             f"{self.balance(spent_rho).text}.",
             f"{remedy[0].upper()}{remedy[1:]}.",
             public=True,

@@ -32,7 +32,7 @@ def own_columns(task: Training, site: Site) -> list[str]:
 
 
 def task_options(task: Training | Scoring, site: Site) -> dict[str, Any]:
-    """Every field of the task as JSON, by its path. The SVM's options go by their bare names, unless those are taken."""
+    """Every field of the task as JSON, by its path. The SVM's options go by their bare names, if those are free."""
     fields, options = dict(_fields(task)), {}
     for path, value in fields.items():
         bare = path.removeprefix("options.")

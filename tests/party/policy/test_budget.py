@@ -22,9 +22,9 @@ from ppsvm_party.config import PartyConfig
 from ppsvm_party.policy import audit_log
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.budget import Budget
+from tests.ppsvm.noisy_models import PRIVACY, as_private
 from tests.stored.files import V1
 from tests.support.enrolled import edit, ok
-from tests.support.noisy_models import PRIVACY, as_private
 from tests.support.studies import LocalStudy, patients, run
 from tests.support.watched import configure
 
