@@ -17,10 +17,11 @@ class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def parse(cls, data: Any, source: str, *, public: bool = False) -> Self:
+    def parse(cls, data: Any, source: str, *, public: bool = False, context: Any = None) -> Self:
         """Validate a mapping or JSON text; a fault is reported as bad input in `source`, and may be `public`."""
         try:
-            return cls.model_validate_json(data) if isinstance(data, str | bytes) else cls.model_validate(data)
+            validate = cls.model_validate_json if isinstance(data, str | bytes) else cls.model_validate
+            return validate(data, context=context)
         except ValidationError as error:
             faults = [
                 ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))

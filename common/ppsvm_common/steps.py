@@ -13,6 +13,7 @@ class Step(StrEnum):
     MASKED_PRODUCT = "multiplying masked cells"
     DISCLOSE_LABELS = "sending labels"
     OPEN_WEIGHTS = "opening the weights"
+    NOISY_SUMS = "training on noisy sums"
     TRAIN_ON_SHARES = "training on shares"
     PUBLISH = "publishing the model"
     SCORE = "scoring rows"

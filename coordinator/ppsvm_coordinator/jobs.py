@@ -38,6 +38,8 @@ async def train(
             if len(losses) + 1 == ATTEMPTS or not await _all_answer_within(membership, patience):
                 raise
             losses.append(f"Lost {loss.member} while {loss.step}, and started again with fresh keys and masks.")
+            if request.disclose == "model":
+                losses[-1] += " What the lost attempt charged to the budgets stays charged."
     # The copy that was published lacks the record of the run.
     await asyncio.to_thread(outcome.model.save, model_path(membership.folder, outcome.model.header.id))
     return outcome

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ppsvm_common.study.model_file import Cost, Header, Model, Run
+from ppsvm_common.study.model_file import Cost, Header, Model, Privacy, Run
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.ranking import FoldScores, SearchResult
 from ppsvm_coordinator.solvers.dual import History
@@ -21,10 +21,12 @@ class TrainingResult(NamedTuple):
     search: SearchResult
     iterations: int
     convergence: History = ()
+    privacy: Privacy | None = None
 
     def model(self, **header: Any) -> Model:
         """Build the model. `header` has the fields that training does not decide."""
         header |= {name: getattr(self.search, name) for name in ("options", "selection", "validation", "grid", "platt")}
+        header["privacy"] = self.privacy
         now, predictor = datetime.datetime.now(datetime.UTC).replace(microsecond=0), self.predictor
         return Model(Header(created=now, kernel=predictor.kernel, voting=predictor.voting, **header), predictor)
 

@@ -11,11 +11,13 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.schema import Schema
 from ppsvm_common.secure_svm.train import check_supported
 from ppsvm_common.spelling import column_key
-from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.config import Membership, StudyConfig
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Mode, Training
 from ppsvm_common.svm.selection import Selection
 from ppsvm_common.text import listed, quoted
+from ppsvm_coordinator.private.figures import Figures
+from ppsvm_coordinator.private.quote import Quote
 from ppsvm_coordinator.selection.cluster import check_workers
 
 
@@ -49,12 +51,17 @@ class Plan:
     task: Training
     tables: list[PlannedTable]
     notices: list[str]
+    quote: Quote | None  # In the default mode.
 
 
-def plan_training(study: StudyConfig, descriptions: Sequence[Description], request: Request) -> Plan:
+def plan_training(membership: Membership, descriptions: Sequence[Description], request: Request) -> Plan:
     request.check()
+    study, quote = membership.study, None
     described = dict(zip(study.party_names, descriptions, strict=True))
     columns, notices = survey_tables(study, described, request.columns).result()
+    if request.disclose == "model":
+        stored = Figures.stored(membership.folder, study, columns)
+        quote = Quote.of(study.partition, descriptions, request.options, request.dp_epsilon, stored)
     task = Training(
         disclose=request.disclose,
         options=request.options,
@@ -62,6 +69,7 @@ def plan_training(study: StudyConfig, descriptions: Sequence[Description], reque
         columns=columns,
         weight=request.columns.weight,
         selection=request.selection,
+        rho=quote and quote.most,
         min_rows=max(description.policy.min_rows for description in descriptions),
         min_rows_per_weight=max(description.policy.min_rows_per_weight for description in descriptions),
     )
@@ -85,7 +93,7 @@ def plan_training(study: StudyConfig, descriptions: Sequence[Description], reque
     for fault in lacking_columns(study, described, columns):
         raise fault
     check_label_is_held(study, label or "", any(table.answers for table in tables))
-    return Plan(task, tables, notices)
+    return Plan(task, tables, notices, quote)
 
 
 def survey_tables(study: StudyConfig, described: Mapping[str, Description], options: ColumnOptions) -> Survey:

@@ -1,6 +1,7 @@
 """A coordinator and its parties in one process, over in-memory links."""
 
 import asyncio
+import itertools
 
 from ppsvm_common.mpc import DealerRole, Engine, PartyRole
 from ppsvm_common.net.channel import Channel
@@ -12,6 +13,7 @@ from tests.support.memory_link import MemoryLink
 def wire(parties, log=None):
     """Every role's context, with fresh keys. `log` collects (party, direction, tag, array) as each party sees it."""
     group = Prg.fresh().key
+    pair_keys = {frozenset(pair): Prg.fresh().key for pair in itertools.combinations(range(parties), 2)}
     channels, dealt, party_ends = [], [], []
     for index in range(parties):
         near, far = MemoryLink.pair()
@@ -19,7 +21,8 @@ def wire(parties, log=None):
         channels.append(Channel(near, f"party-{index + 1}"))
         observer = None if log is None else lambda *message, index=index: log.append((index, *message))
         channel = Channel(far, "coordinator", observer=observer)
-        party_ends.append(PartyContext(channel, index, parties, Prg(group), Prg(dealt[-1].key)))
+        pairs = {other: Prg(pair_keys[frozenset((index, other))]) for other in range(parties) if other != index}
+        party_ends.append(PartyContext(channel, index, parties, Prg(group), Prg(dealt[-1].key), pairs))
     return CoordinatorContext(channels, dealt), party_ends
 
 

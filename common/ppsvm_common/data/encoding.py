@@ -67,6 +67,13 @@ class Encoding(Schema):
         reach = math.inf if self.clip is None else self.clip * column.deviation
         return column.mean - reach, column.mean + reach
 
+    def clipped_bound(self, column: NumberColumn | TextColumn) -> float:
+        """The largest magnitude that clipping leaves an encoded cell."""
+        if column.kind == "text":
+            return 1.0
+        shift, divisor = self.shift_and_divisor(column)
+        return max(abs(end - shift) for end in self.raw_range(column)) / divisor
+
     def feature_moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance of each encoded feature over the pooled rows."""
         means: list[float] = []
@@ -91,7 +98,9 @@ class Encoding(Schema):
         squares = []
         for column in self.columns:
             largest = 1.0 if column.kind == "text" else math.inf
-            if column.kind == "number" and not new_rows:
+            if column.kind == "number" and self.clip:
+                largest = self.clipped_bound(column)
+            elif column.kind == "number" and not new_rows:
                 # None of n cells is more than sqrt(n - 1) deviations from their mean.
                 shift, divisor = self.shift_and_divisor(column)
                 largest = (abs(column.mean - shift) + column.deviation * max(column.present - 1, 0) ** 0.5) / divisor

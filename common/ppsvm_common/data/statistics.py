@@ -36,11 +36,11 @@ class Statistics:
                 self.totals[index] += total
                 self.squares[index] += squares
             else:
-                for level, count in _count(table.categories(column.header), picked):
+                for level, count in count_levels(table.categories(column.header), picked):
                     self.levels[index, level] += count
 
     def add_classes(self, cells: Categories, picked: Indices) -> None:
-        for spelling, count in _count(cells, picked):
+        for spelling, count in count_levels(cells, picked):
             self.classes[label_key(spelling)] += count
             self.spellings.add(spelling)
 
@@ -89,6 +89,6 @@ def check_size(features: int, classes: int, min_rows: int) -> None:
         raise BadInput(cause, "For a number, use --type epsilon-svr.")
 
 
-def _count(cells: Categories, picked: Indices) -> list[tuple[str, int]]:
+def count_levels(cells: Categories, picked: Indices) -> list[tuple[str, int]]:
     counts = np.bincount(cells.codes[picked] + 1, minlength=len(cells.levels) + 1)[1:]
     return [(level, count) for level, count in zip(cells.levels, counts.tolist(), strict=True) if count]

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,18 +24,26 @@ class PartyContext:
     parties: int
     group_prg: Prg  # Known to every party, never to the coordinator.
     dealer_prg: Prg  # Known to this party and the coordinator, never to another party.
+    pair_prgs: Mapping[int, Prg]  # By each other party: known to that party and this one alone.
 
     def hide(self, own: Ring, group: Group = RING) -> Ring:
         """Mask this party's part of a sum, so that the coordinator can open only the total over all parties.
 
-        This is secure aggregation (Bonawitz et al. 2017) without dropout recovery. The coordinator colludes with no
-        party and shows no party another's part, so one key among the parties serves for all the masks.
+        This serves the arithmetic on shares, where the coordinator colludes with no party. It shows no party
+        another's part, so one key among the parties will do for all the masks.
         """
         return group.add(self.group_prg.share_of_zero("sum", own.shape, self.index, self.parties, group), own)
 
     async def contribute(self, tag: str, own: Ring, group: Group = RING) -> None:
-        """Send this party's part of a total that the coordinator opens. `tag` is an entry of `Disclosure`."""
-        await self.channel.send(tag, self.hide(own, group))
+        """Send this party's part of a total that the coordinator opens. `tag` is an entry of `Disclosure`.
+
+        This is secure aggregation (Bonawitz et al. 2017) without dropout recovery. Each pair of parties has its own
+        mask, so even the coordinator together with a party learns only the total of the others' parts.
+        """
+        hidden = own.copy()
+        for other, prg in self.pair_prgs.items():
+            hidden = (group.add if self.index < other else group.subtract)(hidden, prg.draw("sum", own.shape))
+        await self.channel.send(tag, hidden)
 
 
 @dataclass(frozen=True)

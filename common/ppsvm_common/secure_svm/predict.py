@@ -11,8 +11,8 @@ from ppsvm_common.data.blocks import LocalData, RoleInput, row_tiles
 from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine, Fixed
 from ppsvm_common.net.prg import Prg
-from ppsvm_common.secure_svm.features.basis import Basis, lengths
-from ppsvm_common.secure_svm.features.bounds import KERNEL_BITS, Bounds
+from ppsvm_common.secure_svm.features.basis import lengths
+from ppsvm_common.secure_svm.features.bounds import KERNEL_BITS
 from ppsvm_common.secure_svm.features.kernel_values import kernel_values
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model
@@ -69,7 +69,7 @@ class _Expansion:
         squares = encoding.mean_squares().sum(), encoding.row_square_bound(bound_bits, new_rows=True)
         usual, longest = lengths(kernel, np.sqrt(squares)[:, None]).tolist()
         longest_bits = math.ceil(math.log2(longest))
-        self._basis = Basis(kernel, Bounds(longest_bits, 1.0), landmarks, np.zeros((len(landmarks), 0)))
+        self._kernel, self._landmarks, self._longest_bits = kernel, landmarks, longest_bits
         self._coefficients = coefficients * lengths(kernel, landmarks)[:, None]
 
         # No score passes the classifier's norm in the kernel's space, times the row's length there.
@@ -83,7 +83,8 @@ class _Expansion:
         _check_error(value_harm * 2.0**-self._value_bits)
 
     async def scores(self, engine: Engine, own: RoleInput, rows: Indices) -> Fixed:
-        values = await (await kernel_values(engine, own, self._basis, rows)).truncate(to=self._value_bits)
+        values = await kernel_values(engine, own, self._kernel, self._landmarks, rows, self._longest_bits)
+        values = await values.truncate(to=self._value_bits)
         return await values.matmul_public(self._coefficients, self._coefficient_bits)
 
 

@@ -52,7 +52,7 @@ def check_supported(options: SvmOptions, weight: str | None = None, dask: str | 
     }
     for what, is_asked in asked.items():
         if is_asked:
-            cause = f"{what} is not offered under --disclose model, which trains a c-svc on secret shares."
+            cause = f"{what} is not offered under --disclose model or exact-model, which train only a c-svc."
             raise BadInput(cause, "It needs --disclose kernel, to which every party must consent.", public=True)
 
 

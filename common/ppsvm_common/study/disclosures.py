@@ -58,19 +58,39 @@ class Disclosure(StrEnum):
         "The number of rows that the job uses: their total, or the size of the overlap.")
     POSITIONS = ("align/positions", ONE, "", "own_rows",
         "Which of its own rows the job uses and so, where rows are matched by id, that others hold those ids too.")
-    INPUT_DIGESTS = ("align/inputs", ALL, "training", "96",
+    INPUT_DIGESTS = ("align/inputs", ALL, "training exact", "96",
         "Whether each party's input is the same as in an earlier job, from a digest under a key of its own.")
-    FILLED_CELLS = ("summary/present", ALL, "training", "columns",
+    NAMES = ("noisy/names", ALL, "training noisy", "record",
+        "The names of the classes and levels whose noisy count at some party clears a bar, and at which parties.")
+    NOISY_LEVELS = ("noisy/level-counts", ALL, "training noisy", "budget",
+        "Noisy counts of those classes and levels.")
+    MAGNITUDES = ("noisy/magnitudes", ALL, "training noisy", "budget",
+        "For each numeric column, noisy counts of its missing cells and of the others' orders of magnitude.")
+    WINDOWS = ("noisy/moments", ALL, "training noisy", "budget",
+        "Each numeric column's noisy mean and deviation.")
+    LENGTHS = ("noisy/lengths", ALL, "training noisy", "budget",
+        "A noisy histogram of the lengths of the rows' features.")
+    SPREAD = ("noisy/spread", ALL, "training noisy", "budget",
+        "The noisy covariance of the encoded columns, and of the features along a few directions.")
+    CLUSTERS = ("noisy/clusters", ALL, "training noisy", "budget",
+        "The noisy sizes and centres of clusters of rows.")
+    GRADIENT = ("noisy/gradient", ALL, "training noisy", "budget",
+        "At each step, the noisy sum of the rows' gradients. The model is made from these.")
+    NOISY_CONFUSION = ("noisy/confusion", ALL, "training noisy", "budget",
+        "Noisy counts of the rows by true and by predicted class.")
+    NOISY_BINS = ("noisy/score-bins", ALL, "training noisy validation", "budget",
+        "In validation, noisy histograms of the held-out scores.")
+    FILLED_CELLS = ("summary/present", ALL, "training exact", "columns",
         "Each numeric column's pooled number of filled cells.")
-    LEVEL_COUNTS = ("summary/sketch", COORDINATOR, "training", "13480960",
+    LEVEL_COUNTS = ("summary/sketch", COORDINATOR, "training exact", "13480960",
         "The pooled count of each rare level, unnamed, and roughly how many parties use each spelling of a class.")
-    LEVELS = ("summary/names", ALL, "training", "10168000",
+    LEVELS = ("summary/names", ALL, "training exact", "10168000",
         "The names and pooled counts of the classes, and of the levels that at least min_rows rows have.")
-    SUMS = ("summary/sums", COORDINATOR, "training", "80 x columns",
+    SUMS = ("summary/sums", COORDINATOR, "training exact", "80 x columns",
         "Each numeric column's pooled sum and sum of squares, unrounded.")
-    MOMENTS = ("summary/pooled", ALL, "training", "record",
+    MOMENTS = ("summary/pooled", ALL, "training exact", "record",
         "Each numeric column's pooled mean and deviation.")
-    BOUND = ("bound/exceeded", ALL, "", "256",
+    BOUND = ("bound/exceeded", ALL, "exact", "256",
         "The least power of two that bounds all encoded values.")
     NEAR_CONSTANT = ("open/near-constant", ALL, "training shares landmarks", "columns",
         "For an RBF or polynomial kernel, which numeric columns vary in fewer than min_rows rows.")
@@ -104,7 +124,7 @@ class Disclosure(StrEnum):
         "Every row's sample weight, if the job has any.")
     FOLDS = ("labels/folds", COORDINATOR, "kernel validation", "rows",
         "In validation, every row's fold, and so its held-out scores. A Dask cluster that it uses sees the same.")
-    WEIGHTS = ("open/weights", ALL, "training weights", "weights x outputs",
+    WEIGHTS = ("open/weights", ALL, "training exact weights", "weights x outputs",
         "The model's weights. They are exact, with no differential privacy, and can give rows away.")
     MODEL = ("model/file", ALL, "training", "1073741824",
         "The model's file: its options, its intercepts and any pooled validation figures.")
@@ -131,6 +151,7 @@ UNINFORMATIVE = {
     "says what became of the party's own staged models and queries": ("recovery",),
     "follows from entries above": (
         *("summary/decoded", "summary/common", "bound/bits", "public/whitening", "public/sigmoids"),
+        *("sums/query", "sums/numbers"),
     ),
 }
 
@@ -140,10 +161,11 @@ def traits_of(partition: Partition, mode: Mode, options: SvmOptions | None = Non
     linear = options is not None and options.kernel == "linear"
     traits = {
         "scoring" if options is None else "training": True,
-        "shares" if mode != "kernel" else "kernel": True,
+        {"model": "noisy", "exact-model": "shares", "kernel": "kernel"}[mode]: True,
+        "exact": mode != "model",
         "ids": partition != "horizontal",
         "validation": validates,
-        "landmarks": mode != "kernel" and not linear,
+        "landmarks": mode == "exact-model" and not linear,
         "weights" if mode != "kernel" or linear else "support": True,
     }
     return {trait for trait, holds in traits.items() if holds} | ({options.kernel} if options else set())

@@ -1,9 +1,9 @@
 """What the coordinator asks of the parties. Each checks it against its policy, and signs it."""
 
 import secrets
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Scale, Summary
@@ -50,6 +50,12 @@ class Training(Schema):
     # The strictest of the parties' own.
     min_rows: PositiveInt
     min_rows_per_weight: float = Field(ge=0)
+
+    @model_validator(mode="after")
+    def _check_rho(self) -> Self:
+        if (self.rho is None) == (self.disclose == "model"):
+            raise ValueError("a job has a privacy cost under --disclose model, and only then")
+        return self
 
     @property
     def keeps_rows(self) -> bool:

@@ -8,6 +8,7 @@ from pydantic import PositiveFloat, model_validator
 
 from ppsvm_common.arrays import Floats
 from ppsvm_common.schema import Schema
+from ppsvm_common.svm.metrics import ScoreBins
 from ppsvm_common.svm.outputs import OutputLayout
 
 # The slope per standard deviation of the scores stays positive: on a small table, chance alone could reverse it.
@@ -31,6 +32,10 @@ class Platt(Schema):
     def of(cls, lines: Sequence[Sequence[float]]) -> Self:
         slopes, offsets = zip(*lines, strict=True)
         return cls(slopes=slopes, offsets=offsets)
+
+    @classmethod
+    def fitted_to(cls, outputs: Sequence[ScoreBins]) -> Self:
+        return cls.of([fit_sigmoid(*map(np.array, (bins.scores, bins.positives, bins.negatives))) for bins in outputs])
 
     def probabilities(self, scores: Floats, layout: OutputLayout) -> Floats:
         """Return (rows, classes). Pairs are coupled as by Price, Knerr, Personnaz and Dreyfus (1995)."""

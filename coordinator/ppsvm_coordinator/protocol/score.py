@@ -36,7 +36,7 @@ async def _run(session: Session, model: Model, task: Scoring) -> None:
     header, summary = model.header, model.header.summary
     async with session.step(Step.ALIGN) as context:
         matching, client_columns = await find_new_rows(context, session.study, header, task.client)
-        bound_bits = await agree_bound(context)
+        bound_bits = summary.bound_bits if task.disclose == "model" else await agree_bound(context)
         if task.private:
             features = summary.encoding.features
             layouts = await together(receive_layout(channel, summary.rows, features) for channel in context.channels)

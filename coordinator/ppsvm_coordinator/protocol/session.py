@@ -139,7 +139,7 @@ class Session:
             if self.committed:
                 self.notices += [f"One party will get the model at the next job: {failure}" for failure in failures]
             elif failures and failures == (refusals := [each for each in failures if isinstance(each, Refused)]):
-                raise _joint_refusal(refusals)
+                raise joint_refusal(refusals)
             elif failures:
                 raise failures[0]
 
@@ -195,7 +195,7 @@ class Session:
         await call.finish()
 
 
-def _joint_refusal(refusals: Sequence[Refused]) -> Refused:
+def joint_refusal(refusals: Sequence[Refused]) -> Refused:
     """Name together the parties that give one reason."""
     by_reason: dict[str, Refused] = {}
     for refusal in refusals:

@@ -25,9 +25,11 @@ class Relay:
     def __init__(self, index: int, own: X25519PrivateKey, public_keys: list[bytes], transcript: bytes) -> None:
         self._index = index
         self._ciphers: dict[tuple[int, int], AESGCM] = {}
+        self.pair_prgs: dict[int, Prg] = {}  # For the masks of secure sums.
         for other, public_key in enumerate(public_keys):
             if other != index:
                 secret = own.exchange(X25519PublicKey.from_public_bytes(public_key))
+                self.pair_prgs[other] = Prg(_derive(secret, transcript, "pair"))
                 for way in (index, other), (other, index):
                     self._ciphers[way] = AESGCM(_derive(secret, transcript, f"relay/{way[0]}/{way[1]}"))
         self._sequences = dict.fromkeys(self._ciphers, 0)
@@ -55,6 +57,7 @@ class Relay:
 class JobKeys(NamedTuple):
     group: Prg  # Known to every party, never to the coordinator.
     dealer: Prg  # Known to this party and the coordinator.
+    pairs: dict[int, Prg]  # Each known to this party and one other.
     public: Prg  # Known to every member, and chosen by none.
 
 
@@ -93,7 +96,8 @@ async def agree_keys(channel: Channel, membership: Membership, index: int, job_t
         raise channel.violation("too few or too many relayed messages")
     parts |= {other: relay.decrypt(other, message) for other, message in zip(others, relayed, strict=True)}
     group_key = _derive(b"".join(parts[party] for party in sorted(parts)), transcript, "group")
-    return JobKeys(Prg(group_key), Prg(await channel.receive_bytes("keys/dealt", KEY_BYTES)), public_prg(transcript))
+    dealer = Prg(await channel.receive_bytes("keys/dealt", KEY_BYTES))
+    return JobKeys(Prg(group_key), dealer, relay.pair_prgs, public_prg(transcript))
 
 
 def _derive(secret: bytes, transcript: bytes, purpose: str) -> bytes:

@@ -52,7 +52,9 @@ async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
             new = await supply_columns(context, site, header.summary.encoding, origin.columns)
         if not 0 < new.count <= query.rows:
             raise context.channel.violation("a number of rows that does not fit the job")
-        bound_bits = await agree_bound(context, [block.values for block in new.blocks])
+        bound_bits = header.summary.bound_bits
+        if task.disclose != "model":
+            bound_bits = await agree_bound(context, [block.values for block in new.blocks])
         if task.private:
             kept = await asyncio.to_thread(KeptRows.load, site.folder, query.model)
             session.guard.sizes["blocks"] = len(kept.local.blocks)

@@ -53,7 +53,7 @@ class PartySession:
         try:
             if called != step:
                 raise channel.violation("a step out of order")
-            yield PartyContext(channel, self.site.index, len(self.site.study.parties), *self._keys[:2])
+            yield PartyContext(channel, self.site.index, len(self.site.study.parties), *self._keys[:3])
         except Exception as error:
             outcome.set_result(error)
             # The program goes no further, so no mask is used again. The job ends when the coordinator, having

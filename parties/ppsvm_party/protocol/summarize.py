@@ -22,6 +22,7 @@ from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.limits import MAX_CLASSES, MAX_FEATURES
 from ppsvm_common.mpc.iblt import SIZES, Item, make_iblt
 from ppsvm_common.mpc.secure_sum import BOUND_BITS, NAME_WORDS, WIDE, to_wide, weighted_name
+from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.study.config import StudyConfig
@@ -55,15 +56,20 @@ async def summarize(
     await context.contribute(Disclosure.LEVELS, counted.names)
     await context.contribute(Disclosure.SUMS, counted.sums, WIDE)
     summary = await context.channel.receive_record(Disclosure.MOMENTS, Summary)
-    agreed = [(column.name, column.kind) for column in task.columns]
-    encoding = summary.encoding
-    pooled = [(column.name, column.kind) for column in encoding.columns]
-    fits = (encoding.rows, encoding.scale, pooled) == (alignment.rows, task.scale, agreed)
-    if not fits or encoding.features > MAX_FEATURES:
-        raise context.channel.violation("an encoding that does not fit the job")
-    local = await asyncio.to_thread(_encode, study, task, alignment, summary)
+    check_fits(context.channel, task, alignment, summary)
+    local = await asyncio.to_thread(encode_cells, study, task, alignment, summary)
+    if task.options.classifies and local.targets.min(initial=0) < 0:
+        raise BadInput("the coordinator's list of classes lacks one that was counted.", public=True)
     bound_bits = await agree_bound(context, [block.values for block in local.blocks])
     return summary.model_copy(update={"bound_bits": bound_bits}), local
+
+
+def check_fits(channel: Channel, task: Training, alignment: Alignment, summary: Summary) -> None:
+    agreed, encoding = [(column.name, column.kind) for column in task.columns], summary.encoding
+    pooled = [(column.name, column.kind) for column in encoding.columns]
+    fits = (encoding.rows, pooled) == (alignment.rows, agreed) and encoding.scale in (task.scale, "standard")
+    if not fits or encoding.features > MAX_FEATURES or len(summary.classes) > MAX_CLASSES:
+        raise channel.violation("an encoding that does not fit the job")
 
 
 async def agree_bound(context: PartyContext, own: list[Floats]) -> int:
@@ -124,7 +130,7 @@ def _own_statistics(study: StudyConfig, task: Training, alignment: Alignment) ->
     return stats
 
 
-def _encode(study: StudyConfig, task: Training, alignment: Alignment, summary: Summary) -> LocalData:
+def encode_cells(study: StudyConfig, task: Training, alignment: Alignment, summary: Summary) -> LocalData:
     blocks = []
     for placed in alignment.tables:
         headers = {index: column.header for index, column in placed.columns.items()}
@@ -142,6 +148,4 @@ def _labels(study: StudyConfig, task: Training, placed: Placed, summary: Summary
     if len(picked) == 0:
         return np.zeros((2, 0))
     targets = targets_of(placed.table, study.label, study.label_groups, task.options, summary.classes)[picked]
-    if task.options.classifies and targets.min() < 0:
-        raise BadInput("the coordinator's list of classes lacks one that was counted.", public=True)
     return np.stack([targets, sample_weights(placed.table, task.weight, picked)])

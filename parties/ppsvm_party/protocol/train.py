@@ -1,6 +1,7 @@
 """A party's training job, from top to bottom. The coordinator's is `ppsvm_coordinator.protocol.train`."""
 
 import asyncio
+import sys
 
 from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.data.encoding import Summary
@@ -14,6 +15,7 @@ from ppsvm_common.svm.predictor import Predictor
 from ppsvm_party.alignment import Alignment
 from ppsvm_party.policy.consent import check_weights
 from ppsvm_party.policy.gate import TrainingGate
+from ppsvm_party.policy.meter import Meter
 from ppsvm_party.protocol.align import align
 from ppsvm_party.protocol.gram import assemble_gram, open_weights
 from ppsvm_party.protocol.inputs import exchange_digests
@@ -21,9 +23,26 @@ from ppsvm_party.protocol.labels import disclose_labels, own_folds
 from ppsvm_party.protocol.publish import publish
 from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.summarize import count_cells, summarize
+from ppsvm_party.protocol.sums import answer_queries
 
 
-async def train(session: PartySession, gate: TrainingGate, task: Training) -> None:
+async def train_privately(session: PartySession, meter: Meter, task: Training) -> None:
+    """The default mode. The meter, and not the guard's sizes, limits how much the noisy sums disclose."""
+    site, guard = session.site, session.guard
+    guard.sizes |= {"tables": len(site.tables), "own_rows": site.rows, "budget": sys.maxsize}
+
+    async with session.step(Step.ALIGN) as context:
+        alignment = await align(context, site, task)
+        guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
+
+    async with session.step(Step.NOISY_SUMS) as context:
+        summary, local = await answer_queries(context, site.study, task, alignment, meter)
+
+    async with session.step(Step.PUBLISH) as context:
+        await publish(context.channel, session, task, summary, local, None)
+
+
+async def train_exactly(session: PartySession, gate: TrainingGate, task: Training) -> None:
     """Each call of the gate asks the ledger, which may refuse, before the next thing leaves."""
     site, guard, selection = session.site, session.guard, task.selection
     guard.sizes |= {"tables": len(site.tables), "own_rows": site.rows, "columns": len(task.columns)}

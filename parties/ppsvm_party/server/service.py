@@ -22,11 +22,12 @@ from ppsvm_party.policy.disclosure_guard import DisclosureGuard, log_disclosure
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.job_text import describe_task, own_columns, task_options
 from ppsvm_party.policy.ledger import Ledger, NeedsApproval
+from ppsvm_party.policy.meter import Meter
 from ppsvm_party.policy.migration import migrate_ledger
 from ppsvm_party.protocol.keys import agree_keys
 from ppsvm_party.protocol.score import score
 from ppsvm_party.protocol.session import PartySession
-from ppsvm_party.protocol.train import train
+from ppsvm_party.protocol.train import train_exactly, train_privately
 from ppsvm_party.server.link import Context, ServerLink
 from ppsvm_party.server.safe_errors import for_coordinator, for_log
 from ppsvm_party.site import Site
@@ -150,8 +151,11 @@ class PartyService:
         site, task = self.site, job.task
         if isinstance(task, Training):
             traits = traits_of(site.study.partition, task.disclose, task.options, task.selection is not None)
-            gate = TrainingGate(site, job.id, task)
-            program = functools.partial(train, gate=gate, task=task)
+            if task.rho is None:
+                program = functools.partial(train_exactly, gate=TrainingGate(site, job.id, task), task=task)
+            else:
+                meter = Meter(self.budget, job.id, task.rho, site.config.dp_delta)
+                program = functools.partial(train_privately, meter=meter, task=task)
         else:
             traits = traits_of(site.study.partition, task.disclose)
             program = functools.partial(score, ledger=self._ledger, task=task)

@@ -14,9 +14,6 @@ from ppsvm_common.secure_svm.features.basis import WHITENING_BITS, Basis, length
 from ppsvm_common.secure_svm.features.bounds import BASE_BITS, KERNEL_BITS, SUM_BITS, Bounds
 from ppsvm_common.secure_svm.inputs import at_party
 
-# Every factor below is scaled into [-1, 1], so no product of two, and no whitened kernel value, can wrap.
-_FACTOR_BITS = KERNEL_BITS // 2
-
 
 async def whole_row_features(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
     """In a horizontal study, each party works out its own rows' features, and masks them."""
@@ -35,13 +32,27 @@ async def whole_row_features(engine: Engine, own: RoleInput, basis: Basis, rows:
 
 async def split_row_features(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
     """In any partition, the kernel values are worked out on shares, and then multiplied by the public whitening."""
-    whitened = await (await kernel_values(engine, own, basis, rows)).matmul_public(basis.whitening, WHITENING_BITS)
+    values = await kernel_values(engine, own, basis.kernel, basis.landmarks, rows, basis.bounds.longest_bits)
+    whitened = await values.matmul_public(basis.whitening, WHITENING_BITS)
     return await whitened.rescale(to=basis.bounds.fraction_bits)
 
 
-async def kernel_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
-    """Return k(x, l) / sqrt(k(l, l)) for each row and landmark, with KERNEL_BITS - longest_bits fraction bits."""
-    return await (_rbf_values if basis.kernel.name == "rbf" else _polynomial_values)(engine, own, basis, rows)
+async def kernel_values(
+    engine: Engine,
+    own: RoleInput,
+    kernel: Kernel,
+    landmarks: Floats,
+    rows: Indices,
+    longest_bits: int,
+    bits: int = KERNEL_BITS,
+) -> Fixed:
+    """Return k(x, l) / sqrt(k(l, l)) for each row and landmark, with bits - longest_bits fraction bits.
+
+    No row is longer than 2^longest_bits. Every factor is scaled into [-1, 1], so no product of two can wrap.
+    """
+    if kernel.name == "rbf":
+        return await _rbf_values(engine, own, kernel, landmarks, rows, bits // 2)
+    return await _polynomial_values(engine, own, kernel, landmarks, rows, longest_bits, bits)
 
 
 async def total_squared_length(engine: Engine, own: RoleInput, kernel: Kernel, bounds: Bounds, rows: Indices) -> Fixed:
@@ -59,19 +70,21 @@ async def total_squared_length(engine: Engine, own: RoleInput, kernel: Kernel, b
     return (await _power(bases, kernel.degree, SUM_BITS)).sum().ldexp(2 * bounds.longest_bits)
 
 
-async def _rbf_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
+async def _rbf_values(
+    engine: Engine, own: RoleInput, kernel: Kernel, landmarks: Floats, rows: Indices, factor_bits: int
+) -> Fixed:
     """Squared distances add over cells, so a kernel value is the product of one factor from each party.
 
     A party brings a factor for every row, 1 where it holds no cell of it.
     """
-    shape = (len(rows), len(basis.landmarks))
+    shape = (len(rows), len(landmarks))
     everything = [Region(np.arange(shape[0]), np.arange(shape[1]))]
 
     def factors(local: LocalData) -> Ring:
         product = np.ones(shape)
         for places, columns, cells in _own_cells(local, rows):
-            product[places] *= kernel_matrix(basis.kernel, cells, basis.landmarks[:, columns])
-        return to_ring(product, _FACTOR_BITS)
+            product[places] *= kernel_matrix(kernel, cells, landmarks[:, columns])
+        return to_ring(product, factor_bits)
 
     own_factors = await at_party(own, factors)
 
@@ -79,27 +92,29 @@ async def _rbf_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indice
         known = range(engine.role.parties) if engine.role.index is None else [engine.role.index]
         regions = [everything if role == party else [] for role in known]
         cells = await engine.input_cells(own_factors if engine.role.index == party else None, shape, regions)
-        return Fixed(engine, cells, _FACTOR_BITS)
+        return Fixed(engine, cells, factor_bits)
 
     product = await factor_of(0) * await factor_of(1)
     for party in range(2, engine.role.parties):
-        product = await factor_of(party) * await product.rescale(to=_FACTOR_BITS)
+        product = await factor_of(party) * await product.rescale(to=factor_bits)
     return product
 
 
-async def _polynomial_values(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
+async def _polynomial_values(
+    engine: Engine, own: RoleInput, kernel: Kernel, landmarks: Floats, rows: Indices, longest_bits: int, bits: int
+) -> Fixed:
     """Dot products add over cells, so each party's part is already its share of the polynomial's base."""
-    kernel, shape = basis.kernel, (len(rows), len(basis.landmarks))
-    largest = (2.0**basis.bounds.longest_bits * lengths(kernel, basis.landmarks)) ** (1 / kernel.degree)
+    shape = (len(rows), len(landmarks))
+    largest = (2.0**longest_bits * lengths(kernel, landmarks)) ** (1 / kernel.degree)
 
     def bases(local: LocalData) -> Ring:
         total = np.full(shape, kernel.coef0 if engine.role.index == 0 else 0.0)
         for places, columns, cells in _own_cells(local, rows):
-            total[places] += kernel.gamma * cells @ basis.landmarks[:, columns].T
+            total[places] += kernel.gamma * cells @ landmarks[:, columns].T
         return to_ring(total / largest, BASE_BITS)
 
     base = Fixed(engine, engine.input(await at_party(own, bases), shape), BASE_BITS)
-    return (await _power(base, kernel.degree, KERNEL_BITS)).ldexp(basis.bounds.longest_bits)
+    return (await _power(base, kernel.degree, bits)).ldexp(longest_bits)
 
 
 async def _power(base: Fixed, degree: int, bits: int) -> Fixed:

@@ -9,8 +9,9 @@ import numpy as np
 from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.mpc import Fixed, join
+from ppsvm_common.mpc.argmax import negative_part
 from ppsvm_common.secure_svm.precision import RELAXATION, bits_for
-from ppsvm_common.secure_svm.validation.held_out import SCORE_RANGE, SharedFolds, negative_part
+from ppsvm_common.secure_svm.validation.held_out import SCORE_RANGE, SharedFolds
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.svm.metrics import ScoreBins
 

@@ -68,8 +68,3 @@ class SharedFolds:
             by_fold = by_fold.apply(lambda array: array.reshape(len(array), -1, self.outputs))
             total += await (by_fold * self.folds[:, batch, None]).sum(axis=1)[:, 0].truncate(to=SCORE_BITS)
         return total
-
-
-async def negative_part(x: Fixed, range_bits: int) -> Fixed:
-    """Return min(x, 0) for |x| < 2^range_bits. It is exact, since the one bit that is truncated is a zero."""
-    return (await x.extended(x.scale + 1).truncate_relu(x.scale, range_bits, exact_bits=x.scale + 1))[1]

@@ -23,7 +23,7 @@ from ppsvm_common.secure_svm.validation.bins import Histogram
 from ppsvm_common.secure_svm.validation.confusion import confusion, open_accuracy
 from ppsvm_common.secure_svm.validation.held_out import SharedFolds
 from ppsvm_common.study.disclosures import Disclosure
-from ppsvm_common.svm.calibration import Platt, fit_sigmoid
+from ppsvm_common.svm.calibration import Platt
 from ppsvm_common.svm.metrics import ScoreBins, Validation
 from ppsvm_common.svm.ranking import Ranking, SearchResult
 from ppsvm_common.svm.selection import Selection
@@ -75,8 +75,8 @@ async def _open_metric(held_out: SharedFolds, scores: Fixed, metric: str) -> flo
 async def _calibrate(engine: Engine, outputs: tuple[ScoreBins, ...]) -> Platt:
     """Fit sigmoids to the opened bins. One role fits, since an optimiser's last digits differ between machines."""
 
-    def fit() -> list[tuple[float, float]]:
-        return [fit_sigmoid(*map(np.array, (bins.scores, bins.positives, bins.negatives))) for bins in outputs]
-
-    lines = np.array(await asyncio.to_thread(fit)) if engine.is_coordinator else np.zeros((len(outputs), 2))
+    lines = np.zeros((len(outputs), 2))
+    if engine.is_coordinator:
+        platt = await asyncio.to_thread(Platt.fitted_to, outputs)
+        lines = np.column_stack([platt.slopes, platt.offsets])
     return Platt.of((await engine.role.announce(lines, "sigmoids")).tolist())

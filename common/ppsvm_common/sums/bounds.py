@@ -1,0 +1,31 @@
+"""The formats and the row weights that bound what one row adds to a sum, in the clear and on shares alike.
+
+Features, weights and slopes are whole numbers. A row's weight follows from the exact length of its rounded features,
+so no rounding can take a row past the bound.
+"""
+
+import numpy as np
+
+from ppsvm_common.arrays import Floats
+
+FEATURE_BITS, WEIGHT_BITS, SLOPE_BITS = 12, 12, 10
+MAX_WIDTH = 4096  # Features of a row.
+
+# A row's length is placed among these edges. A feature map makes a usual row's length about 1.
+EDGES = np.exp2([*np.arange(-9, 13) / 6, 2.5, 3, 4, 5])
+EDGE_SQUARES = np.floor(EDGES**2 * 4.0**FEATURE_BITS)
+MAX_RADIUS = 4.0
+
+# The length of one output's weights, and so the range of the score of any row that is within the last edge.
+MAX_NORM, SCORE_RANGE = 2.0**10, 16
+# On shares a slope can pass 1 by two roundings and one comparison's tolerance, each of at most 2^-SLOPE_BITS.
+MAX_SLOPE = 1 + 4 * 2.0**-SLOPE_BITS
+
+
+def row_weights(radius: float, power: int, factors: Floats | float = 1.0) -> Floats:
+    """Whole weights with a row for each bin of lengths, such that weight x length^power is at most radius^power.
+
+    There is a column for each factor, which is at most 1. A row that is beyond the last edge has no weight.
+    """
+    weights = np.append(np.minimum(1, radius / EDGES) ** power, 0)
+    return np.floor(np.ldexp(np.outer(weights, factors), WEIGHT_BITS)).astype(float)

@@ -1,0 +1,127 @@
+"""Sums over whole rows, which a party of a horizontal study works out in the clear. `queries` defines each one."""
+
+import numpy as np
+
+from ppsvm_common.arrays import Floats, Indices, Ring
+from ppsvm_common.compute.kernels import kernel_matrix
+from ppsvm_common.data.blocks import LocalData, row_tiles
+from ppsvm_common.secure_svm.features.basis import lengths
+from ppsvm_common.sums.bounds import EDGE_SQUARES, EDGES, FEATURE_BITS, SLOPE_BITS, row_weights
+from ppsvm_common.sums.queries import (
+    COUNT_BITS,
+    Bins,
+    Clusters,
+    Confusion,
+    Features,
+    Gradient,
+    Lengths,
+    RowSum,
+    Spread,
+)
+
+_LARGEST_FEATURE = 2.0 ** (FEATURE_BITS + 6)  # A row with such a feature is beyond the last edge.
+_EXACT_ROWS = 1 << 12  # Float64 holds the total of this many rows' terms exactly.
+
+
+def basis_values(features: Features, rows: Floats) -> Floats:
+    if features.kernel.name == "linear":
+        return rows
+    values = kernel_matrix(features.kernel, rows, features.landmarks)
+    if features.kernel.name == "poly":
+        values /= lengths(features.kernel, features.landmarks) * 2.0**features.longest_bits
+    return values
+
+
+class LocalRows:
+    def __init__(self, local: LocalData, classes: int, query: Features) -> None:
+        self._positions = np.concatenate([block.rows for block in local.blocks])
+        targets = local.targets[np.searchsorted(local.label_rows, self._positions)]
+        self._classes = np.equal.outer(targets, np.arange(classes))
+        self.sizes = query.projection.shape[1], classes
+        # Whole numbers, which float32 holds exactly.
+        self._features = np.empty((len(targets), query.projection.shape[1]), np.float32)
+        self._bins = np.empty(len(targets), np.int64)
+        # Raw cells under --scale none may need all their digits.
+        projection = (query.projection * 2**FEATURE_BITS).astype(np.float32 if query.kernel.name == "rbf" else float)
+        done = 0
+        for block in local.blocks:
+            for tile in row_tiles(len(block.rows), len(projection)):
+                with np.errstate(all="ignore"):
+                    values = basis_values(query, block.values[tile]).astype(projection.dtype, copy=False)
+                    mapped = values @ projection[:-1] + projection[-1]
+                # Unlike `clip`, these two also replace NaN.
+                mapped = np.rint(np.fmin(np.fmax(mapped, -_LARGEST_FEATURE), _LARGEST_FEATURE))
+                rows = slice(done, done := done + len(mapped))
+                self._features[rows] = mapped
+                self._bins[rows] = np.searchsorted(EDGE_SQUARES, np.einsum("ij,ij->i", mapped, mapped, dtype=float))
+
+    def total(self, query: RowSum) -> Ring:
+        match query:
+            case Lengths():
+                total = np.bincount(self._bins, minlength=len(EDGES) + 1) << COUNT_BITS
+            case Spread():
+                total = self._spread(query)
+            case Clusters():
+                weights = row_weights(query.radius, 1)[self._bins]
+                total = self._times_features(_winners(self._scores(query.weights)[:, 0]) * weights)
+            case Gradient():
+                total = self._times_features(self._slopes(query))
+            case Confusion():
+                classes, scores = self._held_out(query)
+                total = (classes.T.astype(float) @ _winners(scores)).astype(np.int64) << COUNT_BITS
+            case Bins():
+                total = self._histograms(query) << COUNT_BITS
+        return total.reshape(query.shape).view(np.uint64)
+
+    def _spread(self, query: Spread) -> Indices:
+        total, directions = np.zeros(query.shape, np.int64), query.whole_directions / 2**FEATURE_BITS
+        weights = row_weights(query.radius, 2)[self._bins]
+        for tile in row_tiles(len(weights), 1, _EXACT_ROWS):
+            features = self._features[tile].astype(float)
+            total += (features.T @ (np.rint(features @ directions) * weights[tile])).astype(np.int64)
+        return total
+
+    def _slopes(self, query: Gradient) -> Floats:
+        """Whole numbers, with a column for each model and output."""
+        scores, own = self._scores(query.weights), self._classes[:, None]
+        if query.outputs == 1:
+            pulls = np.where(own[..., 1:], 1, -1).astype(np.int8)
+        else:
+            pulls = own.view(np.int8) - _winners(np.where(own, -np.inf, scores)).view(np.int8)
+        slopes = np.rint(np.clip(1.5 - np.einsum("imk,imk->im", scores, pulls), 0, 1) * 2**SLOPE_BITS)
+        weights = row_weights(query.radius, 1, np.array(query.class_weights))[self._bins]
+        kept = np.einsum("ik,ik->i", weights, self._classes)[:, None] * ~query.folds.left_out(self._positions)
+        return np.asarray((pulls * (slopes * kept)[..., None]).reshape(len(scores), -1))
+
+    def _histograms(self, query: Bins) -> Indices:
+        (classes, scores), total = self._held_out(query), np.zeros(query.shape, np.int64)
+        for output, positive in enumerate(classes.T[-query.outputs :]):
+            bins = np.searchsorted(query.edges[:, output], scores[:, output], "right")
+            np.add.at(total[:, output], (bins, positive.view(np.int8)), classes.any(axis=1))
+        return total
+
+    def _held_out(self, query: Confusion | Bins) -> tuple[np.ndarray, Floats]:
+        """The scored rows' classes and scores. A row that is beyond the last edge has no class."""
+        rows, models = query.folds.scored(self._positions)
+        return self._classes[rows] & (self._bins[rows, None] < len(EDGES)), self._scores(query.weights)[rows, models]
+
+    def _scores(self, weights: Floats) -> Floats:
+        scores = self._features @ (weights.reshape(len(weights), -1) / 2**FEATURE_BITS).astype(np.float32)
+        return np.asarray(scores.reshape(-1, *weights.shape[1:]))
+
+    def _times_features(self, factors: Floats) -> Indices:
+        """Sum each row's features times its whole factors, exactly."""
+        total, used = (
+            np.zeros((self._features.shape[1], factors.shape[1]), np.int64),
+            np.flatnonzero(factors.any(axis=1)),
+        )
+        for tile in row_tiles(len(used), len(total), min(1 << 16, _EXACT_ROWS * len(total))):
+            total += (self._features[used[tile]].astype(float).T @ factors[used[tile]]).astype(np.int64)
+        return total
+
+
+def _winners(scores: Floats) -> np.ndarray:
+    """Mark each row's highest score, along the last axis. One output stands for two classes."""
+    if scores.shape[-1] == 1:
+        return np.concatenate([scores <= 0, scores > 0], axis=-1)
+    return np.asarray(np.equal.outer(scores.argmax(axis=-1), np.arange(scores.shape[-1])))

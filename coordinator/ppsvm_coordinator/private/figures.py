@@ -1,0 +1,99 @@
+"""The noisy classes, encoding and population that a job paid for, which the coordinator keeps for later jobs."""
+
+import contextlib
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from ppsvm_common.data.columns import Column
+from ppsvm_common.data.encoding import Encoding, NumberColumn, Scale, Summary, TextColumn
+from ppsvm_common.errors import BadInput
+from ppsvm_common.files import atomic_write
+from ppsvm_common.schema import Schema
+from ppsvm_common.study.config import StudyConfig
+from ppsvm_coordinator.private.population import Population
+
+FOLDER = "figures"
+_MOST_GROWTH = 1.5  # Of the rows, either way.
+_MOST_SAVING = 4  # A job that would spend this many times more on its figures buys new ones.
+
+
+class Bought(Schema):
+    version: Literal[1] = 1
+    terms: dict[str, str]
+    rho: PositiveFloat
+    summary: Summary
+
+
+@dataclass(frozen=True)
+class Figures:
+    path: Path
+    bought: Bought
+    population: Population
+
+    @classmethod
+    def of(
+        cls, folder: Path, job: str, study: StudyConfig, rho: float, summary: Summary, population: Population
+    ) -> Self:
+        return cls(folder / FOLDER / f"{job}.npz", Bought(terms=_terms(study), rho=rho, summary=summary), population)
+
+    @classmethod
+    def stored(cls, folder: Path, study: StudyConfig, columns: Sequence[Column]) -> list[Self]:
+        """Those of this study that have all these columns, the newest first. A damaged file is only a miss."""
+        found = []
+        for path in sorted((folder / FOLDER).glob("*.npz"), key=lambda path: -path.stat().st_mtime_ns):
+            damage = contextlib.suppress(OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile)
+            with damage, np.load(path, allow_pickle=False) as arrays:
+                bought = Bought.parse(arrays["bought"].tobytes(), str(path))
+                known = {(column.name, column.kind) for column in bought.summary.encoding.columns}
+                if bought.terms == _terms(study) and all((column.name, column.kind) in known for column in columns):
+                    found.append(cls(path, bought, Population(*(arrays[name] for name in Population.__annotations__))))
+        return found
+
+    def serves(self, rows: int, rho: float) -> bool:
+        growth = rows / self.bought.summary.rows
+        return 1 / _MOST_GROWTH <= growth <= _MOST_GROWTH and rho <= _MOST_SAVING * self.bought.rho
+
+    def save(self) -> None:
+        with atomic_write(self.path, private=True) as file:
+            bought = np.frombuffer(self.bought.model_dump_json().encode(), np.uint8)
+            np.savez(file, bought=bought, **vars(self.population))
+
+    def for_job(self, columns: Sequence[Column], rows: int, scale: Scale) -> tuple[Summary, Population]:
+        """Keep the job's columns, and bring the counts to its number of rows."""
+        whole = self.bought.summary
+
+        def grown(count: int) -> int:
+            return min(rows, max(1, round(count * rows / whole.rows)))
+
+        place = {column.name: at for at, column in enumerate(whole.encoding.columns)}
+        places, kept = [place[column.name] for column in columns], list[NumberColumn | TextColumn]()
+        for column in (whole.encoding.columns[at] for at in places):
+            if column.kind == "number":
+                kept.append(column.model_copy(update={"present": grown(column.present)}))
+            else:
+                kept.append(column.model_copy(update={"counts": {name: grown(n) for name, n in column.counts.items()}}))
+        encoding = Encoding(rows=rows, scale=scale, columns=tuple(kept), clip=whole.encoding.clip)
+        summary = summary_of(encoding, dict(zip(whole.classes, map(grown, whole.class_counts), strict=True)))
+        return summary, self.population.of_features(whole.encoding.features_of(places))
+
+
+def summary_of(encoding: Encoding, classes: dict[str, int]) -> Summary:
+    """The bound on the cells follows from their clipping, and so tells nothing of the rows."""
+    if not encoding.features:
+        cause = "There is nothing to train on: no column is numeric, and no level is common enough to be named."
+        raise BadInput(cause, "Use more rows, fewer columns or a larger --dp-epsilon.")
+    largest = max(map(encoding.clipped_bound, encoding.columns))
+    bound_bits = int(np.ceil(np.log2(largest)))
+    return Summary(
+        encoding=encoding, classes=tuple(classes), class_counts=tuple(classes.values()), bound_bits=bound_bits
+    )
+
+
+def _terms(study: StudyConfig) -> dict[str, str]:
+    return {term: digest for term, digest in study.digests().items() if term not in ("name", "certificates")}

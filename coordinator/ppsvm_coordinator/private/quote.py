@@ -1,0 +1,45 @@
+"""A job's cost, stated before it opens and before its overlap or, in a first job, its classes are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from ppsvm_common.accounting import rho_of
+from ppsvm_common.options import SvmOptions
+from ppsvm_common.study.config import Partition
+from ppsvm_common.study.description import Description
+from ppsvm_coordinator.private.figures import Figures
+from ppsvm_coordinator.private.spending import MANY_CLASSES, Spending
+
+
+@dataclass(frozen=True)
+class Quote:
+    spending: Spending
+    stored: list[Figures]
+    delta: float  # The strictest of the parties' own.
+    least: float  # A party with less rho left refuses the job.
+    most: float
+
+    @classmethod
+    def of(
+        cls,
+        partition: Partition,
+        descriptions: Sequence[Description],
+        options: SvmOptions,
+        epsilon: float | None,
+        stored: list[Figures],
+    ) -> Self:
+        delta, horizontal = min(each.policy.dp_delta for each in descriptions), partition == "horizontal"
+        # Even the least epsilon gets a cost, so that it is refused for the table's size like any other.
+        spending = Spending(horizontal, options.kernel == "linear", epsilon and max(rho_of(epsilon, delta), 1e-15))
+        rows = max(1, sum(table.rows for each in descriptions for table in each.tables if table.has_label))
+        if partition == "vertical":
+            rows = min(rows, *(sum(table.rows for table in each.tables) for each in descriptions))
+        if reused := next((each.bought.summary for each in stored if each.serves(rows, spending.encoding(rows))), None):
+            least = most = spending.job(rows, len(reused.classes), encodes=False)
+        else:
+            least, most = (spending.job(rows, classes, encodes=True) for classes in (2, MANY_CLASSES))
+        if not horizontal:  # A small overlap needs more.
+            most = spending.job(max(1, rows // 2), len(reused.classes) if reused else MANY_CLASSES, encodes=not reused)
+        left = min(each.policy.budget_rho - each.spent_rho for each in descriptions)
+        return cls(spending, stored, delta, least, max(least, min(most, left)))

@@ -1,0 +1,59 @@
+"""Noisy counts of the rows' scores, made into the figures that a model stores."""
+
+import math
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.sums.bounds import MAX_NORM
+from ppsvm_common.sums.queries import Bins, Confusion, Folds
+from ppsvm_common.svm.metrics import ScoreBins
+from ppsvm_coordinator.private.descent import Descent
+
+_FEWEST_EDGES, _MOST_EDGES, _ROWS_PER_NOISE = 5, 23, 4
+
+
+def scored_rows(rows: int, folds: Folds) -> int:
+    return math.floor(rows * folds.holdout) if folds.holdout else rows
+
+
+async def confusion(descent: Descent, weights: Floats, folds: Folds, rho: float) -> tuple[Indices, float]:
+    """Return whole counts that are not negative, and the deviation of the noise in each."""
+    query, rows = Confusion(rho=rho, weights=weights, folds=folds), scored_rows(descent.sums.rows, folds)
+    counts = await descent.sums.total(query)
+    # Take the same off each count that stays positive. Only clipping at zero would invent rows.
+    total, falling = np.clip(counts.sum(), 1, rows), np.sort(counts, axis=None)[::-1]
+    cut = ((falling.cumsum() - total) / np.arange(1, counts.size + 1)).max()
+    return _whole(np.maximum(counts - cut, 0).cumsum()).reshape(counts.shape), descent.sums.noise.total(query)
+
+
+async def score_bins(descent: Descent, weights: Floats, folds: Folds, rho: float) -> tuple[ScoreBins, ...]:
+    """The edges come from the scores of made-up rows. There are more of them where the rows outweigh the noise."""
+    scores, outputs = descent.features.made_up @ weights.mean(axis=1), weights.shape[2]
+    query = Bins(rho=rho, weights=weights, folds=folds, edges=np.zeros((1, outputs)))
+    afforded = scored_rows(descent.sums.rows, folds) / max(2, outputs) / descent.sums.noise.total(query)
+    count = int(np.clip(afforded / _ROWS_PER_NOISE, _FEWEST_EDGES, _MOST_EDGES))
+    # Among many classes, an output's own rows score far above the rest.
+    low, high = (-2.5, 2.5) if outputs == 1 else (-1.5, 4.0)
+    marks = scores.mean(axis=0) + np.linspace(low, high, 2 * count + 1)[:, None] * scores.std(axis=0)
+    edges, middles = np.clip(marks[1::2], -MAX_NORM, MAX_NORM), marks[::2]
+    counts = await descent.sums.total(query.model_copy(update={"edges": edges}))
+    bins = []
+    for output in range(outputs):
+        negatives, positives = _never_negative(counts[::-1, output, 0])[::-1], _never_negative(counts[:, output, 1])
+        used = negatives + positives > 0
+        sides = {"positives": positives[used].tolist(), "negatives": negatives[used].tolist()}
+        bins.append(ScoreBins(scores=middles[used, output].tolist(), **sides))
+    return tuple(bins)
+
+
+def _never_negative(counts: Floats) -> Indices:
+    """Fit a rising curve to the running total, which starts in the side's thin tail. It has at least one row."""
+    rising = np.maximum(isotonic_regression(counts.cumsum()).x, 0)
+    rising[-1] = max(rising[-1], 1)
+    return _whole(rising)
+
+
+def _whole(running_total: Floats) -> Indices:
+    return np.diff(np.rint(running_total), prepend=0).astype(np.int64)

@@ -1,0 +1,82 @@
+"""Ask the parties for sums over their rows, and add the coordinator's part of the noise."""
+
+import asyncio
+
+import numpy as np
+
+from ppsvm_common.arrays import Floats
+from ppsvm_common.compute.ring import from_ring
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.mpc import DealerRole, Engine
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.net.contexts import CoordinatorContext, together
+from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.sums.noise import Noise
+from ppsvm_common.sums.queries import (
+    COUNT_BITS,
+    Asked,
+    Charge,
+    ColumnSum,
+    Encode,
+    Features,
+    Finish,
+    Levels,
+    Names,
+    RowSum,
+)
+from ppsvm_common.sums.shared_rows import SharedRows
+from ppsvm_common.sums.wire import pack
+from ppsvm_coordinator.private.sums import Sums
+from ppsvm_coordinator.protocol.align import Matching
+
+
+class PartySums(Sums):
+    """In a horizontal study the coordinator only adds up. Otherwise it also deals for the sums on shares."""
+
+    _summary: Summary
+
+    def __init__(self, context: CoordinatorContext, matching: Matching, most_rho: float | None) -> None:
+        self.rows = matching.rows
+        self.noise = Noise(len(context.channels), matching.study.partition == "horizontal")
+        self._context, self._matching, self._engine = context, matching, Engine(DealerRole(context))
+        self._shared: SharedRows | None = None
+        self._most_rho, self._used_rho = most_rho, 0.0
+
+    async def tell(self, query: Charge | Encode | Features | Finish) -> None:
+        await self._ask(query)
+        if isinstance(query, Encode):
+            self._summary = query.summary
+        elif isinstance(query, Features) and not self.noise.horizontal:
+            self._shared, layouts = None, self._matching.layouts(self._summary.encoding)
+            self._shared = await SharedRows.share(self._engine, layouts, self.rows, len(self._summary.classes), query)
+
+    async def name(self, query: Names) -> set[tuple[int, str]]:
+        async def named_by(channel: Channel) -> Levels:
+            named = await channel.receive_record(Disclosure.NAMES, Levels)
+            if any(column not in query.columns for column, _ in named.levels):
+                raise channel.violation("a level of a column that was not asked about")
+            return named
+
+        await self._ask(query)
+        return {level for named in await together(map(named_by, self._context.channels)) for level in named.levels}
+
+    async def count(self, query: Levels) -> Floats:
+        await self._ask(query)
+        return from_ring(await self._context.open_sum(Disclosure.NOISY_LEVELS, (len(query.levels),)), COUNT_BITS)
+
+    async def total(self, query: ColumnSum | RowSum) -> Floats:
+        await self._ask(query)
+        own = np.zeros(query.shape, np.uint64)
+        if self._shared and isinstance(query, RowSum):
+            own = await self._shared.total(query)
+        own = await asyncio.to_thread(self.noise.added, query, own, self.noise.coordinator_fraction)
+        total = own + await self._context.open_sum(query.tag, query.shape)
+        if self._most_rho and query.rho:
+            self._used_rho += query.rho
+            self._context.progress(min(1.0, self._used_rho / self._most_rho))
+        return from_ring(total, query.bits)
+
+    async def _ask(self, query: Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum) -> None:
+        text, numbers = pack(Asked(query=query))
+        await self._context.broadcast("sums/query", np.frombuffer(text, np.uint8))
+        await self._context.broadcast("sums/numbers", numbers)
