@@ -37,13 +37,24 @@ def load(folder: Path, name: str, rows: int | None = None) -> tuple[Floats, NDAr
     return encode(table.drop(columns="label")), table["label"].to_numpy()
 
 
-def encode(table: pd.DataFrame) -> Floats:
-    """Standardise the numbers, with the mean for a missing one. Each level with ten rows becomes a 0/1 column."""
-    numbers = table.select_dtypes("number")
-    parts = [((numbers - numbers.mean()) / numbers.std(ddof=0).replace(0, 1)).fillna(0)]
-    for _, text in table.drop(columns=numbers.columns).items():
-        parts.append(pd.get_dummies(text.where(text.map(text.value_counts()) >= 10)))
+def encode(table: pd.DataFrame, scored: pd.DataFrame | None = None) -> Floats:
+    """Standardise the numbers, with the mean for a missing one. Each level with ten rows becomes a 0/1 column.
+
+    With `scored`, encode those rows by this table's figures.
+    """
+    numbers, scored = table.select_dtypes("number"), table if scored is None else scored
+    parts = [((scored[numbers.columns] - numbers.mean()) / numbers.std(ddof=0).replace(0, 1)).fillna(0)]
+    for name, text in table.drop(columns=numbers.columns).items():
+        parts += [scored[name] == level for level, rows in sorted(text.value_counts().items()) if rows >= 10]
     return np.ascontiguousarray(pd.concat(parts, axis=1).to_numpy(np.float64))
+
+
+def factors(rows: int, hidden: int, columns: int) -> pd.DataFrame:
+    """Columns that move together, being noisy mixtures of a few hidden ones, and a wavy boundary in two of those."""
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(rows, hidden))
+    cells = causes @ random.normal(size=(hidden, columns)) + 0.4 * random.normal(size=(rows, columns))
+    return pd.DataFrame(cells).add_prefix("x").assign(label=np.sin(2.5 * causes[:, 0]) > 0.3 * causes[:, 1])
 
 
 def clusters(rows: int, columns: int, count: int = 100, seed: int = 0) -> tuple[Floats, Indices]:
