@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Ring, Shape
+from ppsvm_common.arrays import Floats, Ring, Shape
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.prg import RING, Group, Prg
 
@@ -54,6 +54,8 @@ class CoordinatorContext:
     dealer_prg: Sequence[Prg]
     # Told the fraction of the step that is done.
     progress: Callable[[float], None] = lambda _fraction: None
+    # Shown each sum over the rows as it is opened, and then with the coordinator's own noise.
+    opened: Callable[[Floats, Floats], None] = lambda _seen, _used: None
 
     async def broadcast(self, tag: str, array: NDArray[Any]) -> None:
         await together(channel.send(tag, array) for channel in self.channels)

@@ -43,6 +43,8 @@ class Watch:
     gram: Callable[[Floats], None] = lambda _factor: None
     # Told the epsilon and the delta that a private job may spend, before it opens.
     stated: Callable[[float, float], None] = lambda _epsilon, _delta: None
+    # Shown each sum that a private job opens: with the parties' noise alone, and then with the coordinator's too.
+    opened: Callable[[Floats, Floats], None] = lambda _seen, _used: None
 
 
 class Session:
@@ -169,7 +171,7 @@ class Session:
         progress(0)
         calls = await together(connection.call(step, self._job_id) for connection in self.connections)
         channels = [self._channel(*pair) for pair in zip(calls, self.connections, strict=True)]
-        yield calls, CoordinatorContext(channels, self._dealt, progress)
+        yield calls, CoordinatorContext(channels, self._dealt, progress, self.watch.opened)
         sent = sum(channel.traffic.bytes for channel in channels)
         rounds = max(1, *(channel.traffic.rounds for channel in channels))
         self.costs.append(Cost(step.value, time.perf_counter() - started, sent, rounds))

@@ -69,12 +69,14 @@ class PartySums(Sums):
         own = np.zeros(query.shape, np.uint64)
         if self._shared and isinstance(query, RowSum):
             own = await self._shared.total(query)
-        own = await asyncio.to_thread(self.noise.added, query, own, self.noise.coordinator_fraction)
-        total = own + await self._context.open_sum(query.tag, query.shape)
+        noisy = await asyncio.to_thread(self.noise.added, query, own, self.noise.coordinator_fraction)
+        parts = await self._context.open_sum(query.tag, query.shape)
+        total = from_ring(noisy + parts, query.bits)
+        self._context.opened(from_ring(own + parts, query.bits), total)
         if self._most_rho and query.rho:
             self._used_rho += query.rho
             self._context.progress(min(1.0, self._used_rho / self._most_rho))
-        return from_ring(total, query.bits)
+        return total
 
     async def _ask(self, query: Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum) -> None:
         text, numbers = pack(Asked(query=query))
