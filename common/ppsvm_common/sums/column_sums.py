@@ -52,8 +52,9 @@ def _moments(query: Moments, held: list[int], cells: Floats) -> Indices:
 class NoisyLevels:
     """A party's counts of the levels of some columns, each under noise of the party's own that is drawn once.
 
-    A level that only the changed row has could be named in one neighbouring table and never in the other. The bar
-    keeps the chance of that under `chance` (Korolova, Kenthapadi, Mishra and Ntoulas 2009).
+    Of two neighbouring tables, one may lack a level that the changed row has in the other: at most one level for
+    each column, or two if the row is replaced. Its noisy count is as private as any, unless it clears the bar in
+    either table. The bar keeps that under `chance` (as in Korolova, Kenthapadi, Mishra and Ntoulas 2009).
     """
 
     def __init__(self, query: Names, counts: Mapping[tuple[int, str], int], replaced: bool, chance: float) -> None:

@@ -69,6 +69,8 @@ class Features(Schema):
             raise ValueError("the landmarks or the projection have the wrong shape")
         if self.kernel.name == "sigmoid" or (not 0 < self.kernel.degree <= 64 and self.kernel.name == "poly"):
             raise ValueError("this kernel is not offered")
+        if self.longest_bits and self.kernel.name != "poly":  # On shares it would shorten the truncation of a feature.
+            raise ValueError("only a polynomial's values are scaled")
         return self
 
     def fits(self, summary: Summary) -> bool:
@@ -193,8 +195,10 @@ class Spread(Sum):
 
     @model_validator(mode="after")
     def _check_directions(self) -> Self:
-        if self.directions.ndim != 2 or not self.directions.size or abs(self.directions).max() > 1:
-            raise ValueError("the directions are not a matrix of numbers within [-1, 1]")
+        directions = self.directions
+        # With longer ones, float64 would round a party's total, and so let one row move it further.
+        if directions.ndim != 2 or not directions.size or np.linalg.norm(directions, axis=0).max() > 1.001:
+            raise ValueError("the directions are not columns of length at most 1")
         return self
 
     def fits(self, width: int, classes: int) -> bool:
@@ -335,9 +339,10 @@ class Bins(_Scored):
 
 ColumnSum = Magnitudes | Moments
 RowSum = Lengths | Spread | Clusters | Gradient | Confusion | Bins
+AnyQuery = Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum
 
 
 class Asked(Schema):
     """One query, as it travels."""
 
-    query: Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum = Field(discriminator="kind")
+    query: AnyQuery = Field(discriminator="kind")

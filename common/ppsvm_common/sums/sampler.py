@@ -3,7 +3,6 @@
 Source: Canonne, Kamath and Steinke 2020, Algorithms 1 to 3, for a whole deviation s and the Laplace scale t = s.
 """
 
-import contextlib
 import math
 
 import numpy as np
@@ -26,13 +25,13 @@ def discrete_gaussian(deviation: int, shape: Shape) -> Indices:
         # A draw that ran out of words starts again on the same words. To drop it would favour the quick draws.
         fresh = prg.draw("noise", (_WORDS_PER_DRAW * min(len(drawn) - int(progress[0]), 1 << 14),))
         words, progress[1] = np.concatenate([words[progress[1] :], fresh]), 0
-        with contextlib.suppress(IndexError):
-            _fill(drawn, deviation, words.view(np.int64), progress)
+        _fill(drawn, deviation, words.view(np.int64), progress)
     return drawn.reshape(shape)
 
 
 @compiled()
 def _fill(drawn: Indices, deviation: int, words: Ring, progress: Indices) -> None:
+    """Draw until all are done, or the words run out. To raise an error then would make Numba leak the arrays."""
     at = 0
     while progress[0] < len(drawn):
         candidate, at = _laplace(deviation, words, at)
@@ -42,6 +41,8 @@ def _fill(drawn: Indices, deviation: int, words: Ring, progress: Indices) -> Non
         while accepted and trial < parts * parts:
             accepted, at = _bernoulli_exp(distance, parts * deviation, 2, words, at)
             trial += 1
+        if at > len(words):
+            return
         if accepted:
             drawn[progress[0]] = candidate
             progress[0] += 1
@@ -51,7 +52,7 @@ def _fill(drawn: Indices, deviation: int, words: Ring, progress: Indices) -> Non
 @compiled(inline="always")
 def _laplace(scale: int, words: Ring, at: int) -> tuple[int, int]:
     """Draw an integer k with a chance proportional to exp(-|k| / scale)."""
-    while True:
+    while at <= len(words):
         size, at = _below(scale, words, at)
         kept, at = _bernoulli_exp(size, scale, 1, words, at)
         if not kept:
@@ -62,6 +63,7 @@ def _laplace(scale: int, words: Ring, at: int) -> tuple[int, int]:
         negative, at = _below(2, words, at)
         if size or not negative:  # Otherwise zero would be drawn twice as often.
             return -size if negative else size, at
+    return 0, at
 
 
 @compiled()
@@ -85,13 +87,16 @@ def _bernoulli_exp(top: int, bottom: int, power: int, words: Ring, at: int) -> t
 
 @compiled(inline="always")
 def _below(bound: int, words: Ring, at: int) -> tuple[int, int]:
-    """Draw uniformly from 0 to bound - 1, by rejection. Also returns the place of the next unused word."""
+    """Draw uniformly from 0 to bound - 1, by rejection. Also returns the place of the next unused word.
+
+    Once the words have run out, that place is past their end, and the value is one that ends every caller's loop.
+    """
     mask = bound - 1
     for shift in (1, 2, 4, 8, 16, 32):
         mask |= mask >> shift
     while mask:
-        if at == len(words):
-            raise IndexError
+        if at >= len(words):
+            return bound - 1, len(words) + 1
         value, at = words[at] & mask, at + 1
         if value < bound:
             return value, at

@@ -1,6 +1,7 @@
 """The sums of `local_rows`, over rows whose cells lie at several parties. Every role runs this, and nothing is opened.
 
 A row beyond the last edge may overflow a score, and so spoil its own comparisons. Its weight is exactly zero.
+The bounds also rest on each row having at most one label, which the coordinator checks as it matches the rows.
 """
 
 from typing import Self

@@ -14,6 +14,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.sums.noise import Noise
 from ppsvm_common.sums.queries import (
     COUNT_BITS,
+    AnyQuery,
     Asked,
     Charge,
     ColumnSum,
@@ -78,7 +79,7 @@ class PartySums(Sums):
             self._context.progress(min(1.0, self._used_rho / self._most_rho))
         return total
 
-    async def _ask(self, query: Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum) -> None:
+    async def _ask(self, query: AnyQuery) -> None:
         text, numbers = pack(Asked(query=query))
         await self._context.broadcast("sums/query", np.frombuffer(text, np.uint8))
         await self._context.broadcast("sums/numbers", numbers)

@@ -15,6 +15,7 @@ from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import class_cells
 from ppsvm_common.data.statistics import count_levels
+from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.study.config import StudyConfig
@@ -23,7 +24,20 @@ from ppsvm_common.study.job import Training
 from ppsvm_common.sums.column_sums import NoisyLevels, NumberCells, column_sum
 from ppsvm_common.sums.local_rows import LocalRows
 from ppsvm_common.sums.noise import Noise
-from ppsvm_common.sums.queries import LABEL, Asked, Charge, ColumnSum, Encode, Features, Finish, Levels, Names, RowSum
+from ppsvm_common.sums.queries import (
+    LABEL,
+    AnyQuery,
+    Asked,
+    Charge,
+    ColumnSum,
+    Encode,
+    Features,
+    Finish,
+    Levels,
+    Names,
+    RowSum,
+    Sum,
+)
 from ppsvm_common.sums.shared_rows import SharedRows
 from ppsvm_common.sums.wire import MAX_NUMBERS
 from ppsvm_party.alignment import Alignment
@@ -35,52 +49,102 @@ async def answer_queries(
     context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter
 ) -> tuple[Summary, LocalData]:
     """Answer until the coordinator has finished, and return the encoding that it last set."""
-    channel, role, horizontal = context.channel, PartyRole(context), study.partition == "horizontal"
-    noise, engine = Noise(context.parties, horizontal), Engine(role)
-    levels: NoisyLevels | None = None
-    encoded: tuple[Summary, LocalData] | None = None
-    rows: LocalRows | SharedRows | None = None
+    answers = _Answers(context, study, task, alignment, meter)
+    # A query can make a cell overflow. Its row stays within the bounds, and must not cause so much as a warning.
+    with np.errstate(all="ignore"):
+        while not isinstance(query := await answers.next_query(), Finish):
+            await answers.answer(query)
+    return answers.encoded
 
-    async def release(query: ColumnSum | RowSum, own: Ring) -> None:
-        noisy = await asyncio.to_thread(noise.added, query, own, noise.party_fraction)
-        await role.flush()
-        await context.contribute(query.tag, noisy)
 
-    while True:
-        await role.flush()
-        text = await channel.receive_bytes("sums/query")
-        numbers = await channel.receive("sums/numbers", (range(MAX_NUMBERS),), np.float64)
-        query = Asked.parse(text, "the coordinator's query", public=True, context=numbers).query
-        if isinstance(query, Names | ColumnSum | RowSum):
-            meter.spend(query.rho)
+class _Answers:
+    """One job's state. Only `_name_levels`, `_count_levels` and `_release` send anything that is ever opened."""
 
-        if isinstance(query, Charge):
-            await asyncio.to_thread(meter.charge, query.rho, query.purpose)
-        elif isinstance(query, Names):
-            counts = await asyncio.to_thread(_own_levels, study, alignment, query)
-            levels = await asyncio.to_thread(NoisyLevels, query, counts, not horizontal, meter.naming_chance())
-            await channel.send_record(Disclosure.NAMES, levels.named)
-        elif isinstance(query, Levels) and levels:
-            await context.contribute(Disclosure.NOISY_LEVELS, levels.counts(query))
-        elif isinstance(query, ColumnSum):
-            await release(query, await asyncio.to_thread(column_sum, query, _own_numbers(alignment)))
-        elif isinstance(query, Encode):
-            check_fits(channel, task, alignment, query.summary)
-            encoded, rows = None, None
-            encoded = query.summary, await asyncio.to_thread(encode_cells, study, task, alignment, query.summary)
-        elif isinstance(query, Features) and encoded and query.fits(encoded[0]):
-            rows, classes = None, len(encoded[0].classes)
-            if horizontal:
-                rows = await asyncio.to_thread(LocalRows, encoded[1], classes, query)
-            else:
-                rows = await SharedRows.share(engine, encoded[1], alignment.rows, classes, query)
-        elif isinstance(query, RowSum) and rows and query.fits(*rows.sizes):
-            own = rows.total(query) if isinstance(rows, SharedRows) else asyncio.to_thread(rows.total, query)
-            await release(query, await own)
-        elif isinstance(query, Finish) and encoded:
-            return encoded
+    def __init__(
+        self, context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter
+    ) -> None:
+        self._context, self._study, self._task, self._alignment, self._meter = context, study, task, alignment, meter
+        self._channel, self._role = context.channel, PartyRole(context)
+        self._noise = Noise(context.parties, study.partition == "horizontal")
+        self._levels: NoisyLevels | None = None
+        self._encoded: tuple[Summary, LocalData] | None = None
+        self._rows: LocalRows | SharedRows | None = None
+
+    @property
+    def encoded(self) -> tuple[Summary, LocalData]:
+        if self._encoded is None:
+            raise self._misfit()
+        return self._encoded
+
+    async def next_query(self) -> AnyQuery:
+        await self._role.flush()
+        text = await self._channel.receive_bytes("sums/query")
+        numbers = await self._channel.receive("sums/numbers", (range(MAX_NUMBERS),), np.float64)
+        return Asked.parse(text, "the coordinator's query", public=True, context=numbers).query
+
+    async def answer(self, query: AnyQuery) -> None:
+        match query:
+            case Charge():
+                await asyncio.to_thread(self._meter.charge, query.rho, query.purpose)
+            case Encode():
+                await self._encode(query.summary)
+            case Features():
+                await self._map_rows(query)
+            case Names():
+                await self._name_levels(query)
+            case Levels():
+                await self._count_levels(query)
+            case Sum():
+                await self._release(query)
+
+    async def _encode(self, summary: Summary) -> None:
+        check_fits(self._channel, self._task, self._alignment, summary)
+        self._encoded = self._rows = None  # Frees their memory first.
+        local = await asyncio.to_thread(encode_cells, self._study, self._task, self._alignment, summary)
+        self._encoded = summary, local
+
+    async def _map_rows(self, query: Features) -> None:
+        summary, local = self.encoded
+        if not query.fits(summary):
+            raise self._misfit()
+        self._rows, classes = None, len(summary.classes)
+        if self._noise.horizontal:
+            self._rows = await asyncio.to_thread(LocalRows, local, classes, query)
         else:
-            raise channel.violation("a query that does not fit the job so far")
+            self._rows = await SharedRows.share(Engine(self._role), local, self._alignment.rows, classes, query)
+
+    async def _name_levels(self, query: Names) -> None:
+        self._meter.spend(query.rho)
+        counts = await asyncio.to_thread(_own_levels, self._study, self._alignment, query)
+        replaced, chance = not self._noise.horizontal, self._meter.naming_chance()
+        self._levels = await asyncio.to_thread(NoisyLevels, query, counts, replaced, chance)
+        await self._channel.send_record(Disclosure.NAMES, self._levels.named)
+
+    async def _count_levels(self, query: Levels) -> None:
+        """These are the noisy counts that the names came from, so they are already paid for."""
+        if self._levels is None:
+            raise self._misfit()
+        await self._context.contribute(Disclosure.NOISY_LEVELS, self._levels.counts(query))
+
+    async def _release(self, query: ColumnSum | RowSum) -> None:
+        """Pay for a sum, add this party's part of the noise to its part of the sum, and send that under masks."""
+        self._meter.spend(query.rho)
+        own = await self._own_part(query)
+        noisy = await asyncio.to_thread(self._noise.added, query, own, self._noise.party_fraction)
+        await self._role.flush()
+        await self._context.contribute(query.tag, noisy)
+
+    async def _own_part(self, query: ColumnSum | RowSum) -> Ring:
+        if isinstance(query, ColumnSum):
+            return await asyncio.to_thread(column_sum, query, _own_numbers(self._alignment))
+        if self._rows is None or not query.fits(*self._rows.sizes):
+            raise self._misfit()
+        if isinstance(self._rows, SharedRows):
+            return await self._rows.total(query)
+        return await asyncio.to_thread(self._rows.total, query)
+
+    def _misfit(self) -> BadInput:
+        return self._channel.violation("a query that does not fit the job so far")
 
 
 def _own_levels(study: StudyConfig, alignment: Alignment, query: Names) -> Counter[tuple[int, str]]:
