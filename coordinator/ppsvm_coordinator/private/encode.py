@@ -7,7 +7,7 @@ import numpy as np
 
 from ppsvm_common.arrays import Floats
 from ppsvm_common.data.columns import Column
-from ppsvm_common.data.encoding import NumberColumn, TextColumn
+from ppsvm_common.data.encoding import Encoding, NumberColumn, TextColumn
 from ppsvm_common.limits import MAX_CLASSES
 from ppsvm_common.spelling import label_key, sort_labels
 from ppsvm_common.sums.bounds import MAX_WIDTH
@@ -18,7 +18,7 @@ CLIP = 3.0  # In deviations. Otherwise the rare cells of a sparse column would m
 _TEXT_WEIGHT = 3  # A text column gets this many times a numeric one's part of the budget.
 _MAGNITUDES_PART, _ROUND_PART, _ROUNDS = 0.34, 0.17, 3
 _LATE_ROUND_PART, _LATE_ROUNDS = 0.05, 3  # For the columns whose spread is still lost in the noise.
-_RADIUS = 0.6
+_MOST_SHIFT, _MOST_WIDENING = 0.5, 1.7  # In deviations.
 
 
 async def find_classes(sums: Sums, rho: float, known: Sequence[str]) -> tuple[dict[str, int], float]:
@@ -50,6 +50,27 @@ async def encode_columns(
     return [encoded[at] for at in range(len(columns))]
 
 
+async def moved_columns(sums: Sums, encoding: Encoding, rho: float) -> list[str]:
+    """Name the numeric columns whose cells now lie clearly off their centres, as after a change of unit."""
+    numbers = {at: column for at, column in enumerate(encoding.columns) if column.kind == "number"}
+    query = Moments(
+        rho=rho,
+        columns=tuple(numbers),
+        centres=tuple(column.mean for column in numbers.values()),
+        windows=tuple(CLIP * column.deviation for column in numbers.values()),
+        radius=_radius(len(numbers)),
+    )
+    mean, square = (await sums.total(query)).T / sums.rows
+    margin = 5.5 * sums.noise.total(query) / sums.rows
+    moved = (abs(mean) > _MOST_SHIFT / CLIP + margin) | (square > (_MOST_WIDENING / CLIP) ** 2 + margin)
+    return [column.name for column, has_moved in zip(numbers.values(), moved, strict=True) if has_moved]
+
+
+def _radius(columns: int) -> float:
+    """Among many columns, few of a row's cells are far out."""
+    return 0.6 if columns > 4 else 1.0
+
+
 async def _levels(sums: Sums, columns: list[int], rho: float, min_rows: int, most: int) -> dict[int, dict[str, int]]:
     """Keep the `most` commonest of the named levels that seem to have `min_rows` rows."""
     named = tuple(sorted(await sums.name(Names(rho=rho, columns=tuple(columns)))))
@@ -72,7 +93,7 @@ async def _centres_and_scales(sums: Sums, columns: np.ndarray, rho: float) -> tu
             columns=columns[asked].tolist(),
             centres=centres[asked].tolist(),
             windows=window.tolist(),
-            radius=_RADIUS if len(asked) > 4 else 1.0,
+            radius=_radius(len(asked)),
         )
         mean, square = (await sums.total(query)).T / present[asked]
         error, mean = sums.noise.total(query) / present[asked], np.clip(mean, -1, 1)

@@ -80,7 +80,8 @@ class Search:
             ranking.add(candidate, validation.figures()[ranking.metric.replace("-", "_")])
         weights = weights.mean(axis=1, keepdims=True)
         if refit:
-            weights = await descent.run(weights, Folds(), self._costs(candidate), refit)
+            # A candidate had only a small part of the cost, so its weights would bring mostly noise.
+            weights = await descent.run(weights * (not is_ranked), Folds(), self._costs(candidate), refit)
         return Trained(descent, weights, ranking.search_result(validation, platt))
 
     async def _prepare(self, options: SvmOptions, rho: float) -> Descent:

@@ -16,10 +16,10 @@ from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import Privacy
 from ppsvm_common.sums.queries import Charge, Encode, Folds
 from ppsvm_common.svm.metrics import Validation
-from ppsvm_common.text import quoted
+from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.outcome import TrainingResult
 from ppsvm_coordinator.private.descent import STEPS
-from ppsvm_coordinator.private.encode import CLIP, encode_columns, find_classes
+from ppsvm_coordinator.private.encode import CLIP, encode_columns, find_classes, moved_columns
 from ppsvm_coordinator.private.figures import FOLDER, Figures, summary_of
 from ppsvm_coordinator.private.population import find_population
 from ppsvm_coordinator.private.quote import Quote
@@ -30,7 +30,7 @@ from ppsvm_coordinator.private.sums import Sums
 
 _CLASSES_PART, _POPULATION_PART = 0.12, 0.43  # Of the figures' cost. The columns get the rest.
 _SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
-_SCORE_PART = 0.03  # Of the model's cost.
+_CHECK_PART, _SCORE_PART = 0.03, 0.03  # Of the model's cost.
 _LITTLE_SIGNAL, _LITTLE_RETAINED = 500, 0.5
 _EXACT = "to which every party must consent"
 
@@ -50,12 +50,14 @@ class PrivateJob:
         rho = min(self.quote.spending.encoding(rows), ENCODING_PART * task.rho)
         reused = next((figures for figures in self.quote.stored if figures.serves(rows, rho)), None)
         self._check_sizes(reused.bought.rho if reused else rho)
+        notices = await self._moved(reused) if reused else []
+        reused, checking = None if notices else reused, self.spent
         figures = reused or await self._buy_figures(rho, task.rho)
         summary, population = figures.for_job(task.columns, rows, task.scale)
         task.options.class_weights(summary.classes, summary.class_counts)  # A wrong name then costs nothing more.
         await self.sums.tell(Encode(summary=summary))
 
-        rho = min(self.quote.spending.model(rows, len(summary.classes)), task.rho - self.spent)
+        rho = min(self.quote.spending.model(rows, len(summary.classes)) - checking, task.rho - self.spent)
         await self._charge(Charge(rho=rho, purpose="model"))
         search, training = Search(self.sums, summary, population), rho * (1 - _SCORE_PART)
         if task.selection:
@@ -72,9 +74,10 @@ class PrivateJob:
             baseline=counts.sum(axis=1).max() / rows,
             accuracy_noise=noise * math.sqrt(len(counts)) / rows,
         )
-        notices = trained.search.notices
-        notices += self._weakness(summary, counts, privacy, reused) + self._limits(summary, trained, rho)
+        notices += _unnamed_columns(summary)
+        notices += self._weakness(summary, counts, privacy) + self._limits(summary, trained, rho)
         notices += self._left_out(summary, counts, noise, reused) + self._thin_groups(counts, summary, noise)
+        trained.search.notices.extend(notices)
         predictor = trained.descent.features.predictor(trained.weights[:, 0])
         return summary, TrainingResult(predictor, trained.search, STEPS, privacy=privacy)
 
@@ -92,6 +95,21 @@ class PrivateJob:
     async def _charge(self, charge: Charge) -> None:
         await self.sums.tell(charge)
         self.spent += charge.rho
+
+    async def _moved(self, figures: Figures) -> list[str]:
+        """Spend a little to see that stored figures still fit. If not, discard them and return a notice."""
+        task, rows = self.task, self.sums.rows
+        summary, _ = figures.for_job(task.columns, rows, task.scale)
+        if not any(column.kind == "number" for column in task.columns):
+            return []
+        assert task.rho is not None
+        rho = _CHECK_PART * min(task.rho, self.quote.spending.model(rows, len(summary.classes)))
+        await self._charge(Charge(rho=rho, purpose="encoding"))
+        if not (moved := await moved_columns(self.sums, summary.encoding, rho)):
+            return []
+        figures.path.unlink(missing_ok=True)
+        names = listed(list(map(quoted, moved)), 10)
+        return [f"The cells of {names} have moved since an earlier job, so part of this one paid for a new encoding."]
 
     async def _buy_figures(self, rho: float, most: float) -> Figures:
         sums, groups = self.sums, list(self.membership.study.label_groups)
@@ -121,7 +139,7 @@ class PrivateJob:
         await asyncio.to_thread(figures.save)
         return figures
 
-    def _weakness(self, summary: Summary, counts: Indices, privacy: Privacy, reused: Figures | None) -> list[str]:
+    def _weakness(self, summary: Summary, counts: Indices, privacy: Privacy) -> list[str]:
         """Say so if the model is not clearly better than a guess. With class weights, each class counts alike."""
         if self.task.options.class_weight:
             score, guess = Validation.of(counts, 1).figures()["balanced_accuracy"], 1 / len(counts)
@@ -133,10 +151,7 @@ class PrivateJob:
             what = f"its accuracy on the training rows is about {score:.0%}, and always saying {common} has {guess:.0%}"
         if score > guess + max(margin, (1 - guess) / 20):
             return []
-        stale = (
-            f" If a column's unit or coding has changed, delete {self.membership.folder / FOLDER}." if reused else ""
-        )
-        return [f"The model is weak: {what}.{stale}"]
+        return [f"The model is weak: {what}."]
 
     def _limits(self, summary: Summary, trained: Trained, rho: float) -> list[str]:
         notices, features = [], trained.descent.features
@@ -169,3 +184,8 @@ class PrivateJob:
             reused.path.unlink(missing_ok=True)
             notice = f"About {missing:,} rows were left out, since their classes are new. The next job will name them."
         return [notice]
+
+
+def _unnamed_columns(summary: Summary) -> list[str]:
+    names = listed([quoted(column.name) for column in summary.encoding.columns if not column.width], 10)
+    return [f"The model does not use {names}: no level is common enough to be named under noise."] if names else []
