@@ -19,7 +19,7 @@ def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:
     result = {"privacy": header.guarantee, "noisy_accuracy": privacy.accuracy, "baseline": privacy.baseline}
     return result, [
         f"Privacy: this job spent {_cost(privacy.epsilon, privacy.delta)}.",
-        f"Accuracy on the training rows: about {noisy_percent(privacy.accuracy)} "
+        f"Estimated accuracy: about {noisy_percent(privacy.accuracy)} "
         f"(noise {points(privacy.accuracy_noise)}); "
         f"always predicting the most common class gives {noisy_percent(privacy.baseline)}.",
     ]

@@ -72,7 +72,7 @@ class Privacy(Schema):
     epsilon: NonNegativeFloat
     delta: float
     rho: NonNegativeFloat  # The same cost, in the unit in which the costs of jobs add up.
-    accuracy: float  # On the training rows.
+    accuracy: float  # Estimated for new rows: the training rows' scores, each less its own pull on the model.
     baseline: float  # The accuracy of always predicting the most common class.
     accuracy_noise: NonNegativeFloat  # The deviation of the noise in `accuracy`.
 

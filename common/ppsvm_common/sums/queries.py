@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from ppsvm_common.arrays import Flags, Indices, Shape
+from ppsvm_common.arrays import Flags, Floats, Indices, Shape
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.limits import MAX_CLASSES, MAX_FOLDS
 from ppsvm_common.options import Kernel
@@ -300,10 +300,17 @@ class Gradient(_Scored):
 
 
 class Confusion(_Scored):
-    """The scored rows, by true class and then by predicted class."""
+    """The scored rows, by true and then by predicted class. A row's margin is first cut by its class's handicap."""
 
     entry = Disclosure.NOISY_CONFUSION
     kind: Literal["confusion"] = "confusion"
+    handicaps: tuple[Annotated[float, Field(ge=0, le=MAX_NORM)], ...] = Field((0,), min_length=1)
+
+    @property
+    def cuts(self) -> Floats:
+        """What each class's rows lose in each output."""
+        cuts = np.diag(np.resize(self.handicaps, max(2, self.outputs)).astype(float))
+        return cuts if self.outputs > 1 else cuts[:, 1:] - cuts[:, :1]
 
     @property
     def shape(self) -> Shape:

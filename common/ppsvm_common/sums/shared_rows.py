@@ -79,6 +79,7 @@ class SharedRows:
                 factors = await self._slopes(query, tile)
             case Confusion():
                 classes, scores = await self._held_out(query, tile)
+                scores -= await classes.unmasked.matmul_public(query.cuts, SLOPE_BITS)
                 return await (classes.T @ await (await winners(scores, SCORE_RANGE)).mask())
             case Bins():
                 classes, scores = await self._held_out(query, tile)

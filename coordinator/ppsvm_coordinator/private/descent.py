@@ -17,6 +17,7 @@ _MOMENTUM, _STEP = 0.8, 1.3
 _WITHIN_RADIUS = 0.7  # Of the rows. The others are weighted down.
 _LENGTHS_PART, _POWER_STEPS = 0.25, 5
 _NOISE_RIDGE = 50
+_NEAR_MARGIN = 0.5  # Of the rows: those whose slopes answer a change in their scores.
 
 
 @dataclass(frozen=True)
@@ -44,24 +45,39 @@ class Descent:
         expected = sums.rows * float((features.made_up**2).mean(axis=0).max())
         return cls(sums, features, radius, max(1.1 * expected, 1.2 * measured))
 
-    async def run(self, start: Floats, folds: Folds, costs: Floats, rho: float, steps: int = STEPS) -> Floats:
-        """Return weights like `start`, which is (features, models, outputs). `costs` is C times each class's weight."""
-        shared = {"radius": self.radius, "folds": folds, "class_weights": (costs / costs.max()).tolist()}
-        probe = Gradient(rho=rho * STEPS / steps, weights=start, **shared)
-        ridge = max(0.5 / costs.max(), self.noise_ridge(self.sums.noise.total(probe))) * self.features.norms
-        ridge = ridge[:, None, None]
+    async def run(
+        self, start: Floats, folds: Folds, costs: Floats, rho: float, steps: int = STEPS
+    ) -> tuple[Floats, Floats]:
+        """Return weights like `start`, which is (features, models, outputs). `costs` is C times each class's weight.
+
+        Also returns, for each class, about how far a row near the boundary has raised its own margin.
+        """
+        class_weights = costs / costs.max()
+        query = Gradient(
+            rho=rho / steps, weights=start, folds=folds, radius=self.radius, class_weights=class_weights.tolist()
+        )
+        # The noise in the mean gradient sets a least ridge, under which that noise would swamp the scores.
+        noise = self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows)
+        ridge = (
+            max(0.5 / costs.max(), _NOISE_RIDGE * noise * self.features.variance) * self.features.norms[:, None, None]
+        )
+        rate = _STEP / (self.curvature + ridge)
         point, velocity, total = start, np.zeros_like(start), np.zeros_like(start)
         for step in range(steps):
             ahead = within_range(point + _MOMENTUM * velocity)
-            pull = await self.sums.total(Gradient(rho=rho / steps, weights=ahead, **shared))
-            velocity = _MOMENTUM * velocity + _STEP * (pull - ridge * ahead) / (self.curvature + ridge)
+            pull = await self.sums.total(query.model_copy(update={"weights": ahead}))
+            velocity = _MOMENTUM * velocity + rate * (pull - ridge * ahead)
             point = point + velocity
             total += point * (step >= steps // 3)
-        return within_range(total / (steps - steps // 3))
+        own_pull = self._self_pull(ridge.ravel(), rate.ravel() * steps) * min(2, start.shape[2])
+        return within_range(total / (steps - steps // 3)), own_pull * class_weights
 
-    def noise_ridge(self, noise: float) -> float:
-        """The ridge under which noise of this deviation, in the mean gradient, does not swamp the scores."""
-        return _NOISE_RIDGE * noise * self.features.variance / math.sqrt(self.sums.rows)
+    def _self_pull(self, ridge: Floats, distance: Floats) -> float:
+        """Along each feature, a row's pull moves the weight until the others and the ridge resist, or the steps end."""
+        variances = (self.features.made_up**2).mean(axis=0)
+        stiffness = _NEAR_MARGIN * self.sums.rows * variances + ridge
+        moved = -np.expm1(-stiffness * distance * 0.6 / (1 - _MOMENTUM)) / stiffness
+        return float(variances @ moved) * min(1.0, self.radius)
 
 
 def within_range(weights: Floats) -> Floats:

@@ -18,10 +18,12 @@ def scored_rows(rows: int, folds: Folds) -> int:
     return math.floor(rows * folds.holdout) if folds.holdout else rows
 
 
-async def confusion(descent: Descent, weights: Floats, folds: Folds, rho: float) -> tuple[Indices, float]:
+async def confusion(
+    descent: Descent, weights: Floats, folds: Folds, rho: float, handicaps: Floats | float = 0
+) -> tuple[Indices, float]:
     """Return whole counts that are not negative, and the deviation of the noise in each."""
-    query, rows = Confusion(rho=rho, weights=weights, folds=folds), scored_rows(descent.sums.rows, folds)
-    counts = await descent.sums.total(query)
+    query = Confusion(rho=rho, weights=weights, folds=folds, handicaps=np.minimum(handicaps, [MAX_NORM]).tolist())
+    counts, rows = await descent.sums.total(query), scored_rows(descent.sums.rows, folds)
     # Take the same off each count that stays positive. Only clipping at zero would invent rows.
     total, falling = np.clip(counts.sum(), 1, rows), np.sort(counts, axis=None)[::-1]
     cut = ((falling.cumsum() - total) / np.arange(1, counts.size + 1)).max()

@@ -32,6 +32,7 @@ _MOST_CELLS = {True: 1 << 29, False: 1 << 27}
 class Trained:
     descent: Descent  # Its features are those that the parties hold.
     weights: Floats  # (features, 1, outputs)
+    self_pulls: Floats  # As `Descent.run` returns them.
     search: SearchResult
 
 
@@ -43,8 +44,8 @@ class Search:
 
     async def train(self, options: SvmOptions, rho: float) -> Trained:
         descent = await self._prepare(options, rho * _PREPARING)
-        weights = await descent.run(self._zeros(descent, 1), Folds(), self._costs(options), rho * (1 - _PREPARING))
-        return Trained(descent, weights, SearchResult(options))
+        found = await descent.run(self._zeros(descent, 1), Folds(), self._costs(options), rho * (1 - _PREPARING))
+        return Trained(descent, *found, SearchResult(options))
 
     async def select(self, options: SvmOptions, selection: Selection, rho: float) -> Trained:
         """The folds' models train side by side. With one candidate their mean is published, and its noise averages."""
@@ -58,7 +59,7 @@ class Search:
             descent = await self._prepare(path[0], rho * _PREPARING / len(paths))
             weights = self._zeros(descent, folds.models)
             for candidate, count in zip(path, steps, strict=True):
-                weights = await descent.run(
+                weights, pulls = await descent.run(
                     weights, folds, self._costs(candidate), path_rho * count / sum(steps), count
                 )
                 if is_ranked:
@@ -81,8 +82,8 @@ class Search:
         weights = weights.mean(axis=1, keepdims=True)
         if refit:
             # A candidate had only a small part of the cost, so its weights would bring mostly noise.
-            weights = await descent.run(weights * (not is_ranked), Folds(), self._costs(candidate), refit)
-        return Trained(descent, weights, ranking.search_result(validation, platt))
+            weights, pulls = await descent.run(weights * (not is_ranked), Folds(), self._costs(candidate), refit)
+        return Trained(descent, weights, pulls, ranking.search_result(validation, platt))
 
     async def _prepare(self, options: SvmOptions, rho: float) -> Descent:
         width = min(MAX_WIDTH, _MOST_CELLS[self.sums.noise.horizontal] // self.sums.rows)

@@ -4,35 +4,30 @@ import asyncio
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from ppsvm_common.accounting import epsilon_of
-from ppsvm_common.arrays import Indices
 from ppsvm_common.data.encoding import Encoding, Summary
 from ppsvm_common.data.labels import REST
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import Privacy
-from ppsvm_common.sums.queries import Charge, Encode, Folds
-from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.sums.queries import Charge, Encode
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.outcome import TrainingResult
 from ppsvm_coordinator.private.descent import STEPS
 from ppsvm_coordinator.private.encode import CLIP, encode_columns, find_classes, moved_columns
-from ppsvm_coordinator.private.figures import FOLDER, Figures, summary_of
+from ppsvm_coordinator.private.figures import Figures, summary_of
 from ppsvm_coordinator.private.population import find_population
 from ppsvm_coordinator.private.quote import Quote
-from ppsvm_coordinator.private.scores import confusion, scored_rows
-from ppsvm_coordinator.private.search import Search, Trained, as_predicting, folds_of
+from ppsvm_coordinator.private.scores import scored_rows
+from ppsvm_coordinator.private.search import Search, folds_of
 from ppsvm_coordinator.private.spending import ENCODING_PART
 from ppsvm_coordinator.private.sums import Sums
+from ppsvm_coordinator.private.verdict import Verdict
 
 _CLASSES_PART, _POPULATION_PART = 0.12, 0.43  # Of the figures' cost. The columns get the rest.
 _SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
 _CHECK_PART, _SCORE_PART = 0.03, 0.03  # Of the model's cost.
-_LITTLE_SIGNAL, _LITTLE_RETAINED = 500, 0.5
-_EXACT = "to which every party must consent"
 
 
 @dataclass
@@ -64,20 +59,23 @@ class PrivateJob:
             trained = await search.select(task.options, task.selection, training)
         else:
             trained = await search.train(task.options, training)
-        predicting = as_predicting(trained.descent, trained.weights, trained.search.platt)
-        counts, noise = await confusion(trained.descent, predicting, Folds(), rho * _SCORE_PART)
+        verdict = await Verdict.of(summary, trained, rho * _SCORE_PART)
+        if verdict.has_new_classes:
+            figures.path.unlink(missing_ok=True)
+        trained.search.notices[:0] = [
+            *verdict.weakness(weighted=bool(task.options.class_weight)),
+            *verdict.limits(trained.descent.features, self.quote.spending.signal(rows, rho)),
+            *verdict.omissions(self.membership.study.label_groups),
+            *notices,
+        ]
         privacy = Privacy(
             epsilon=epsilon_of(self.spent, self.quote.delta),
             delta=self.quote.delta,
             rho=self.spent,
-            accuracy=counts.trace() / rows,
-            baseline=counts.sum(axis=1).max() / rows,
-            accuracy_noise=noise * math.sqrt(len(counts)) / rows,
+            accuracy=verdict.accuracy,
+            baseline=verdict.baseline,
+            accuracy_noise=verdict.accuracy_noise,
         )
-        notices += _unnamed_columns(summary)
-        notices += self._weakness(summary, counts, privacy) + self._limits(summary, trained, rho)
-        notices += self._left_out(summary, counts, noise, reused) + self._thin_groups(counts, summary, noise)
-        trained.search.notices.extend(notices)
         predictor = trained.descent.features.predictor(trained.weights[:, 0])
         return summary, TrainingResult(predictor, trained.search, STEPS, privacy=privacy)
 
@@ -126,7 +124,7 @@ class PrivateJob:
             raise BadInput(
                 f"{found} enough rows at one party to be named under noise, and a classifier needs two.",
                 "Check --label. Name the classes with --group in the study, or use a larger --dp-epsilon. A quantity "
-                f"needs --type epsilon-svr and --disclose kernel, {_EXACT}.",
+                "needs --type epsilon-svr and --disclose kernel, to which every party must consent.",
             )
 
         await self._charge(Charge(rho=rho * (1 - _CLASSES_PART), purpose="encoding"))
@@ -138,54 +136,3 @@ class PrivateJob:
         figures = Figures.of(self.membership.folder, self.job_id, self.membership.study, rho, summary, population)
         await asyncio.to_thread(figures.save)
         return figures
-
-    def _weakness(self, summary: Summary, counts: Indices, privacy: Privacy) -> list[str]:
-        """Say so if the model is not clearly better than a guess. With class weights, each class counts alike."""
-        if self.task.options.class_weight:
-            score, guess = Validation.of(counts, 1).figures()["balanced_accuracy"], 1 / len(counts)
-            margin = privacy.accuracy_noise * summary.rows / len(counts) / min(summary.class_counts)
-            what = f"its balanced accuracy on the training rows is about {score:.0%}, and a guess has {guess:.0%}"
-        else:
-            score, guess, margin = privacy.accuracy, privacy.baseline, 2 * privacy.accuracy_noise
-            common = quoted(summary.classes[int(counts.sum(axis=1).argmax())])
-            what = f"its accuracy on the training rows is about {score:.0%}, and always saying {common} has {guess:.0%}"
-        if score > guess + max(margin, (1 - guess) / 20):
-            return []
-        return [f"The model is weak: {what}."]
-
-    def _limits(self, summary: Summary, trained: Trained, rho: float) -> list[str]:
-        notices, features = [], trained.descent.features
-        if self.quote.spending.signal(summary.rows, rho) < _LITTLE_SIGNAL * math.log2(len(summary.classes)):
-            notices.append(
-                "The noise limits this model, and may cost it several points of accuracy. More rows or a larger "
-                "--dp-epsilon would help."
-            )
-        if features.retained < _LITTLE_RETAINED:
-            flag = "--gamma" if features.query.kernel.name == "rbf" else "--degree"
-            notices.append(
-                f"The feature map limits this model: its landmarks span about {features.retained:.0%} of the kernel. "
-                f"A lower {flag} or fewer columns would help. The exact kernel needs --disclose kernel, {_EXACT}."
-            )
-        return notices
-
-    def _thin_groups(self, counts: Indices, summary: Summary, noise: float) -> list[str]:
-        """A mistyped label would send its rows to the class of the rest unseen."""
-        rows = dict(zip(summary.classes, counts.sum(axis=1), strict=True))
-        thin = [name for name in self.membership.study.label_groups if rows.get(name, 0) < 5 * noise * len(rows) ** 0.5]
-        return [f"Few rows or none have a label of the group {quoted(name)}. Check its spelling." for name in thin]
-
-    def _left_out(self, summary: Summary, counts: Indices, noise: float, reused: Figures | None) -> list[str]:
-        """Count the rows that have no named class. If there are newly many, the stored figures are out of date."""
-        margin = max(summary.rows / 100, 5 * noise * len(counts))
-        if (missing := summary.rows - int(counts.sum())) <= margin:
-            return []
-        notice = f"About {missing:,} rows were left out, since their classes are too rare to be named under noise."
-        if reused and missing > summary.rows - np.sum(summary.class_counts) + margin:
-            reused.path.unlink(missing_ok=True)
-            notice = f"About {missing:,} rows were left out, since their classes are new. The next job will name them."
-        return [notice]
-
-
-def _unnamed_columns(summary: Summary) -> list[str]:
-    names = listed([quoted(column.name) for column in summary.encoding.columns if not column.width], 10)
-    return [f"The model does not use {names}: no level is common enough to be named under noise."] if names else []

@@ -44,9 +44,7 @@ def test_a_private_job_states_its_cost_and_its_noisy_accuracy(hospitals, asked):
     shown = run("train", hospitals.coordinator, *LINEAR, "--dp-epsilon", 4, "--folds", 2)
     assert "This job may spend up to epsilon = 4 at delta = 1e-06" in shown.err
     assert "spent epsilon = 3.5 at delta = 1e-06" in shown.out and "counts are noisy" in shown.out
-    accuracy = (
-        "Accuracy on the training rows: about 84% (noise 1 point); always predicting the most common class gives 54%."
-    )
+    accuracy = "Estimated accuracy: about 84% (noise 1 point); always predicting the most common class gives 54%."
     assert accuracy in shown.out.splitlines() and "converged" not in shown.out
 
     result = hospitals.train(*LINEAR, "--dp-epsilon", "auto").json

@@ -1,0 +1,101 @@
+"""How good a private model is, from one noisy count of its errors, and what the analyst should be told of it."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ppsvm_common.arrays import Indices
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.data.labels import LabelGroups
+from ppsvm_common.sums.queries import Folds
+from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.text import listed, quoted
+from ppsvm_coordinator.private.feature_map import FeatureMap
+from ppsvm_coordinator.private.scores import confusion
+from ppsvm_coordinator.private.search import Trained, as_predicting
+
+_LITTLE_SIGNAL, _LITTLE_RETAINED = 500, 0.5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    summary: Summary
+    counts: Indices  # The training rows, by true and predicted class.
+    noise: float  # The deviation of one count.
+
+    @classmethod
+    async def of(cls, summary: Summary, trained: Trained, rho: float) -> Self:
+        """Each row's margin is cut by its own pull on the model. Otherwise even random labels would score well."""
+        weights = as_predicting(trained.descent, trained.weights, trained.search.platt)
+        stretch = np.linalg.norm(weights[:-1]) / (np.linalg.norm(trained.weights[:-1]) + 1e-30)
+        return cls(summary, *await confusion(trained.descent, weights, Folds(), rho, stretch * trained.self_pulls))
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.counts.trace() / self.summary.rows)
+
+    @property
+    def baseline(self) -> float:
+        return float(self.counts.sum(axis=1).max() / self.summary.rows)
+
+    @property
+    def accuracy_noise(self) -> float:
+        return self.noise * math.sqrt(len(self.counts)) / self.summary.rows
+
+    @property
+    def has_new_classes(self) -> bool:
+        """Whether clearly more rows lack a class than did when the classes were named."""
+        return sum(self.summary.class_counts) - int(self.counts.sum()) > self._margin
+
+    def weakness(self, *, weighted: bool) -> list[str]:
+        """Say so if the model is not clearly better than a guess. With class weights, each class counts alike."""
+        classes, rows = len(self.counts), self.counts.sum(axis=1)
+        if weighted:
+            score, guess = Validation.of(self.counts, 1).figures()["balanced_accuracy"], 1 / classes
+            rows = np.maximum(rows, 1)
+            error = math.sqrt(((self.noise / rows) ** 2 + 0.25 / rows).sum()) / classes
+            what = f"its balanced accuracy is about {score:.0%}, and that of a guess is {guess:.0%}"
+        else:
+            score, guess = self.accuracy, self.baseline
+            error = math.hypot(self.accuracy_noise, 0.5 / math.sqrt(self.summary.rows))
+            common = quoted(self.summary.classes[int(rows.argmax())])
+            what = f"its accuracy is about {score:.0%}, and that of always predicting {common} is {guess:.0%}"
+        return [] if score > guess + max(2 * error, (1 - guess) / 10) else [f"The model is weak: {what}."]
+
+    def limits(self, features: FeatureMap, signal: float) -> list[str]:
+        """`signal` is the rows over the noise in a count that cost as much as the model."""
+        notices = []
+        if signal < _LITTLE_SIGNAL * math.log2(len(self.counts)):
+            notices.append(
+                "The noise limits this model, and may cost it several points of accuracy. More rows or a larger "
+                "--dp-epsilon would help."
+            )
+        if features.retained < _LITTLE_RETAINED:
+            flag = "--gamma" if features.query.kernel.name == "rbf" else "--degree"
+            notices.append(
+                f"The feature map limits this model: its landmarks span about {features.retained:.0%} of the kernel. "
+                f"A lower {flag} or fewer columns would help. The exact kernel needs --disclose kernel, to which "
+                "every party must consent."
+            )
+        return notices
+
+    def omissions(self, groups: LabelGroups) -> list[str]:
+        """Say which columns, rows and label groups the noise has hidden."""
+        summary, notices = self.summary, []
+        if unused := [quoted(column.name) for column in summary.encoding.columns if not column.width]:
+            notices.append(f"The model does not use {listed(unused, 10)}: no level is common enough to be named.")
+        if (missing := summary.rows - int(self.counts.sum())) > self._margin:
+            why = "new. The next job will name them" if self.has_new_classes else "too rare to be named under noise"
+            notices.append(f"About {missing:,} rows were left out, since their classes are {why}.")
+        # A mistyped label would send its rows to the class of the rest unseen.
+        rows, few = dict(zip(summary.classes, self.counts.sum(axis=1), strict=True)), 5 * self.noise
+        thin = [name for name in groups if rows.get(name, 0) < few * math.sqrt(len(rows))]
+        return notices + [
+            f"Few rows or none have a label of the group {quoted(name)}. Check its spelling." for name in thin
+        ]
+
+    @property
+    def _margin(self) -> float:
+        return max(self.summary.rows / 100, 5 * self.noise * len(self.counts))
