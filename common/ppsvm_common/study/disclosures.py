@@ -7,7 +7,7 @@ and the report are rendered from the table, and a test holds docs/security.md to
 import math
 from collections.abc import Collection, Mapping
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
@@ -18,6 +18,13 @@ ALL: Audience = "every member"
 COORDINATOR: Audience = "the coordinator"
 ONE: Audience = "one party"
 DIGEST_WORDS = 6  # One party's part of INPUT_DIGESTS: a SHA-256 digest, encrypted, and its tag.
+
+
+class Sensitivity(NamedTuple):
+    """The Euclidean distance by which one row can move a noisy sum. A test holds `sums.queries` to these formulas."""
+
+    blanked: str  # In a horizontal study.
+    replaced: str  # In any other.
 
 
 class Disclosure(StrEnum):
@@ -37,6 +44,11 @@ class Disclosure(StrEnum):
         entry._value_, entry.audience, entry.sentence = tag, audience, sentence
         entry.when, entry.largest = frozenset(when.split()), largest.split(" x ")
         return entry
+
+    @property
+    def sensitivity(self) -> "Sensitivity | None":
+        """None unless the entry is a noisy one."""
+        return _SENSITIVITIES.get(self)
 
     def most_elements(self, sizes: Mapping[str, int]) -> int:
         """A size that is not yet known counts as zero, so nothing that depends on it can be disclosed early."""
@@ -142,6 +154,25 @@ class Disclosure(StrEnum):
         "In scoring, the scores of the rows that it asked about, which tell of the other parties' cells.")
     # fmt: on
 
+
+# `columns`, `radius`, `directions` and `outputs` are the query's own. `stretch` bounds the directions' spectral norm.
+# `pulls` is the number of models that keep a row, and twice that with more than two classes.
+_ONE_COUNT, _COUNT_BY_COLUMN = Sensitivity("1", "sqrt(2)"), Sensitivity("sqrt(columns)", "sqrt(2 x columns)")
+_SENSITIVITIES = {
+    Disclosure.NAMES: _COUNT_BY_COLUMN,
+    Disclosure.NOISY_LEVELS: _COUNT_BY_COLUMN,  # The very counts that the names came from, so they cost no more.
+    Disclosure.MAGNITUDES: _COUNT_BY_COLUMN,
+    Disclosure.WINDOWS: Sensitivity("radius x sqrt(columns)", "2 x radius x sqrt(columns)"),
+    Disclosure.LENGTHS: _ONE_COUNT,
+    Disclosure.SPREAD: Sensitivity(
+        "radius x (radius x stretch + sqrt(directions) / 4096)",
+        "radius x (sqrt(2) x radius x stretch + sqrt(directions) / 2048)",
+    ),
+    Disclosure.CLUSTERS: Sensitivity("radius", "2 x radius"),
+    Disclosure.GRADIENT: Sensitivity("radius x sqrt(pulls) x 257 / 256", "2 x radius x sqrt(pulls) x 257 / 256"),
+    Disclosure.NOISY_CONFUSION: _ONE_COUNT,
+    Disclosure.NOISY_BINS: Sensitivity("sqrt(outputs)", "sqrt(2 x outputs)"),
+}
 
 # Every other message, by the reason why it tells its receiver nothing more.
 UNINFORMATIVE = {

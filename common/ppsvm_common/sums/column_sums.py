@@ -43,10 +43,14 @@ def _moments(query: Moments, held: list[int], cells: Floats) -> Indices:
     with np.errstate(over="ignore"):
         units = np.nan_to_num(np.clip((cells - centres) / windows, -1, 1), copy=False)
     both = np.stack([units, units * units], axis=1)
-    radius = query.radius * math.sqrt(len(held))
-    both *= 2**COUNT_BITS * radius / np.maximum(np.sqrt(np.einsum("ijk,ijk->k", both, both)), radius)
+    both *= 2**COUNT_BITS * _shortening(both, query.radius * math.sqrt(len(held)))
     # Each row is rounded towards zero, which cannot lengthen it.
     return np.asarray(both.astype(np.int64).sum(axis=2))
+
+
+def _shortening(terms: Floats, radius: float) -> Floats:
+    """For each row, along the last axis, the factor that brings its terms within the radius."""
+    return np.asarray(radius / np.maximum(np.sqrt(np.einsum("ijk,ijk->k", terms, terms)), radius))
 
 
 class NoisyLevels:
@@ -59,12 +63,10 @@ class NoisyLevels:
 
     def __init__(self, query: Names, counts: Mapping[tuple[int, str], int], replaced: bool, chance: float) -> None:
         self._deviation = whole_deviation(query.sensitivity(replaced) / math.sqrt(2 * query.rho), COUNT_BITS)
-        # The discrete Gaussian's tail is under the continuous one's, moved by one unit.
-        tail = -NormalDist().inv_cdf(chance / len(query.columns) / (1 + replaced))
-        self._bar = (1 << COUNT_BITS) + 1 + math.ceil(tail * self._deviation)
+        bar = _bar(self._deviation, chance / len(query.columns) / (1 + replaced))
         self._counts: dict[tuple[int, str], int] = {}
         self._add_noise(counts)
-        self.named = Levels(levels=tuple(sorted(level for level, rows in self._counts.items() if rows > self._bar)))
+        self.named = Levels(levels=tuple(sorted(level for level, rows in self._counts.items() if rows > bar)))
 
     def counts(self, asked: Levels) -> Ring:
         """The noisy counts of any levels. One that this party lacks gets noise too, and so looks like a rare one."""
@@ -74,3 +76,9 @@ class NoisyLevels:
     def _add_noise(self, counts: Mapping[tuple[int, str], int]) -> None:
         noise = discrete_gaussian(self._deviation, (len(counts),)).tolist()
         self._counts |= {level: (counts[level] << COUNT_BITS) + each for level, each in zip(counts, noise, strict=True)}
+
+
+def _bar(deviation: int, chance: float) -> int:
+    """The noisy count that a level of one row exceeds with at most this chance."""
+    # The discrete Gaussian's tail is under the continuous one's, moved by one unit.
+    return (1 << COUNT_BITS) + 1 + math.ceil(-NormalDist().inv_cdf(chance) * deviation)

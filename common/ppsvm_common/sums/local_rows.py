@@ -90,7 +90,7 @@ class LocalRows:
             pulls = np.where(own[..., 1:], 1, -1).astype(np.int8)
         else:
             pulls = own.view(np.int8) - _winners(np.where(own, -np.inf, scores)).view(np.int8)
-        slopes = np.rint(np.clip(1.5 - np.einsum("imk,imk->im", scores, pulls), 0, 1) * 2**SLOPE_BITS)
+        slopes = np.rint(_ramp(np.einsum("imk,imk->im", scores, pulls)) * 2**SLOPE_BITS)
         weights = row_weights(query.radius, 1, np.array(query.class_weights))[self._bins]
         kept = np.einsum("ik,ik->i", weights, self._classes)[:, None] * ~query.folds.left_out(self._positions)
         return np.asarray((pulls * (slopes * kept)[..., None]).reshape(len(scores), -1))
@@ -120,6 +120,10 @@ class LocalRows:
         for tile in row_tiles(len(used), len(total), min(1 << 16, _EXACT_ROWS * len(total))):
             total += (self._features[used[tile]].astype(float).T @ factors[used[tile]]).astype(np.int64)
         return total
+
+
+def _ramp(margins: Floats) -> Floats:
+    return np.clip(1.5 - margins, 0, 1)
 
 
 def _winners(scores: Floats) -> np.ndarray:

@@ -1,0 +1,47 @@
+"""Sums over rows without their noise, in the clear and on shares."""
+
+import itertools
+from unittest import mock
+
+import numpy as np
+
+from ppsvm_common.compute.ring import from_ring
+from ppsvm_common.data.blocks import Block, LocalData
+from ppsvm_common.net.prg import KEY_BYTES, Prg
+from ppsvm_common.options import Kernel
+from ppsvm_common.sums.local_rows import LocalRows
+from ppsvm_common.sums.queries import Features
+from ppsvm_common.sums.shared_rows import SharedRows
+from tests.support.memory import run_program
+from tests.support.secure_jobs import partition
+
+
+def linear_map(projection):
+    return Features(kernel=Kernel(name="linear"), landmarks=np.zeros((0, len(projection) - 1)), projection=projection)
+
+
+def in_the_clear(cells, labels, classes, features, queries, blanked=None):
+    """At a party that holds the rows in two tables. The other rows keep their positions if one is `blanked`."""
+    rows, columns = np.setdiff1d(np.arange(len(cells)), [blanked] if blanked is not None else []), cells.shape[1]
+    blocks = [Block(held, np.arange(columns), cells[held]) for held in (rows[rows % 3 > 0], rows[rows % 3 == 0])]
+    local = LocalRows(LocalData(blocks, rows, labels[rows].astype(float), np.ones(len(rows))), classes, features)
+    return [from_ring(local.total(query), query.bits) for query in queries]
+
+
+def on_shares(cells, labels, classes, features, queries, split="vertical", parties=2, keys=0):
+    """Truncation rounds by the masks, so only sums under the same `keys` can be compared row for row."""
+    holdings, layouts = partition(cells, labels, split, parties)
+
+    async def program(engine):
+        own = layouts if engine.is_coordinator else holdings[engine.role.index]
+        with np.errstate(all="ignore"):
+            rows = await SharedRows.share(engine, own, len(cells), classes, features)
+        shares = [await rows.total(query) for query in queries]
+        if not engine.is_coordinator:
+            await engine.role.flush()
+        return shares
+
+    numbers = itertools.count(keys << 16)
+    with mock.patch.object(Prg, "fresh", lambda: Prg(next(numbers).to_bytes(KEY_BYTES))):
+        by_query = zip(*run_program(program, parties), strict=True)
+    return [from_ring(sum(shares), query.bits) for query, shares in zip(queries, by_query, strict=True)]
