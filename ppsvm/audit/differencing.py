@@ -1,6 +1,8 @@
 """Run the job again without one row, and subtract the two jobs' pooled means."""
 
 import csv
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from ppsvm.audit import attacks, scoring
@@ -8,39 +10,32 @@ from ppsvm.audit.findings import REFUSED, Score, Scores
 from ppsvm.audit.recording import Recording
 from ppsvm.audit.sample import Sample
 from ppsvm.simulation.launcher import running
-from ppsvm_common.data.encoding import Encoding, Summary
-from ppsvm_common.errors import Refused
 from ppsvm_common.study.config import COORDINATOR, Membership
-from ppsvm_common.study.disclosures import Disclosure
-from ppsvm_coordinator.plan import Request
+from ppsvm_coordinator.private.figures import FOLDER
 from ppsvm_party.policy.ledger import Ledger
 
 
-def attack_by_differencing(folder: Path, sample: Sample, first: Recording, requests: list[Request]) -> list[Scores]:
-    """Return the scores of each request. `folder` is a copy of the study that ran `first`, with its ledgers."""
+def attack_by_differencing(folder: Path, sample: Sample, jobs: Sequence[Recording]) -> list[Scores]:
+    """Return the scores for each job. `folder` is a copy of the study that ran them, with its ledgers."""
     coordinator = Membership.load(folder / COORDINATOR)
     parties = [folder / name for name in coordinator.study.party_names]
     for file in (file for party in parties for file in party.glob("data*.csv")):
         _remove_first_member(file)
+    shutil.rmtree(coordinator.folder / FOLDER, ignore_errors=True)  # A private job would reuse its noisy means.
     with running(parties):
-        asked = [Recording(coordinator, request) for request in requests]
+        asked = [Recording(coordinator, job.request) for job in jobs]
         approved = [_once_approved(job, coordinator, parties) for job in asked]
     return [
-        {"differencing": _subtract(first, job, sample), "approved-differencing": _subtract(first, again, sample)}
-        for job, again in zip(asked, approved, strict=True)
+        {"differencing": _subtract(job, first, sample), "approved-differencing": _subtract(job, second, sample)}
+        for job, first, second in zip(jobs, asked, approved, strict=True)
     ]
 
 
 def _once_approved(job: Recording, coordinator: Membership, parties: list[Path]) -> Recording:
-    """Approve and rerun until the job pools its figures. One party's refusal can hide another's, hence the loop."""
-    for _ in range(len(parties) + 1):
-        if job.sent(Disclosure.MOMENTS):
-            break
-        for ledger in map(Ledger, parties):
-            if waiting := ledger.waiting():
-                ledger.approve(waiting)
-        job = Recording(coordinator, job.request)
-    return job
+    for ledger in map(Ledger, parties):
+        if waiting := ledger.waiting():
+            ledger.approve(waiting)
+    return job if job.summary else Recording(coordinator, job.request)
 
 
 def _remove_first_member(file: Path) -> None:
@@ -52,13 +47,7 @@ def _remove_first_member(file: Path) -> None:
 
 
 def _subtract(with_row: Recording, without_row: Recording, sample: Sample) -> Score:
-    if isinstance(without_row.result, Refused) and not without_row.sent(Disclosure.MOMENTS):
+    if not (with_row.summary and without_row.summary):
         return REFUSED
-    before, after = map(_pooled_figures, (without_row, with_row))
+    before, after = without_row.summary.encoding, with_row.summary.encoding
     return scoring.row_recovered(attacks.added_row(before, after), after.encode(sample.members), 0)
-
-
-def _pooled_figures(job: Recording) -> Encoding:
-    sent = job.sent(Disclosure.MOMENTS)
-    # A job that failed before it pooled anything has no model either, and asking for one raises its error.
-    return (Summary.parse(sent[0].tobytes(), Disclosure.MOMENTS) if sent else job.model.header.summary).encoding

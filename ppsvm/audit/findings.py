@@ -6,30 +6,40 @@ from typing import Any, NamedTuple
 
 from ppsvm_common.text import aligned
 
-ATTACKS = {
-    "cross-block": "others' rows, from one party's own",
-    "local-gram": "one column, from its local Gram",
-    "decoy-lists": "a party's cells, from decoy lists",
-    "known-10": "the other rows, knowing 10",
-    "known-30": "the other rows, knowing 30",
-    "binary-columns": "0/1 columns, knowing no row",
-    "membership": "who is in the table",
-    "differencing": "one row, from jobs with and without",
-    "approved-differencing": "the same, once owners approve",
+_FROM_MESSAGES = {
+    "cross-block": "others' rows, from its own",
+    "local-gram": "a column, from its Gram",
+    "decoy-lists": "cells, from decoy lists",
+    "known-10": "other rows, knowing 10",
+    "known-30": "other rows, knowing 30",
+    "binary-columns": "0/1 columns, knowing none",
 }
+_FROM_RESULTS = {
+    "labels": "the labels",
+    "rare-column": "who has a rare value",
+    "whole-row": "a whole row",
+    "membership": "who is in the table",
+    "differencing": "a row, from two jobs",
+    "approved-differencing": "the same, once approved",
+}
+ATTACKS = _FROM_MESSAGES | _FROM_RESULTS
 # Each protocol and curious member, with the two lines of its column's heading.
 VIEWERS = {
-    "theses/party": ("theses", "a party"),
-    "random-kernel/party": ("random kernel", "a party"),
-    "kernel/coordinator": ("kernel", "coordinator"),
+    "theses/party": ("theses", "party"),
+    "random-kernel/party": ("random", "kernel"),
+    "kernel/coordinator": ("kernel", "coord."),
     "kernel/parties": ("kernel", "parties"),
-    "model/coordinator": ("model", "coordinator"),
+    "exact-model/coordinator": ("exact-model", "coord."),
+    "exact-model/parties": ("exact-model", "parties"),
+    "model/coordinator": ("model", "coord."),
     "model/parties": ("model", "parties"),
 }
 _LEGEND = [
-    "100% is everything, and a figure near chance is nothing. A dash marks an attack that was not run.",
+    "100% is everything. Chance is what guessing or prediction alone gets. A dash marks an attack that was not run.",
     '"parties" are all but one, together. These attacks show the least that a member can learn, not the most.',
 ]
+# The attacks that each mode's conclusion quotes.
+_QUOTED = {"labels": "of the labels", "rare-column": "of those with a rare value", "whole-row": "of a row"}
 
 
 class Score(NamedTuple):
@@ -58,6 +68,7 @@ class AuditSetup:
     outsiders: int  # The rows that were kept out, for the membership attack.
     theses_rows: int  # The rows on which the published baselines ran.
     features: int
+    privacy: dict[str, float] | None  # The epsilon and delta of the private job, if it gave a model.
 
 
 @dataclass(frozen=True)
@@ -84,30 +95,35 @@ class Audit:
         )
         if setup.theses_rows < setup.rows:
             yield f"The theses' protocols and the random kernel ran on {setup.theses_rows:,} of them."
-        yield ""
+        if setup.privacy:
+            cost = "epsilon = {epsilon:.4g} at delta = {delta:g}".format(**setup.privacy)
+            yield f"The job under --disclose model spent {cost}. The other modes have no noise."
         protocols, members = zip(*VIEWERS.values(), strict=True)
         table = [["", *protocols, ""], ["What a curious member recovers", *members, "chance"]]
-        for attack, title in ATTACKS.items():
-            scores = [self.scores[viewer].get(attack) for viewer in VIEWERS]
-            if any(scores):
-                highest = best(scores)
-                table.append([title, *map(_cell, scores), f"{highest.chance:.0%}" if highest else ""])
-        yield from aligned(table)
-        yield ""
-        yield from _LEGEND
-        yield from self._conclusions()
+        for heading, attacks in ("From messages:", _FROM_MESSAGES), ("From results, knowing the rest:", _FROM_RESULTS):
+            table.append([heading, *[""] * (len(VIEWERS) + 1)])
+            for attack, title in attacks.items():
+                scores = [self.scores[viewer].get(attack) for viewer in VIEWERS]
+                if any(scores):
+                    highest = best(scores)
+                    table.append([f"  {title}", *map(_cell, scores), f"{highest.chance:.0%}" if highest else ""])
+        yield from ["", *aligned(table), "", *_LEGEND, *self._conclusions()]
 
     def _conclusions(self) -> Iterator[str]:
-        for mode in "model", "kernel":
-            seen = [self.scores[f"{mode}/{member}"] for member in ("coordinator", "parties")]
-            rows = best(scores.get(attack) for scores in seen for attack in ("known-10", "known-30"))
-            members = best(scores.get("membership") for scores in seen)
-            parts = [
-                f"{what} {score.recovered:.0%} (chance {score.chance:.0%})"
-                for what, score in [("someone who knows a few rows rebuilds", rows), ("membership shows at", members)]
-                if score
-            ]
-            yield f'With allow = "{mode}", {", and ".join(parts)}.'
+        for mode, jobs in ("model", "one job gives"), ("exact-model", "its jobs give"):
+            found = [(self._best(mode, attack), what) for attack, what in _QUOTED.items()]
+            parts = [f"{score.recovered:.0%} {what} (chance {score.chance:.0%})" for score, what in found if score]
+            if parts:
+                yield f'With allow = "{mode}", {jobs} someone who knows the rest {", ".join(parts)}.'
+        if rows := self._best("kernel", "known-10", "known-30"):
+            yield (
+                'With allow = "kernel", which allows those too, the coordinator is given the labels, '
+                f"and from a few known rows rebuilds {rows.recovered:.0%} of the others."
+            )
+
+    def _best(self, mode: str, *attacks: str) -> Score | None:
+        seen = [self.scores[f"{mode}/{member}"] for member in ("coordinator", "parties")]
+        return best(scores.get(attack) for scores in seen for attack in attacks)
 
 
 def _cell(score: Score | None) -> str:

@@ -29,6 +29,8 @@ class Sample:
     columns: ColumnOptions  # With each column's use and kind settled on the whole table.
     encoding: Encoding
     rows: Floats  # The members, encoded.
+    label: str
+    classes: Indices  # The members'.
     outsider_rows: Floats
     notices: list[str]
 
@@ -72,7 +74,10 @@ def draw(
         raise BadInput(cause, "Use --drop.")
     outsider_rows = encoding.encode(candidates)[len(members) :]
     notices = [*table.notices, *notices, *encoding_notices]
-    return Sample(member_table, candidates, settled, encoding, problem.rows, outsider_rows, notices)
+    classes = problem.targets.astype(np.int64)
+    return Sample(
+        member_table, candidates, settled, encoding, problem.rows, roles.label, classes, outsider_rows, notices
+    )
 
 
 def _pick(classes: Indices, most: int, min_rows: int, seed: int) -> tuple[Indices, Indices]:

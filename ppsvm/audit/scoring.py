@@ -73,6 +73,17 @@ def members_recovered(evidence: list[Floats], members: int) -> Score:
     return _scored(advantage, np.arange(len(evidence[0])) < members)
 
 
+def bits_recovered(odds: Floats, prior: Floats, truth: Flags) -> Score:
+    """Score the fraction of bits that are guessed rightly. Chance is the same for the prior's log odds alone."""
+    return Score(float(np.mean((odds > 0) == truth)), float(np.mean((prior > 0) == truth)))
+
+
+def holders_named(odds: Floats, prior: Floats, truth: Flags) -> Score:
+    """Name as many rows as hold a value, and score the fraction that do. Chance is the same for the prior alone."""
+    found, predicted = (float(truth[np.argsort(-each)[: truth.sum()]].mean()) for each in (odds, prior))
+    return Score(found, predicted)
+
+
 def _scored(measure: Callable[[NDArray[Any]], Any], truth: NDArray[Any]) -> Score:
     random = np.random.default_rng(0)
     chance = np.mean([measure(truth[random.permutation(len(truth))]) for _ in range(_SHUFFLES)])

@@ -76,9 +76,11 @@ def add_audit(parser: Parser) -> None:
     _add_split(parser)
     job = parser.add_argument_group("the job to audit")
     job.add_argument("--rows", type=int, default=1000, metavar="N", help="train on this many at most (default: 1000)")
-    add_field(job, SvmOptions, "kernel", "any that runs in both modes", choices=["linear", "rbf", "poly"])
+    add_field(job, SvmOptions, "kernel", "any that runs in every mode", choices=["linear", "rbf", "poly"])
     add_field(job, SvmOptions, "C", "the cost of an error")
     add_field(job, SvmOptions, "gamma", "a number", type=float)
+    text = "the cost of the job under --disclose model (default: auto, as for a real study of this many rows)"
+    job.add_argument("--dp-epsilon", type=_epsilon, metavar="E|auto", help=text)
     add_column_lists(job)
 
 

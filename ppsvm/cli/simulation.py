@@ -8,7 +8,7 @@ from ppsvm.simulation.split import split
 from ppsvm_common.cli.flags import Args, given
 from ppsvm_common.cli.output import notify, say, show_progress, show_result
 from ppsvm_common.errors import BadInput
-from ppsvm_common.limits import MAX_ROWS
+from ppsvm_common.limits import MAX_BUDGET_EPSILON, MAX_ROWS
 from ppsvm_common.tables import read_table
 
 
@@ -34,8 +34,9 @@ def run_audit(args: Args) -> None:
     from ppsvm.audit.run import audit  # It needs that optional extra.
 
     roles, settings = records.roles_of(args), records.settings_of(args)
-    how = records.split_of(args, allow="kernel")
+    how = records.split_of(args, allow="kernel", dp_epsilon=MAX_BUDGET_EPSILON, min_rows_per_total_weight=0)
+    epsilon = None if settings.dp_epsilon == "auto" else settings.dp_epsilon
     table = read_table(args.table, text=[args.id, *args.categorical])
-    result = audit(table, roles, how, settings.options, settings.columns, args.rows, show_progress)
+    result = audit(table, roles, how, settings.options, settings.columns, args.rows, epsilon, show_progress)
     notify(result.notices)
     show_result(args, result.as_json(), result.lines())

@@ -9,6 +9,7 @@ from scipy.stats import ortho_group
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.options import Settings
 from ppsvm.audit import attacks, membership, scoring
+from ppsvm.audit.equations import Equations
 from ppsvm.audit.matching import in_true_order
 from ppsvm.audit.traffic import attack_view
 from ppsvm.column_roles import ColumnRoles
@@ -84,7 +85,8 @@ def test_a_model_with_more_weights_than_rows_names_its_members():
         table = table_from(columns | {"label": classes[trained_on]})
         options = SvmOptions(solver="surrogate", kernel="linear", C=0.001)
         model = fit_table(table, ColumnRoles(label="label"), Settings(options, ColumnOptions(scale="none"))).model
-        return scoring.members_recovered(membership.from_weights(model, None, cells, classes), 50)
+        equations = Equations.of_weights(model, None, cells)
+        return scoring.members_recovered(membership.from_equations(equations, cells, classes, 50), 50)
 
     assert advantage(slice(50)).recovered == pytest.approx(1)
     assert advantage(slice(0, 100, 2)).recovered < 0.3

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -18,17 +20,22 @@ def sample_of(frame, how, rows):
 
 def test_an_audit_with_real_daemons_text_gaps_and_three_classes(tmp_path):
     patients(900, classes=3).to_csv(tmp_path / "t.csv", index=False)
-    flags = "--label", "label", "--split", "arbitrary", "--parties", 2, "--rows", 300, "--json"
+    flags = "--label", "label", "--split", "arbitrary", "--parties", 2, "--rows", 300, "--dp-epsilon", 12, "--json"
     result = run("audit", tmp_path / "t.csv", *flags).json
     assert (result["table_rows"], result["rows"], result["outsiders"]) == (900, 300, 75)
     found = {(each["protocol"], each["member"], each["attack"]): each for each in result["findings"]}
     assert found["theses", "party", "cross-block"]["recovered"] > 0.99
     assert found["kernel", "coordinator", "known-30"]["recovered"] > 0.99
-    for viewer in ("kernel", "parties"), ("model", "coordinator"), ("model", "parties"):
+    assert result["privacy"] == {"epsilon": pytest.approx(12), "delta": 1e-6}
+    for viewer in ("kernel", "parties"), *itertools.product(["exact-model", "model"], ["coordinator", "parties"]):
         assert found[*viewer, "known-30"]["recovered"] < 0.15
         assert not found[*viewer, "membership"]["refused"]
-        assert found[*viewer, "differencing"]["refused"]
-        assert found[*viewer, "approved-differencing"]["recovered"] == pytest.approx(1)
+        is_exact = viewer[0] != "model"
+        assert found[*viewer, "differencing"]["refused"] == is_exact
+        assert (found[*viewer, "approved-differencing"]["recovered"] > 0.99) == is_exact
+    for attack in "labels", "rare-column", "whole-row":
+        exact, noisy = (found[mode, "coordinator", attack]["recovered"] for mode in ("exact-model", "model"))
+        assert noisy < 0.9 < exact
 
 
 @pytest.mark.parametrize("partition", PARTITIONS)
@@ -57,14 +64,17 @@ def test_a_sample_keeps_a_rare_class_and_leaves_out_a_sparse_column():
     assert len(set(sample.candidates.cells("a"))) == sample.members.rows + 25
 
 
-def test_the_table_tells_of_sampling_refusals_and_attacks_not_run():
+def test_the_table_tells_of_sampling_the_cost_refusals_and_attacks_not_run():
     scores = {viewer: {"known-30": Score(0.874, 0.01)} for viewer in VIEWERS}
-    scores["model/parties"]["differencing"] = REFUSED
-    lines = list(Audit(AuditSetup("vertical", 3, "rbf", 5000, 1000, 250, 400, 9), scores, []).lines())
+    scores["model/parties"] |= {"differencing": REFUSED, "labels": Score(0.8, 0.76)}
+    setup = AuditSetup("vertical", 3, "rbf", 5000, 1000, 250, 400, 9, {"epsilon": 17.92, "delta": 1e-6})
+    lines = list(Audit(setup, scores, []).lines())
     assert "a sample of 1,000 of the 5,000 rows" in lines[0]
     assert "400" in lines[1]
-    assert lines[5].split()[-7:] == ["87%"] * 6 + ["1%"]
-    assert lines[6].split()[-6:] == ["-"] * 5 + ["refused"]
+    assert "epsilon = 17.92 at delta = 1e-06" in lines[2]
+    assert lines[7].split()[-9:] == ["87%"] * 8 + ["1%"]
+    assert lines[10].split()[-8:] == ["-"] * 7 + ["refused"]
+    assert lines[-2].startswith('With allow = "model"') and lines[-2].endswith("80% of the labels (chance 76%).")
 
 
 @pytest.mark.parametrize(
@@ -74,6 +84,7 @@ def test_the_table_tells_of_sampling_refusals_and_attacks_not_run():
         (100, ["--label", "lable"], 'Did you mean "label"'),
         (30, ["--label", "label"], "at least 50 rows"),
         (100, ["--label", "label", "--parties", 17], "at most --parties 16"),
+        (100, ["--label", "label", "--dp-epsilon", 0], "a number over 0"),
         (100, ["--label", "a"], "classes are too small"),
     ],
 )
