@@ -126,7 +126,7 @@ def test_joining_shows_the_consent_and_asks_for_a_fingerprint_that_it_does_not_s
     asked = run("study", "join", invited.root / "north", invited.file)
     assert asked.code == 2 and not (invited.root / "north/study.toml").exists()
     assert fingerprint not in asked.out + asked.err
-    assert "Who learns what" in asked.err and "by subtraction the other party learns" in asked.err
+    assert "Who learns what" in asked.err and "dp_epsilon = 30 and dp_delta = 1e-06" in asked.err
     assert "REBUILD" not in asked.err
 
     edit(invited.root / "north/party.toml", 'allow = "model"', 'allow = "kernel"')

@@ -2,37 +2,79 @@
 
 from typing import get_args
 
+from ppsvm_common.accounting import DEFAULT_EPSILON
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import ALL, Audience, Disclosure
 
 
 def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
-    ruled_out = {"kernel"} if policy.allow != "kernel" else set()
-    if study.partition == "horizontal":
-        ruled_out.add("ids")
-    if policy.allow == "kernel":
-        mode = "THE COORDINATOR CAN LARGELY REBUILD THE TABLE, your rows included."
-    else:
-        mode = "no cell of yours and no kernel entry is sent, but exact results can give rows away."
-    if len(study.parties) == 2:
-        subtraction = "This study has two parties, so by subtraction the other party learns"
-    else:
-        subtraction = "By subtraction, all the other parties acting together would learn"
-    if policy.auto_approve:
-        ledger = "Your config has auto_approve = true: several jobs together may then reveal single rows."
-    else:
-        ledger = 'A job that differs from an earlier one by a few rows or cells waits for your "ppsvm party approve".'
-    lines = [
-        "Who learns what, in the jobs that your daemon takes part in.",
-        f'Your config has allow = "{policy.allow}": {mode}',
-        f"{subtraction} your own counts, means and deviations.",
-        f"Your daemon refuses a table, overlap, class or column with fewer than {policy.min_rows} rows (min_rows).",
-        ledger,
-        "All this holds only while the members follow the protocol and the coordinator colludes with no party.",
-    ]
+    lines = [f'Who learns what, in the jobs that your daemon takes part in. Your config has allow = "{policy.allow}".']
+    lines += _default_jobs(study, policy) if policy.dp_epsilon else ["With dp_epsilon = 0, it refuses default jobs."]
+    if policy.allow != "model":
+        lines += _exact_jobs(study, policy)
+    if policy.max_queries:
+        lines.append("Scores served through the study have no noise, and can show the cells of your scoring_tables.")
+    lines.append(f"All this holds only while the members follow the protocol, and {_collusion(study, policy)}.")
+
+    ruled_out = _ruled_out(study, policy)
     possible = [entry for entry in Disclosure if not entry.when & ruled_out]
     for audience in get_args(Audience):
         lines += ["", f"In detail, {audience} may {'learn' if audience == ALL else 'also learn'}:"]
         lines += [f"  - {entry.sentence}" for entry in possible if entry.audience == audience]
     return lines
+
+
+def _default_jobs(study: StudyConfig, policy: Policy) -> list[str]:
+    if study.partition == "horizontal":
+        change, rows = "whether any one of your rows counted at all", "your number of rows"
+    else:
+        change = "what any one of your rows holds"
+        rows = "your number of rows, which of them are in the overlap and have a label"
+    return [
+        "Default jobs release only noisy sums, and the names of common classes and levels. All of them together are "
+        f"differentially private, with dp_epsilon = {policy.dp_epsilon:g} and dp_delta = {policy.dp_delta:g}. "
+        f"That limits what they tell about {change}.",
+        f"A lower epsilon protects more. The default of {DEFAULT_EPSILON:g} is a weak bound for the worst case: "
+        "someone who knows all the other rows may still learn much about one.",
+        f"Not protected: your columns' names and kinds, {rows}, the kind of any fault in your table, and timing. "
+        "A person with several rows has less protection, and what holds for many rows is meant to be learnt.",
+    ]
+
+
+def _exact_jobs(study: StudyConfig, policy: Policy) -> list[str]:
+    others = "the other party learns" if len(study.parties) == 2 else "all the other parties together would learn"
+    lines = [
+        "You also allow exact jobs, which have no noise and no budget: THEIR RESULTS CAN SHOW ROWS OF YOURS. "
+        f"In those, by subtraction {others} your own counts, means and deviations.",
+    ]
+    if policy.allow == "kernel":
+        lines.append("Under --disclose kernel THE COORDINATOR CAN LARGELY REBUILD THE TABLE, your rows included.")
+    if policy.auto_approve:
+        lines.append("With auto_approve = true, no exact job waits for you, even after a single row has changed.")
+    else:
+        lines.append(
+            "The first exact job needs no further approval. Once any party's table has changed, the next waits for "
+            'your "ppsvm party approve".'
+        )
+    return lines
+
+
+def _collusion(study: StudyConfig, policy: Policy) -> str:
+    if study.partition != "horizontal":
+        return "the coordinator colludes with no party"
+    exact = "" if policy.allow == "model" else ", or with none in an exact job"
+    return f"the coordinator colludes with at most one party{exact}"
+
+
+def _ruled_out(study: StudyConfig, policy: Policy) -> set[str]:
+    """The traits that no job of this party can have."""
+    possible = {
+        "ids": study.partition != "horizontal",
+        "noisy": policy.dp_epsilon > 0,
+        "exact": policy.allow != "model",
+        "shares": policy.allow != "model",
+        "kernel": policy.allow == "kernel",
+        "scoring": policy.max_queries > 0,
+    }
+    return {trait for trait, allowed in possible.items() if not allowed}
