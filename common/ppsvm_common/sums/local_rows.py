@@ -68,9 +68,8 @@ class LocalRows:
                 total = self._times_features(self._slopes(query))
             case Confusion():
                 classes, scores = self._held_out(query)
-                total = (classes.T.astype(float) @ _winners(scores - classes @ query.cuts)).astype(
-                    np.int64
-                ) << COUNT_BITS
+                predicted = _winners(scores - classes @ query.cuts)
+                total = (classes.T.astype(float) @ predicted).astype(np.int64) << COUNT_BITS
             case Bins():
                 total = self._histograms(query) << COUNT_BITS
         return total.reshape(query.shape).view(np.uint64)

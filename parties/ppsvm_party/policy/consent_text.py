@@ -27,18 +27,17 @@ def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
 
 def _default_jobs(study: StudyConfig, policy: Policy) -> list[str]:
     if study.partition == "horizontal":
-        change, rows = "whether any one of your rows counted at all", "your number of rows"
+        rows = "your number of rows"
     else:
-        change = "what any one of your rows holds"
         rows = "your number of rows, which of them are in the overlap and have a label"
     return [
         "Default jobs release only noisy sums, and the names of common classes and levels. All of them together are "
         f"differentially private, with dp_epsilon = {policy.dp_epsilon:g} and dp_delta = {policy.dp_delta:g}. "
-        f"That limits what they tell about {change}.",
+        "That limits what they tell about any one of your rows.",
         f"A lower epsilon protects more. The default of {DEFAULT_EPSILON:g} is a weak bound for the worst case: "
         "someone who knows all the other rows may still learn much about one.",
-        f"Not protected: your columns' names and kinds, {rows}, the kind of any fault in your table, and timing. "
-        "A person with several rows has less protection, and what holds for many rows is meant to be learnt.",
+        f"Not protected: your columns' names, kinds and number formats, {rows}, the kind of any fault in your table, "
+        "timing, and whatever is true of many rows. A person with several rows has less protection.",
     ]
 
 

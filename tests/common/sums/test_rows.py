@@ -67,6 +67,8 @@ def by_definition(query, features, labels, classes):
                 slope = np.clip(1.5 - (each[label] - each[rival]), 0, 1)
                 total[:, model] += weight * query.class_weights[label] * slope * np.outer(row, pull)
             elif isinstance(query, Confusion) and scored:
+                each = each - np.eye(classes)[label] * query.handicaps[label]
+                near.append(np.diff(np.sort(each)).min() / 10)
                 total[label, each.argmax()] += 1
             elif isinstance(query, Bins) and scored:
                 near.append(abs(scores - query.edges).min() / 3)
@@ -83,7 +85,8 @@ def queries_for(classes, random):
     queries.append(Clusters(rho=1, radius=RADIUS, weights=random.normal(size=(WIDTH, 1, 5))))
     for folds in Folds(), Folds(models=3), Folds(holdout=0.25):
         scored = {"rho": 1, "weights": random.normal(size=(WIDTH, folds.models, outputs)), "folds": folds}
-        queries += [Gradient(radius=RADIUS, class_weights=(1, 0.5, 0.8)[:classes], **scored), Confusion(**scored)]
+        queries += [Gradient(radius=RADIUS, class_weights=(1, 0.5, 0.8)[:classes], **scored)]
+        queries.append(Confusion(handicaps=(0.4, 0, 0.9)[:classes], **scored))
         queries.append(Bins(edges=np.sort(random.normal(size=(4, outputs)), axis=0), **scored))
     return queries
 

@@ -94,7 +94,8 @@ def row_queries(classes):
         for each, last in zip(weights(folds.models, outputs), (1, 1, 0.3), strict=True):
             scored = {"rho": 1, "weights": each, "folds": folds}
             queries += [Gradient(radius=radius, class_weights=(*[1] * (classes - 1), last), **scored)]
-            queries += [Confusion(**scored), Bins(edges=edges, **scored)] if each.any() or radius == 1 else []
+            if each.any() or radius == 1:
+                queries += [Confusion(handicaps=(0, (last < 1) * MAX_NORM), **scored), Bins(edges=edges, **scored)]
     return queries
 
 
@@ -149,6 +150,16 @@ def test_the_widest_row_of_overflowing_features_counts_as_too_long():
     features = Features(kernel=Kernel(name="rbf"), landmarks=cells[:2], projection=projection)
     (lengths,) = on_shares(cells, np.zeros(40), 2, features, [Lengths(rho=1)])
     assert lengths[-1] == 40
+
+
+def test_a_scaled_rbf_basis_would_make_a_length_wrap_and_so_count_rows_exactly():
+    """That is why no such query can be read. Here only a row that lies on the landmark has a feature."""
+    projection, clusters = np.array([[2.0**-12], [0]]), Clusters(rho=1, radius=1, weights=np.zeros((1, 1, 2)))
+    features = Features(kernel=Kernel(name="rbf"), landmarks=np.zeros((1, 2)), projection=projection)
+    for longest_bits, beaten in (0, False), (-42, True):
+        scaled = features.model_copy(update={"longest_bits": longest_bits})
+        sums = [on_shares(np.array([[cell, 0.0]]), np.zeros(1), 2, scaled, [clusters]) for cell in (0, 50)]
+        assert (furthest([clusters], sums)[Clusters] > 1) == beaten
 
 
 def _unweighted(_radius, _power, factors=1.0):
