@@ -42,7 +42,8 @@ def test_a_model_of_landmarks_by_1100_columns(tmp_path):
     signal = random.normal(size=(60, 1))
     frame = pd.DataFrame(signal + random.normal(size=(60, 1100)) / 4).add_prefix("x").assign(label=signal > 0)
     study = LocalStudy(tmp_path, frame, parties=2)
-    outcome, sizes = largest_messages(study, Request(options=SvmOptions(solver="surrogate", gamma=1e-5)))
+    request = Request(disclose="exact-model", options=SvmOptions(solver="surrogate", gamma=1e-5))
+    outcome, sizes = largest_messages(study, request)
     assert sizes["model/file"] > GRPC_LIMIT
     for party in study.parties:
         stored = Model.load(party / "models" / models(party)[0])

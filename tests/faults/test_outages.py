@@ -15,8 +15,9 @@ from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_party.protocol import summarize
 from ppsvm_party.protocol.new_rows import pack_rows
 from ppsvm_party.store.queries import Queries
+from tests.support.charges import assert_all_is_charged, charges
 from tests.support.small_jobs import JOBS
-from tests.support.studies import LocalStudy, patients, run
+from tests.support.studies import ENDLESS, LocalStudy, patients, run
 from tests.support.watched import configure, dial_at, eventually, models, once_in, train_watched
 from tests.support.wires import Wire
 
@@ -29,7 +30,7 @@ STEPS = [
 
 @pytest.fixture(scope="module")
 def wired(tmp_path_factory):
-    study = LocalStudy(tmp_path_factory.mktemp("study"), patients(200), "arbitrary", parties=2)
+    study = LocalStudy(tmp_path_factory.mktemp("study"), patients(200), "arbitrary", parties=2, dp_epsilon=ENDLESS)
     with Wire(study.study.parties[1].address) as study.wire, pytest.MonkeyPatch.context() as patch:
         dial_at(study, 1, study.wire.address)
         patch.setenv("PPSVM_SILENCE_SECONDS", "0.7")
@@ -45,6 +46,7 @@ def study(wired, monkeypatch):
     wired.wire.down = False
     yield wired
     eventually(lambda: not any(service.admitted for service in wired.services))
+    assert_all_is_charged(wired)
 
 
 def on_first_message_of(step, action):
@@ -68,6 +70,29 @@ def test_a_brief_outage_is_retried_and_leaves_one_right_model(study, job, step, 
     assert (stored.seconds, stored.notices) == (outcome.model.header.run.seconds, outcome.model.header.run.notices)
 
 
+@pytest.mark.parametrize("fault", ["cut", "silence"])
+@pytest.mark.parametrize("tag", ["noisy/gradient", "noisy/confusion"])
+def test_a_retry_of_a_private_job_is_charged_again(study, tag, fault):
+    before, pending = [len(charges(party)) for party in study.parties], [getattr(study.wire, fault)]
+
+    def observe(party, _direction, seen, _array):
+        if (party, seen) == ("party-1", tag) and pending:
+            pending.pop()()
+
+    header = train_watched(study, "noisy", observer=observe).model.header
+    assert any("Lost party-2" in notice and "stays charged" in notice for notice in header.run.notices)
+    for party, earlier in zip(study.parties, before, strict=True):
+        assert list(charges(party).values())[earlier:] == pytest.approx([header.privacy.rho] * 2)
+        assert models(party) == models(study.coordinator)
+
+
+def test_a_private_job_that_is_lost_before_its_first_sum_is_charged_once(study):
+    before = len(charges(study.parties[0]))
+    model = train_watched(study, "noisy", **on_first_message_of(Step.ALIGN, study.wire.cut)).model
+    assert any("Lost party-2" in notice for notice in model.header.run.notices)
+    assert list(charges(study.parties[0]))[before:] == [model.header.id]
+
+
 def test_a_retry_has_fresh_keys_and_masks(study):
     seen = []
 
@@ -79,7 +104,8 @@ def test_a_retry_has_fresh_keys_and_masks(study):
     assert len(seen) >= 10 and len(set(seen)) == len(seen)
 
 
-def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
+@pytest.mark.parametrize("job", ["weights", "noisy"])
+def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch, job):
     monkeypatch.setenv("PPSVM_RETRY_SECONDS", "0.5")
     before = [models(folder) for folder in (study.coordinator, *study.parties)]
 
@@ -88,7 +114,7 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch):
         study.wire.cut()
 
     with pytest.raises(Unreachable, match="party-2, while publishing the model: it was lost"):
-        train_watched(study, **on_first_message_of(Step.PUBLISH, fail))
+        train_watched(study, job, **on_first_message_of(Step.PUBLISH, fail))
     eventually(lambda: not any(service.admitted for service in study.services))
     assert [models(folder) for folder in (study.coordinator, *study.parties)] == before
     study.wire.down = False
@@ -106,7 +132,8 @@ def test_an_outage_while_scoring_names_the_party_and_the_rows_wait(study, step):
         assert run("study", "answer", study.coordinator).code == 0 and queries.scores(query).shape == (3, 1)
 
 
-def test_a_refusal_is_heard_though_the_coordinator_is_writing(study, monkeypatch):
+@pytest.mark.parametrize("job", ["weights", "noisy"])
+def test_a_refusal_is_heard_though_the_coordinator_is_writing(study, monkeypatch, job):
     async def refuse(*_):
         raise Refused("refused the model.", public=True)
 
@@ -115,7 +142,7 @@ def test_a_refusal_is_heard_though_the_coordinator_is_writing(study, monkeypatch
 
     monkeypatch.setattr("ppsvm_party.protocol.train.publish", refuse)
     with pytest.raises(Refused, match="refused the model"):
-        train_watched(study, observer=write_too_late)
+        train_watched(study, job, observer=write_too_late)
 
 
 def test_retries_come_to_an_end(study):
@@ -125,13 +152,15 @@ def test_retries_come_to_an_end(study):
     assert len(attempts) == 3
 
 
-@pytest.mark.parametrize("fault", ["cut", "silence"])
-def test_a_party_that_missed_the_broadcast_gets_the_model_later(study, fault, tmp_path):
+@pytest.mark.parametrize(
+    ("job", "fault"), [("support vectors", "cut"), ("support vectors", "silence"), ("noisy", "cut")]
+)
+def test_a_party_that_missed_the_broadcast_gets_the_model_later(study, job, fault, tmp_path):
     def observe(party, _direction, tag, _array):
         if (party, tag) == ("party-2", "model/store"):
             getattr(study.wire, fault)()
 
-    outcome = train_watched(study, "support vectors", observer=observe)
+    outcome = train_watched(study, job, observer=observe)
     file = f"{outcome.model.header.id}.ppsvm"
     assert any("party-2" in notice and "next job" in notice for notice in outcome.model.header.run.notices)
     assert [file in models(party) for party in study.parties] == [True, False]

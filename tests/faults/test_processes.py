@@ -12,6 +12,7 @@ import pytest
 from ppsvm.simulation.launcher import running as forked
 from ppsvm_common.errors import Unreachable
 from ppsvm_common.steps import SOLVE, Step
+from tests.support.charges import charges
 from tests.support.daemons import running
 from tests.support.rig import TIME_OUTS, jobs_in_a_row, running_rig
 from tests.support.studies import PPSVM, LocalStudy, patients, run
@@ -31,7 +32,7 @@ def rig():
 
 
 def test_memory_and_descriptors_stay_flat(rig):
-    early, late = jobs_in_a_row(rig, 12, every=6)
+    early, late = jobs_in_a_row(rig, 16, every=8)
     assert late["party"][0] < early["party"][0] + 10
     assert all(late[member][1] <= early[member][1] + 1 for member in late)
 
@@ -43,6 +44,7 @@ def test_memory_and_descriptors_stay_flat(rig):
         ("freeze party", "weights", (Step.MASKED_PRODUCT, 1)),
         ("kill coordinator", "support vectors", (Step.PUBLISH, 4)),
         ("freeze coordinator", "shares", (Step.SUMMARIZE, 3)),
+        ("kill coordinator", "noisy", (Step.NOISY_SUMS, 100)),
     ],
 )
 def test_the_job_ends_and_the_next_succeeds(rig, fault, job, moment, monkeypatch):
@@ -51,6 +53,15 @@ def test_the_job_ends_and_the_next_succeeds(rig, fault, job, moment, monkeypatch
     survivor = rig.daemons[0].pid
     assert rig.inject(fault, job, moment, party=1) == "ended"
     assert rig.daemons[0].pid == survivor and "dropped" in run("party", "log", rig.study.parties[0]).out
+
+
+def test_a_killed_party_has_been_charged_for_the_job_that_it_left(rig, monkeypatch):
+    for name, seconds in TIME_OUTS.items():
+        monkeypatch.setenv(name, seconds)
+    before = [len(charges(party)) for party in rig.study.parties]
+    assert rig.inject("kill party", "noisy", (Step.NOISY_SUMS, 100), party=1) == "ended"
+    # The job that was struck, and the clean one after it.
+    assert [len(charges(party)) - 2 for party in rig.study.parties] == before
 
 
 def test_a_second_daemon_on_one_port_exits_and_the_first_serves_on(rig):
@@ -107,9 +118,7 @@ def test_simulate_always_stops_its_daemons(tmp_path, stop):
     (scratch := tmp_path / "scratch").mkdir()
     command = [*PPSVM, "simulate", tmp_path / "table.csv", "--label", "label", "--split", "vertical", "--parties", "2"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE) as simulate:
-        eventually(
-            lambda: any(Step.TRAIN_ON_SHARES in log.read_text() for log in scratch.glob("*/party-1/log.jsonl")), 120
-        )
+        eventually(lambda: any(Step.NOISY_SUMS in log.read_text() for log in scratch.glob("*/party-1/log.jsonl")), 120)
         (launcher,) = children_of(simulate.pid)
         daemons = children_of(launcher)
         simulate.send_signal(stop)

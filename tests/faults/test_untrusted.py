@@ -20,8 +20,9 @@ from ppsvm_coordinator.plan import Request, plan_training
 from ppsvm_coordinator.protocol.session import Session
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_protos import party_pb2 as wire
+from tests.support.charges import assert_all_is_charged
 from tests.support.small_jobs import JOBS
-from tests.support.studies import LocalStudy, patients
+from tests.support.studies import ENDLESS, LocalStudy, patients
 from tests.support.watched import eventually, models, train_watched
 
 VICTIM = "party-1"
@@ -29,7 +30,7 @@ VICTIM = "party-1"
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    study = LocalStudy(tmp_path_factory.mktemp("study"), patients(200), "arbitrary", parties=3)
+    study = LocalStudy(tmp_path_factory.mktemp("study"), patients(200), "arbitrary", parties=3, dp_epsilon=ENDLESS)
     with study.serving() as study.services:
         study.weights = train_watched(study).model.predictor.coefficients
         yield study
@@ -37,13 +38,14 @@ def served(tmp_path_factory):
 
 @pytest.fixture
 def study(served):
-    """Afterwards no job is stuck, nothing was published or crashed, and a sound job gives the same model."""
+    """Afterwards no job is stuck, nothing was published, crashed or unpaid, and a sound job gives the same model."""
     before = models(served.coordinator)
     with pytest.MonkeyPatch.context() as served.patch:
         yield served
     eventually(lambda: not any(service.admitted for service in served.services))
     assert all(models(folder) == before for folder in (served.coordinator, *served.parties))
     assert not [event for event in AuditLog(served.parties[0]).read().events if "exception" in event]
+    assert_all_is_charged(served)
     np.testing.assert_allclose(train_watched(served).model.predictor.coefficients, served.weights, atol=0.02)
 
 
@@ -106,7 +108,7 @@ def test_every_kind_of_message_is_checked(study, job):
         with pytest.raises(BadInput, match=f"{VICTIM}.*the coordinator broke the protocol"):
             train_watched(study, job)
         spoilt.append(fresh.pop())
-    assert len(spoilt) >= 12
+    assert {"sums/query", "sums/numbers", "shares/masked"} < set(spoilt) if job == "noisy" else len(spoilt) >= 12
 
 
 def flip(message, field):
@@ -197,6 +199,41 @@ def test_a_message_of_the_right_form_and_the_wrong_content(study, tag, change, k
         train_watched(study)
 
 
+def in_query(kind, edit):
+    return in_json(lambda asked: asked["query"]["kind"] == kind and edit(asked["query"]))
+
+
+@pytest.mark.parametrize(
+    ("tag", "change", "kind", "cause"),
+    [
+        ("job", in_json(lambda job: job["task"].update(rho=None)), BadInput, "privacy cost"),
+        ("job", in_json(lambda job: job["task"].update(rho=1e15)), Refused, "privacy budget"),
+        ("align/positions", np.zeros_like, BadInput, "repeat"),
+        ("align/positions", lambda at: np.where(at == at.max(), at, -1), Refused, "min_rows"),
+        ("sums/query", in_bytes(lambda raw: raw[:-9]), BadInput, "query"),
+        ("sums/query", in_query("charge", lambda sent: sent.update(rho=1e9)), Refused, "beyond the cost"),
+        ("sums/query", in_query("charge", lambda sent: sent.update(rho=1e-9)), Refused, "no charge pays"),
+        ("sums/query", in_query("lengths", lambda sent: sent.update(rho=None)), Refused, "no charge pays"),
+        ("sums/query", in_query("lengths", lambda sent: sent.update(rho=1e9)), Refused, "no charge pays"),
+        ("sums/query", in_query("spread", lambda sent: sent.update(radius=1e9)), BadInput, "radius"),
+        ("sums/query", in_query("gradient", lambda sent: sent["class_weights"].pop()), BadInput, "does not fit"),
+        (
+            "sums/query",
+            in_query("encode", lambda sent: sent["summary"]["encoding"]["columns"].pop()),
+            BadInput,
+            "does not fit the job",
+        ),
+        ("sums/numbers", lambda numbers: numbers * np.nan, BadInput, "finite"),
+        ("sums/numbers", lambda numbers: numbers[:-1], BadInput, "query"),
+        ("model/file", in_bytes(lambda raw: raw[:-9]), BadInput, "damaged"),
+    ],
+)
+def test_a_private_jobs_message_with_the_wrong_content(study, tag, change, kind, cause):
+    spoil(study, tag, change)
+    with pytest.raises(kind, match=f"{VICTIM}.*{cause}"):
+        train_watched(study, "noisy")
+
+
 @pytest.mark.parametrize(("part", "kernel"), [("centres", "rbf"), ("intercepts", "linear")])
 def test_a_model_with_other_landmarks_or_weights_than_were_trained(study, part, kernel):
     def shift(raw):
@@ -205,24 +242,29 @@ def test_a_model_with_other_landmarks_or_weights_than_were_trained(study, part, 
         return dataclasses.replace(model, predictor=predictor).to_bytes()
 
     spoil(study, "model/file", in_bytes(shift))
+    options = SvmOptions(kernel=kernel, solver="surrogate", gamma=0.02)
     with pytest.raises(BadInput, match=f"{VICTIM}.*landmarks or weights"):
-        asyncio.run(train(study.membership, Request(options=SvmOptions(kernel=kernel, solver="surrogate", gamma=0.02))))
+        asyncio.run(train(study.membership, Request(disclose="exact-model", options=options)))
 
 
-def test_another_jobs_model(study):
+@pytest.mark.parametrize("job", ["weights", "noisy"])
+def test_another_jobs_model(study, job):
     earlier = (study.coordinator / "models" / models(study.coordinator)[0]).read_bytes()
     spoil(study, "model/file", in_bytes(lambda _: earlier))
     with pytest.raises(BadInput, match=f"{VICTIM}.*not this job's"):
-        train_watched(study)
+        train_watched(study, job)
 
 
-async def planned(session, job="shares"):
-    task = plan_training(session.study, await session.describe(), JOBS[job]).task
+async def planned(session, job="noisy"):
+    task = plan_training(session.membership, await session.describe(), JOBS[job]).task
     return Job(id=new_id(), study=session.study.fingerprint(), task=task)
 
 
-@pytest.mark.parametrize("step", [Step.SUMMARIZE, Step.MASKED_PRODUCT, Step.DISCLOSE_LABELS, Step.PUBLISH, Step.SCORE])
-def test_a_step_out_of_order_or_outside_the_job_sends_nothing(study, step):
+@pytest.mark.parametrize("job", ["shares", "noisy"])
+@pytest.mark.parametrize(
+    "step", [Step.SUMMARIZE, Step.NOISY_SUMS, Step.MASKED_PRODUCT, Step.DISCLOSE_LABELS, Step.PUBLISH, Step.SCORE]
+)
+def test_a_step_out_of_order_or_outside_the_job_sends_nothing(study, step, job):
     async def skip_ahead():
         async with Session(study.membership) as session:
 
@@ -230,10 +272,21 @@ def test_a_step_out_of_order_or_outside_the_job_sends_nothing(study, step):
                 async with session.step(step) as dealer_end:
                     await dealer_end.channels[0].receive_bytes("anything")
 
-            await session.run(await planned(session), work)
+            await session.run(await planned(session, job), work)
 
     with pytest.raises(BadInput, match=f"while {step}: .* a step out of order"):
         asyncio.run(skip_ahead())
+
+
+def test_a_private_job_cannot_be_led_into_an_exact_step(study):
+    call = Connection.call
+
+    async def astray(connection, step, *args, **options):
+        return await call(connection, Step.SUMMARIZE if step == Step.NOISY_SUMS else step, *args, **options)
+
+    study.patch.setattr(Connection, "call", astray)
+    with pytest.raises(BadInput, match="a step out of order"):
+        train_watched(study, "noisy")
 
 
 def test_a_step_is_never_run_twice(study):

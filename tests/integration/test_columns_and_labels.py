@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.support.enrolled import Enrolled, halves
-from tests.support.pooled_sites import assert_refused, assert_trains_like, train
+from tests.support.pooled_sites import EXACT, MODES, NOISY, assert_refused, assert_trains_like, train
 from tests.support.studies import patients
 
 
@@ -72,8 +72,9 @@ def test_a_level_that_one_site_lacks_and_one_that_no_site_has(tmp_path, clean):
     assert 'scored as zeros: 80 in "ward"' in result.err
 
 
-def test_levels_that_differ_only_by_case_are_pointed_out(tmp_path, clean):
-    result = train(with_south(tmp_path, clean, lambda site: site.assign(smoker=site.smoker.str.title())))
+@pytest.mark.parametrize("mode", MODES)
+def test_levels_that_differ_only_by_case_are_pointed_out(tmp_path, clean, mode):
+    result = train(with_south(tmp_path, clean, lambda site: site.assign(smoker=site.smoker.str.title())), mode=mode)
     assert any('"smoker"' in notice and "only by case" in notice for notice in result.json["notices"])
 
 
@@ -90,9 +91,10 @@ def test_label_groups_join_sites_that_grade_differently(tmp_path, clean):
     assert assert_trains_like(study, clean).json["classes"] == {"0": 80, "rest": 80}
 
 
-def test_a_group_that_matches_no_label_is_not_passed_over(tmp_path):
+@pytest.mark.parametrize("mode", MODES)
+def test_a_group_that_matches_no_label_is_not_passed_over(tmp_path, mode):
     study = Enrolled(tmp_path, halves(patients(160, classes=3)), "horizontal", "--group", "fair", "--group", "goood")
-    assert any('"goood"' in notice for notice in train(study).json["notices"])
+    assert any('"goood"' in notice for notice in train(study, mode=mode).json["notices"])
 
 
 def test_numbers_here_and_text_there(tmp_path, clean):
@@ -142,7 +144,9 @@ def test_a_fault_in_one_sites_labels(tmp_path, clean, change, cause):
 
 
 def test_one_class_over_all_sites(tmp_path, clean):
-    assert_refused(Enrolled(tmp_path, halves(clean.assign(label="good"))), "one class")
+    study = Enrolled(tmp_path, halves(clean.assign(label="good")))
+    assert_refused(study, "one class", modes=[EXACT])
+    assert_refused(study, 'only the class "good"', "--label", modes=[NOISY])
 
 
 def test_untidy_sites_train_on_shares_as_tidy_ones_do(tmp_path, clean):
@@ -161,6 +165,6 @@ def test_untidy_sites_train_on_shares_as_tidy_ones_do(tmp_path, clean):
         study = with_south(tmp_path / name, clean, change)
         with study.serving():
             flags = ["--kernel", "linear", "--test", tmp_path / "clean.csv", "--scores", tmp_path / f"{name}.csv"]
-            assert study.train(*flags).json["disclose"] == "model"
+            assert study.train("--disclose", "exact-model", *flags).json["disclose"] == "exact-model"
         scores.append(pd.read_csv(tmp_path / f"{name}.csv").score)
     np.testing.assert_allclose(*scores, atol=0.02)

@@ -11,8 +11,8 @@ from ppsvm.simulation.scoring import local_members
 from ppsvm.simulation.split import Split, deal
 from ppsvm_common.study.description import Policy
 from tests.support.enrolled import Enrolled, ok
-from tests.support.pooled_sites import assert_refused, assert_trains_like, train, vertical
-from tests.support.studies import LocalStudy, assert_scores_agree, patients, run
+from tests.support.pooled_sites import EXACT, MODES, NOISY, assert_refused, assert_trains_like, train, vertical
+from tests.support.studies import LocalStudy, assert_scores_agree, assert_sides_agree, patients, run
 
 NORTH, SOUTH = ["id", "a", "b", "ward", "label"], ["id", "c", "d", "e", "smoker"]
 AWKWARD_IDS = ["007", "7", "NA", "9007199254740992", "9007199254740993"]
@@ -69,16 +69,21 @@ def test_an_overlap_of_three_rows_is_refused(tmp_path, clean):
 
 def test_an_overlap_of_one_class(tmp_path, clean):
     clean = clean.sort_values("label")
-    assert_refused(vertical(tmp_path, clean[NORTH], clean[SOUTH][:40]), "one class", secrets=["P0"])
+    study = vertical(tmp_path, clean[NORTH], clean[SOUTH][:40])
+    assert_refused(study, "one class", secrets=["P0"], modes=[EXACT])
+    assert_refused(study, 'only the class "fair"', secrets=["P0"], modes=[NOISY])
 
 
 def test_a_small_overlap_is_reported(tmp_path, clean):
-    result = assert_trains_like(vertical(tmp_path, clean[NORTH][:130], clean[SOUTH][70:]), clean[70:130])
-    assert "The overlap is small: 60 rows" in result.err
+    study = vertical(tmp_path, clean[NORTH][:130], clean[SOUTH][70:])
+    for result in assert_trains_like(study, clean[70:130]), train(study, mode=NOISY):
+        assert "The overlap is small: 60 rows" in result.err
 
 
-def test_a_subset_of_a_larger_table_is_not_a_small_overlap(tmp_path, clean):
-    assert "overlap" not in train(vertical(tmp_path, clean[NORTH], clean[SOUTH][:60])).err
+@pytest.mark.parametrize("mode", MODES)
+def test_a_subset_of_a_larger_table_is_not_a_small_overlap(tmp_path, clean, mode):
+    result = train(vertical(tmp_path, clean[NORTH], clean[SOUTH][:60]), mode=mode)
+    assert result.code == 0 and "overlap" not in result.err
 
 
 def test_no_id_column(tmp_path, clean):
@@ -138,7 +143,7 @@ def test_a_local_study_of_the_parties_own_tables(tmp_path, clean):
 
 
 @pytest.mark.parametrize("partition", ["horizontal", "vertical"])
-@pytest.mark.parametrize("disclose", ["model", "kernel"])
+@pytest.mark.parametrize("disclose", ["model", "exact-model", "kernel"])
 def test_a_party_may_hold_its_part_in_several_tables(tmp_path, partition, disclose):
     frame = patients().assign(id=[f"P{row}" for row in range(400)])
     if partition == "horizontal":
@@ -157,10 +162,12 @@ def test_a_party_may_hold_its_part_in_several_tables(tmp_path, partition, disclo
         study = Enrolled(tmp_path / name, tables, partition)
         with study.serving():
             assert run("check", study.coordinator).code == 0
-            trained = study.train("--disclose", disclose, "--kernel", "linear").json
+        trained = train(
+            study, mode=NOISY if disclose == "model" else ["--disclose", disclose, "--kernel", "linear"]
+        ).json
         assert trained["rows"] == 400
         scores.append(ppsvm.load_model(trained["model"]).decision_function(frame))
-    assert_scores_agree(*scores)
+    (assert_sides_agree if disclose == "model" else assert_scores_agree)(*scores)
 
 
 def test_a_cell_in_two_of_a_partys_tables_is_refused(tmp_path):

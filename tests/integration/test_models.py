@@ -131,6 +131,7 @@ def test_a_job_that_gives_up_between_two_messages_ends(tmp_path, monkeypatch, fl
     """A party that gives up may still hold terms for which the others wait."""
     monkeypatch.setattr("ppsvm_common.secure_svm.precision.MAX_STEPS", 4)
     study, results = LocalStudy(tmp_path, patients(60), "vertical"), []
+    flags = ["--disclose", "exact-model", *flags]
     with study.serving():
         job = threading.Thread(target=lambda: results.append(study.train(*flags)), daemon=True)
         job.start()

@@ -10,7 +10,7 @@ from ppsvm.simulation.scoring import predict
 from ppsvm_common.study.model_file import model_path
 from ppsvm_coordinator.protocol.score import score
 from ppsvm_coordinator.protocol.session import Watch
-from tests.support.studies import LocalStudy, patients, run
+from tests.support.studies import ENDLESS, LocalStudy, patients, run
 
 NEW = patients(120, seed=1).drop(columns="label").assign(id=[f"n{row}" for row in range(120)])
 
@@ -27,7 +27,7 @@ def offer_new_rows(study, party, rows):
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    study = LocalStudy(tmp_path_factory.mktemp("study"), patients(), "vertical")
+    study = LocalStudy(tmp_path_factory.mktemp("study"), patients(), "vertical", dp_epsilon=ENDLESS)
     offer_new_rows(study, 0, NEW)
     offer_new_rows(study, 2, NEW[10:])
     with study.serving():
@@ -41,9 +41,9 @@ def at_second_party(study, *flags):
 @pytest.mark.parametrize(
     ("flags", "error"),
     [
-        (["--kernel", "linear"], 1e-9),
-        (["--kernel", "rbf"], 1e-3),
-        (["--kernel", "poly", "--degree", 2, "--coef0", 1], 1e-3),
+        (["--disclose", "exact-model", "--kernel", "linear"], 1e-9),
+        (["--disclose", "exact-model", "--kernel", "rbf"], 1e-3),
+        (["--disclose", "exact-model", "--kernel", "poly", "--degree", 2, "--coef0", 1], 1e-3),
         (["--disclose", "kernel", "--kernel", "rbf"], 1e-4),
     ],
 )

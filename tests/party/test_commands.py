@@ -102,7 +102,9 @@ def test_the_log_shows_a_line_for_each_step_and_explains_each_disclosure_once(tm
     disclosed = [event for event in events if event["event"] == "disclosing"]
     shown = ok("party", "log", study.parties[0]).out
     lines = [line for line in shown.splitlines() if " disclosing " in line]
-    assert len(lines) == len({(event.get("job"), event["step"]) for event in disclosed}) < len(disclosed)
+    # A charge stands between the sums that it parts.
+    runs = itertools.groupby(events, lambda event: event["event"] == "disclosing" and (event.get("job"), event["step"]))
+    assert len(lines) == sum(bool(step) for step, _ in runs) < len(disclosed)
     for event in disclosed:
         assert shown.count(f"{event['tag']}: {event['what']}") == 1
         assert any(event["tag"] in line and event["step"] in line and event.get("job", "") in line for line in lines)

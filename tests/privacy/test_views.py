@@ -1,4 +1,4 @@
-"""What each side sees of a real job: the entries of the table of disclosures, and otherwise noise."""
+"""What each side sees of a real job on shares: the entries of the table of disclosures, and otherwise noise."""
 
 import itertools
 from collections import defaultdict
@@ -69,7 +69,7 @@ def job(request):
 def test_a_job_opens_just_its_entries_of_the_table(kernel):
     log = []
     train(*table(300, 3), "vertical", 2, log, kernel=kernel, max_weights=75)
-    listed = disclosed_by(traits_of("vertical", "model", SvmOptions(kernel=kernel)))
+    listed = disclosed_by(traits_of("vertical", "exact-model", SvmOptions(kernel=kernel)))
     others = {"shares/masked", "shares/dealt"} | (set() if kernel == "linear" else {"public/whitening"})
     assert {tag for _, _, tag, _ in log} == others | {entry for entry in listed if entry.startswith("open/")}
     bits = [(tag, array) for _, _, tag, array in log if tag.startswith("open/") and tag != Disclosure.WEIGHTS]

@@ -24,7 +24,7 @@ def halves(frame):
 
 
 class Enrolled(LocalStudy):
-    """`tables` maps each party's name to a frame, or to a list of frames."""
+    """`tables` maps each party's name to a frame, or to a list of frames. `allow=None` leaves the default policy."""
 
     def __init__(self, root, tables, split="horizontal", *flags, allow="kernel", label="label", joined=True):
         self.root, self.coordinator = root, root / "hub"
@@ -55,7 +55,8 @@ class Enrolled(LocalStudy):
             frame.to_csv(self.root / f"{name}-{at}.csv", index=False)
             tables += ["--table", self.root / f"{name}-{at}.csv"]
         address = f"127.0.0.1:{free_ports(1)[0]}"
-        made = ok("party", "init", self.root / name, *tables, "--address", address, "--allow", allow, "--json")
+        policy = ["--allow", allow] if allow else []
+        made = ok("party", "init", self.root / name, *tables, "--address", address, *policy, "--json")
         return made.json["card"]
 
     def join(self, name, fingerprint=None):

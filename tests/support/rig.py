@@ -21,8 +21,17 @@ from ppsvm_common.net.transport import silence_seconds
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_party.policy.audit_log import AuditLog
 from tests.support import daemons
+from tests.support.charges import assert_all_is_charged
 from tests.support.small_jobs import HANG_SECONDS, JOBS, Moment, run_job
-from tests.support.studies import LocalStudy, assert_scores_agree, encode_with_pandas, patients, run
+from tests.support.studies import (
+    ENDLESS,
+    LocalStudy,
+    assert_scores_agree,
+    assert_sides_agree,
+    encode_with_pandas,
+    patients,
+    run,
+)
 
 # Short, so that a hundred faults take minutes.
 TIME_OUTS = {"PPSVM_SILENCE_SECONDS": "1.5", "PPSVM_RETRY_SECONDS": "1"}
@@ -33,27 +42,27 @@ class Rig:
 
     def __init__(self, folder: Path, parties: int, rows: int) -> None:
         self.folder, self.frame = folder, patients(rows)
-        self.study = LocalStudy(folder, self.frame, "arbitrary", parties)
+        self.study = LocalStudy(folder, self.frame, "arbitrary", parties, dp_epsilon=ENDLESS)
         self.frame[:50].to_csv(folder / "test.csv", index=False)
         self.daemons: list[subprocess.Popen[bytes]] = []
         self.moments: dict[str, list[Moment]] = {}
         self.seconds = 0.0  # From the last strike until its job had ended at the members that were spared.
 
     def check(self, job: str, model: str) -> None:
-        peer = {"weights": SVC(kernel="linear"), "support vectors": SVC(), "shares": LinearSVC(tol=1e-8)}[job]
+        peer = {"weights": SVC(kernel="linear"), "support vectors": SVC()}.get(job, LinearSVC(tol=1e-8))
         rows, scores = encode_with_pandas(self.frame), self.folder / "scores.csv"
         expected = peer.fit(rows, self.frame.label).decision_function(rows[:50])
         path = self.study.parties[-1] / "models" / f"{model}.ppsvm"
         result = run("predict", path, self.folder / "test.csv", "--scores", scores)
         assert result.code == 0, result.err
-        assert_scores_agree(pd.read_csv(scores).score, expected)
+        (assert_sides_agree if job == "noisy" else assert_scores_agree)(pd.read_csv(scores).score, expected)
 
     def clean_job(self, job: str) -> Outcome:
         self.moments[job] = []
         return run_job(self.study.coordinator, job, self.moments[job].append)
 
     def inject(self, fault: str, job: str, moment: Moment, party: int) -> str:
-        """Strike at that moment. Check how it ends, that the next job works, and that nothing is left."""
+        """Strike at that moment. Check how it ends, that the next job works, and that all is paid and tidy."""
         before = self._models(self.study.coordinator)
         strike = self._strike_coordinator if "coordinator" in fault else self._strike_party
         ending = strike(fault, job, moment, party)
@@ -64,6 +73,7 @@ class Rig:
             self.check(job, model)
         for folder in self.study.parties:
             assert self._models(folder) == self._models(self.study.coordinator) and not any(folder.glob("staged/*"))
+        assert_all_is_charged(self.study)
         return ending
 
     def _strike_party(self, fault: str, job: str, moment: Moment, party: int) -> str:

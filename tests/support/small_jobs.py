@@ -1,4 +1,4 @@
-"""Three small jobs, and a way to act at any of their messages. A coordinator's own process loads this quickly."""
+"""Four small jobs, and a way to act at any of their messages. A coordinator's own process loads this quickly."""
 
 import asyncio
 import collections
@@ -17,7 +17,9 @@ from ppsvm_coordinator.protocol.session import Watch
 JOBS = {
     "weights": Request(disclose="kernel", options=SvmOptions(kernel="linear")),
     "support vectors": Request(disclose="kernel", options=SvmOptions()),
-    "shares": Request(options=SvmOptions(kernel="linear", solver="surrogate", tol=1e-5)),
+    "shares": Request(disclose="exact-model", options=SvmOptions(kernel="linear", solver="surrogate", tol=1e-5)),
+    # Its noise is slight, so that a few hundred rows give a model that can be checked.
+    "noisy": Request(options=SvmOptions(kernel="linear", solver="surrogate"), dp_epsilon=1e4),
 }
 HANG_SECONDS = 30
 # A step, and how many of its messages have passed. At 0 it is about to begin.

@@ -17,6 +17,7 @@ from ppsvm import cli
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split, split
+from ppsvm_common.limits import MAX_BUDGET_EPSILON
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Policy
 from ppsvm_party.server.daemon import listening
@@ -24,6 +25,7 @@ from ppsvm_party.server.service import PartyService
 from ppsvm_party.site import Site
 
 PARTITIONS = ["horizontal", "vertical", "arbitrary"]
+ENDLESS = MAX_BUDGET_EPSILON  # A dp_epsilon for a party that must serve many default jobs.
 PPSVM = [sys.executable, "-m", "ppsvm"]
 
 
@@ -62,6 +64,12 @@ def rows_in_file_order():
 
 def assert_scores_agree(ours, theirs):
     np.testing.assert_array_less(abs(ours - theirs), np.maximum(0.02, 0.02 * abs(theirs)))
+
+
+def assert_sides_agree(ours, theirs):
+    """For a private model with slight noise. Its loss and its descent are not the exact solver's."""
+    clear = abs(theirs) > 0.5
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.9 and np.mean((ours > 0)[clear] == (theirs > 0)[clear]) > 0.9
 
 
 @dataclass

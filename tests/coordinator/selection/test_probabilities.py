@@ -21,7 +21,7 @@ def assert_predicts_the_most_probable(model, rows):
 
 
 @pytest.mark.parametrize(
-    ("disclose", "peer", "error"), [("kernel", SVC(kernel="linear"), 0.005), ("model", LinearSVC(), 0.02)]
+    ("disclose", "peer", "error"), [("kernel", SVC(kernel="linear"), 0.005), ("exact-model", LinearSVC(), 0.02)]
 )
 def test_probabilities_are_those_of_scikit_learn(hospitals, disclose, peer, error):
     ours = ppsvm.Study(hospitals.coordinator).train(disclose=disclose, kernel="linear", probability=True, tol=1e-5)
@@ -31,7 +31,7 @@ def test_probabilities_are_those_of_scikit_learn(hospitals, disclose, peer, erro
     np.testing.assert_allclose(probabilities, theirs.predict_proba(rows[: len(probabilities)]), atol=error)
 
 
-@pytest.mark.parametrize("disclose", ["kernel", "model"])
+@pytest.mark.parametrize("disclose", ["kernel", "exact-model"])
 def test_many_classes_get_useful_probabilities(tmp_path, disclose):
     study, new = LocalStudy(tmp_path / "study", patients(classes=3), "arbitrary"), patients(1000, 1, classes=3)
     with study.serving():
@@ -58,12 +58,12 @@ def test_thirty_rows_at_five_to_one_on_shares(tmp_path):
     frame = pd.DataFrame(random.normal(size=(30, 3)) + rare[:, None], columns=list("xyz")).assign(label=rare)
     study = LocalStudy(tmp_path / "study", frame, "vertical", 2, min_rows=5)
     with study.serving():
-        model = ppsvm.Study(study.coordinator).train(kernel="linear", probability=True)
+        model = ppsvm.Study(study.coordinator).train(disclose="exact-model", kernel="linear", probability=True)
     probabilities = assert_predicts_the_most_probable(model, frame)
     assert (np.diff(probabilities[np.argsort(model.decision_function(frame)), 1]) > 0).all()
 
 
-@pytest.mark.parametrize("disclose", ["kernel", "model"])
+@pytest.mark.parametrize("disclose", ["kernel", "exact-model"])
 def test_confusion_counts_follow_the_probabilities(hospitals, disclose):
     """A heavy class weight moves the threshold far off, and the probabilities move it back."""
     study, options = ppsvm.Study(hospitals.coordinator), {"kernel": "linear", "class_weight": {"good": 30}, "folds": 3}
@@ -80,6 +80,6 @@ def test_a_rare_class_keeps_its_rate_at_a_small_c(tmp_path, validation, factor):
     frame["label"] = frame.x + random.normal(size=3000) / 5 > 2
     options, study = {"kernel": "linear", "C": 1e-4, "probability": True, **validation}, LocalStudy(tmp_path, frame)
     with study.serving():
-        on_shares = ppsvm.Study(study.coordinator).train(**options)
+        on_shares = ppsvm.Study(study.coordinator).train(disclose="exact-model", **options)
     for model in on_shares, ppsvm.fit(frame, "label", solver="surrogate", **options):
         assert 1 / factor < model.predict_proba(frame)[:, 1].mean() / frame.label.mean() < factor

@@ -7,6 +7,7 @@ import pytest
 
 from ppsvm_party.policy.audit_log import AuditLog
 from tests.support.daemons import running
+from tests.support.private_studies import blobs
 from tests.support.studies import LocalStudy, patients, run, run_process
 
 SECRET = "4O-Smithers"
@@ -22,10 +23,10 @@ def log(tmp_path):
 
 
 def test_it_tells_who_asked_for_what_and_what_came_of_it(tmp_path):
-    study = LocalStudy(tmp_path, patients(), parties=2, allow="model")
+    study = LocalStudy(tmp_path, patients(), parties=2, allow="exact-model")
     with study.serving():
         assert study.train("--disclose", "kernel").code == 3
-        job = study.train("--kernel", "linear").json["id"]
+        job = study.train("--disclose", "exact-model", "--kernel", "linear").json["id"]
     events = run("party", "log", study.parties[0], "--job", job, "--json").json["events"]
     assert [event.get("tag", event["event"]) for event in events] == [
         *("asked", "job", "align/rows", "align/pooled", "align/positions", "align/inputs"),
@@ -35,9 +36,23 @@ def test_it_tells_who_asked_for_what_and_what_came_of_it(tmp_path):
     ]
     weights = events[-4]
     assert (weights["step"], weights["to"]) == ("training on shares", "every member") and "weights" in weights["what"]
-    assert events[0]["by"] == "coordinator" and "--disclose model" in events[0]["task"]
+    assert events[0]["by"] == "coordinator" and "--disclose exact-model" in events[0]["task"]
     assert (weights["own_rows"], weights["pooled_rows"]) == (200, 400)
     assert any("refuses --disclose kernel" in run("party", "log", party).out for party in study.parties)
+
+
+def test_it_shows_each_charge_before_the_sums_that_it_pays_for(tmp_path):
+    study = LocalStudy(tmp_path, blobs(), parties=2, allow="model")
+    with study.serving():
+        job = study.train("--kernel", "linear").json["id"]
+    events = run("party", "log", study.parties[0], "--job", job, "--json").json["events"]
+    assert [event.get("tag") or event.get("purpose") or event["event"] for event in events] == [
+        *("asked", "job", "align/rows", "align/pooled", "align/positions"),
+        *("classes", "noisy/names", "noisy/level-counts"),
+        *("encoding", "noisy/magnitudes", "noisy/moments", "noisy/spread", "noisy/clusters"),
+        *("model", "noisy/lengths", "noisy/gradient", "noisy/confusion", "model/file", "stored", "finished"),
+    ]
+    assert "--disclose model" in events[0]["task"]
 
 
 @pytest.mark.parametrize(
@@ -82,11 +97,14 @@ def test_users_text_stays_text(log):
     assert len(shown.splitlines()) == 7 and "\x1b" not in shown and "\u202e" not in shown
 
 
-def test_an_internal_error_is_logged_by_place_and_not_by_its_words(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("mode", "place"), [("model", "sums._own_levels"), ("exact-model", "summarize._own_statistics")]
+)
+def test_an_internal_error_is_logged_by_place_and_not_by_its_words(tmp_path, monkeypatch, mode, place):
     study = LocalStudy(tmp_path, patients(), parties=2)
-    monkeypatch.setattr("ppsvm_party.protocol.summarize._own_statistics", lambda *_: float(SECRET))
+    monkeypatch.setattr(f"ppsvm_party.protocol.{place}", lambda *_: float(SECRET))
     with study.serving():
-        result = study.train()
+        result = study.train("--disclose", mode)
     shown = "".join(run("party", "log", party).out for party in study.parties)
     assert (
         result.code == 4 and "internal error" in result.err and "ValueError" in shown and "test_audit_log.py:" in shown

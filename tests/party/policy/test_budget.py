@@ -281,7 +281,7 @@ def test_a_party_refuses_for_itself_before_it_makes_a_key(study):
         watch = Watch(observer=lambda party, _way, tag, _array: sent.append((party, tag)))
         async with Session(study.membership, watch) as session:
             request = Request(disclose="kernel", options={"kernel": "linear"})
-            task = plan_training(study.study, await session.describe(), request).task
+            task = plan_training(study.membership, await session.describe(), request).task
             task = task.model_copy(update={"disclose": "model", "rho": 1.0})
             await session.run(Job(id=new_id(), study=study.study.fingerprint(), task=task), lambda: asyncio.sleep(0))
 

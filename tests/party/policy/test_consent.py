@@ -48,8 +48,8 @@ def test_the_asker_hears_of_a_refusal(tmp_path, refuser):
     assert not any((study.parties[0] / "queries").iterdir())
 
 
-@pytest.mark.parametrize("disclose", ["model", "kernel"])
-def test_a_wide_linear_model_needs_consent(tmp_path, disclose):
+@pytest.mark.parametrize("disclose", ["exact-model", "kernel"])
+def test_a_wide_linear_model_without_noise_needs_consent(tmp_path, disclose):
     study = LocalStudy(tmp_path, patients(), parties=2, min_rows_per_weight=100)
     with study.serving():
         refused = study.train("--disclose", disclose, "--kernel", "linear")

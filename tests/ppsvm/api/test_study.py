@@ -47,7 +47,7 @@ def test_a_study_from_its_folder(tmp_path):
         model = study.tune(kernel="linear", C=[0.001, 1], folds=3, probability=True)
         with pytest.raises(ppsvm.Refused, match="party-"):
             study.train(disclose="kernel")
-    assert {Step.ALIGN, Step.TRAIN_ON_SHARES, Step.PUBLISH} <= stages
+    assert {Step.ALIGN, Step.NOISY_SUMS, Step.PUBLISH} <= stages
     assert [candidate.C for candidate in model.grid.candidates] == [0.001, 1] and model.validation.folds == 3
     test = patients(100, seed=1)
     assert list(model.classes_[model.predict_proba(test).argmax(axis=1)]) == list(model.predict(test))
@@ -83,7 +83,7 @@ def test_mistakes_are_named():
 
 
 def test_a_script_whose_jobs_fail_prints_nothing_of_its_own(tmp_path):
-    patients().to_csv(tmp_path / "table.csv", index=False)
+    patients(3000).to_csv(tmp_path / "table.csv", index=False)
     script = """
 import ppsvm
 with ppsvm.simulate("table.csv", "label", split="vertical") as study:
