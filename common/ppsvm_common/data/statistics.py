@@ -1,7 +1,7 @@
 """The counts and sums behind an encoding: one table's, or pooled over a study. Both give the same `Summary`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -70,12 +70,15 @@ class Statistics:
         rare = Counter(index for (index, _), count in self.levels.items() if count < min_rows)
         listed = ", ".join(f'{count:,} in "{columns[index].name}"' for index, count in sorted(rare.items()))
         notices = [f"Levels with fewer than {min_rows} rows encode as zeros: {listed}."] if rare else []
-        named = [key for key, count in self.levels.items() if count >= min_rows]
-        folded = Counter((index, level.casefold()) for index, level in named)
-        return notices + [
-            f'Column "{columns[index].name}" has levels that differ only by case. They are kept apart.'
-            for index in sorted({index for (index, _), spellings in folded.items() if spellings > 1})
-        ]
+        named = sorted(key for key, count in self.levels.items() if count >= min_rows)
+        return notices + case_notices((columns[index].name, level) for index, level in named)
+
+
+def case_notices(named: Iterable[tuple[str, str]]) -> list[str]:
+    """Point out the columns that sites may have spelled differently. `named` pairs a column with a level."""
+    folded = Counter((column, level.casefold()) for column, level in named)
+    clashing = dict.fromkeys(column for (column, _), spellings in folded.items() if spellings > 1)
+    return [f'Column "{column}" has levels that differ only by case. They are kept apart.' for column in clashing]
 
 
 def check_size(features: int, classes: int, min_rows: int) -> None:

@@ -1,7 +1,6 @@
 """The noisy classes, encoding and population that a job paid for, which the coordinator keeps for later jobs."""
 
 import contextlib
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +35,13 @@ class Figures:
     bought: Bought
     population: Population
 
+    def __post_init__(self) -> None:
+        population, width = self.population, self.bought.summary.encoding.features
+        shapes = population.centres.shape, population.covariance.shape
+        finite = all(np.isfinite(array).all() for array in vars(population).values())
+        if not finite or shapes != ((*population.fractions.shape, width), (width, width)):
+            raise ValueError("the population does not fit the encoding")
+
     @classmethod
     def of(
         cls, folder: Path, job: str, study: StudyConfig, rho: float, summary: Summary, population: Population
@@ -47,8 +53,8 @@ class Figures:
         """Those of this study that have all these columns, the newest first. A damaged file is only a miss."""
         found = []
         for path in sorted((folder / FOLDER).glob("*.npz"), key=lambda path: -path.stat().st_mtime_ns):
-            damage = contextlib.suppress(OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile)
-            with damage, np.load(path, allow_pickle=False) as arrays:
+            # zipfile and numpy raise a dozen kinds of error on damaged bytes.
+            with contextlib.suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 bought = Bought.parse(arrays["bought"].tobytes(), str(path))
                 known = {(column.name, column.kind) for column in bought.summary.encoding.columns}
                 if bought.terms == _terms(study) and all((column.name, column.kind) in known for column in columns):

@@ -34,7 +34,7 @@ class Quote:
         spending = Spending(horizontal, options.kernel == "linear", epsilon and max(rho_of(epsilon, delta), 1e-15))
         rows = max(1, sum(table.rows for each in descriptions for table in each.tables if table.has_label))
         if partition == "vertical":
-            rows = min(rows, *(sum(table.rows for table in each.tables) for each in descriptions))
+            rows = min(rows, *(max(1, sum(table.rows for table in each.tables)) for each in descriptions))
         if reused := next((each.bought.summary for each in stored if each.serves(rows, spending.encoding(rows))), None):
             least = most = spending.job(rows, len(reused.classes), encodes=False)
         else:

@@ -9,6 +9,7 @@ import numpy as np
 from ppsvm_common.arrays import Indices
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import LabelGroups
+from ppsvm_common.data.statistics import case_notices
 from ppsvm_common.sums.queries import Folds
 from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.text import listed, quoted
@@ -82,8 +83,10 @@ class Verdict:
         return notices
 
     def omissions(self, groups: LabelGroups) -> list[str]:
-        """Say which columns, rows and label groups the noise has hidden."""
-        summary, notices = self.summary, []
+        """Say which columns, rows and label groups the noise has hidden, and which levels look misspelled."""
+        summary = self.summary
+        texts = [column for column in summary.encoding.columns if column.kind == "text"]
+        notices = case_notices((column.name, level) for column in texts for level in column.counts)
         if unused := [quoted(column.name) for column in summary.encoding.columns if not column.width]:
             notices.append(f"The model does not use {listed(unused, 10)}: no level is common enough to be named.")
         if (missing := summary.rows - int(self.counts.sum())) > self._margin:
