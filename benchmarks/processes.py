@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,9 @@ import pandas as pd
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split, free_ports, split
+from ppsvm_common.limits import MAX_BUDGET_EPSILON
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR
+from ppsvm_coordinator.private.figures import FOLDER
 from ppsvm_party.config import PartyConfig
 from tests.support.daemons import running
 from tests.support.delay import delayed
@@ -61,8 +64,13 @@ class Served:
     coordinator: Path
     daemons: list[int]
 
+    def forget_figures(self) -> None:
+        """Make the next default job a first one, which pays for the encoding in time and traffic too."""
+        shutil.rmtree(self.coordinator / FOLDER, ignore_errors=True)
+
     def train(self, **options: object) -> dict[str, Any]:
-        """`ppsvm train`. Its `peak` covers the daemons too."""
+        """`ppsvm train`, as a study's first job. Its `peak` covers the daemons too."""
+        self.forget_figures()
         result = ppsvm("train", self.coordinator, *(f"--{name}={value}" for name, value in options.items()))
         return result | {"peak": max(result["peak"], *map(peak_megabytes, self.daemons))}
 
@@ -71,7 +79,8 @@ class Served:
 def served(table: pd.DataFrame, partition: str, parties: int = 3, round_trip: float = 0) -> Iterator[Served]:
     """A daemon for each part of the table, each behind a delay if there is a round trip."""
     # No cap on the weights, so that a small table keeps its full feature map and a wide one is not refused.
-    policy = {"allow": "kernel", "auto_approve": True, "min_rows_per_weight": 0}
+    # The budget lasts any number of runs, and does not change their noise.
+    policy = {"allow": "kernel", "auto_approve": True, "min_rows_per_weight": 0, "dp_epsilon": MAX_BUDGET_EPSILON}
     ports = free_ports(parties)
     with (
         tempfile.TemporaryDirectory() as temporary,

@@ -32,7 +32,7 @@ def inject_faults(count: int, seed: int, steps: list[str]) -> dict[str, int]:
             study.clean_job(job)
         moments = dict(study.moments)  # A job after a fault may have more, to recover what the fault left open.
         for step, fault in itertools.islice(itertools.cycle(itertools.product(steps, FAULTS)), count):
-            # The number of messages on shares varies, so only their first 100 are sure to come again.
+            # The number of messages on shares or noisy sums varies, so only their first 100 are sure to come again.
             chances = [(job, at) for job in JOBS for at in moments[job] if at[0] == step and at[1] < 100]
             endings[f"{fault}: {study.inject(fault, *choices.choice(chances), choices.randrange(2))}"] += 1
     return dict(sorted(endings.items()))
@@ -107,7 +107,9 @@ def main() -> None:
     if args.run in (None, "parties"):
         print(f"Seconds with {args.count or 16} parties:", many_parties(args.count or 16))
     if args.run in (None, "rows"):
-        for job, rows in itertools.product(("weights", "shares"), (args.count or 20_000, 10 * (args.count or 20_000))):
+        for job, rows in itertools.product(
+            ("weights", "shares", "noisy"), (args.count or 20_000, 10 * (args.count or 20_000))
+        ):
             print(f"{job}, {rows:,} rows:", cost_of(rows, job))
 
 

@@ -1,4 +1,4 @@
-"""What a job costs, from its shape alone. Run as a program, it prints projections to sizes that were not measured.
+"""What a job without noise costs, from its shape. Run as a program, it prints projections to unmeasured sizes.
 
 usage: python -m benchmarks.speed.cost_model
 """
@@ -41,7 +41,7 @@ class Shape:
         assert origin and header.run
         table = summary.rows, summary.encoding.features, len(origin.parties)
         landmarks = 0 if centres is None else min(len(centres), summary.rows // 4)
-        classifiers = header.outputs if origin.disclose == "model" else max(1, len(summary.classes) - 1)
+        classifiers = header.outputs if origin.disclose == "exact-model" else max(1, len(summary.classes) - 1)
         solver = landmarks, header.run.iterations, classifiers, header.kernel.name == "linear"
         return cls(origin.disclose, origin.partition, *table, *solver)
 
@@ -117,11 +117,11 @@ class Shape:
 
 PROJECTIONS = {
     "10 million x 32, 3 parties, `kernel`": Shape("kernel", "horizontal", 10**7, 32, 3),
-    "10 million x 32, 3 parties, linear on shares": Shape("model", "horizontal", 10**7, 32, 3, steps=30),
-    "1 million x 32, 3 parties, RBF on shares": Shape("model", "horizontal", 10**6, 32, 3, 128, 40),
+    "10 million x 32, 3 parties, linear on shares": Shape("exact-model", "horizontal", 10**7, 32, 3, steps=30),
+    "1 million x 32, 3 parties, RBF on shares": Shape("exact-model", "horizontal", 10**6, 32, 3, 128, 40),
     "100,000 x 32, 100 parties, `kernel`": Shape("kernel", "horizontal", 10**5, 32, 100),
-    "100,000 x 32, 100 parties, linear on shares": Shape("model", "horizontal", 10**5, 32, 100),
-    "100,000 x 100, 100 parties, RBF on shares, vertical": Shape("model", "vertical", 10**5, 100, 100, 512, 30),
+    "100,000 x 32, 100 parties, linear on shares": Shape("exact-model", "horizontal", 10**5, 32, 100),
+    "100,000 x 100, 100 parties, RBF on shares, vertical": Shape("exact-model", "vertical", 10**5, 100, 100, 512, 30),
 }
 
 

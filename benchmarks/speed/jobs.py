@@ -29,6 +29,7 @@ from benchmarks.speed.cost_model import Shape
 
 PEERS = Path(__file__).parent.parent / "peers"
 ESTIMATORS = {"nu-svc": "NuSVC", "one-class": "OneClassSVM", "epsilon-svr": "SVR", "nu-svr": "NuSVR"}
+MODES = {"private": "model", "shares": "exact-model", "kernel": "kernel"}  # By the first word of a group.
 GROWTH = (2_000, 6_000, 20_000, 60_000, 200_000)
 
 
@@ -36,7 +37,7 @@ def cases(bench: Bench) -> Cases:
     def job(group: str, table: str, split: str, peers: tuple[str, ...], parties: int = 3, ms: int = 0, **options: Any):
         title = [table, split, f"{parties} parties" if parties != 3 else "", f"{ms} ms" if ms else ""]
         title += [f"{name}={value}" for name, value in options.items()]
-        options["disclose"] = "kernel" if group.startswith("kernel") else "model"
+        options["disclose"] = MODES[group.partition(",")[0]]
         measure = partial(_job, bench, table, split, peers, parties, ms / 1000, options)
         return f"{group}: {', '.join(filter(None, title))}", measure
 
@@ -76,10 +77,27 @@ def cases(bench: Bench) -> Cases:
         yield job("shares, RBF", table, split, LIBSVM)
     yield job("shares, RBF", "magic_gamma", "horizontal", LIBSVM, ms=40)
 
+    private = partial(job, "private, linear", peers=LIBLINEAR, kernel="linear")
+    for table in "20000x32", "500000x32":
+        yield private(table, "horizontal")
+        yield private(table, "vertical")
+    yield private("20000x32", "horizontal", ms=40)
+    for parties in 2, 8, 16:
+        yield private("20000x32", "horizontal", parties=parties)
+    for table in "magic_gamma/500", "adult":
+        yield private(table, "vertical")
+
+    for table in "cod_rna", "magic_gamma", "adult", "letter", "magic_gamma/500":
+        yield job("private, RBF", table, "horizontal", LIBSVM)
+    for table, split in ("cod_rna", "vertical"), ("magic_gamma", "arbitrary"):
+        yield job("private, RBF", table, split, LIBSVM)
+    yield job("private, RBF", "magic_gamma", "horizontal", LIBSVM, ms=40)
+
     for rows in GROWTH:
         peers = BOTH if rows <= 60_000 else INTELEX
         yield job("kernel, by rows", f"cod_rna_test/{rows}", "horizontal", peers)
         yield job("shares, by rows", f"cod_rna_test/{rows}", "horizontal", INTELEX)
+        yield job("private, by rows", f"cod_rna_test/{rows}", "horizontal", INTELEX)
 
 
 def _job(
@@ -92,11 +110,15 @@ def _job(
         while sum(run["seconds"] for run in runs) < 2 and len(runs) < 3:
             runs.append(study.train(**options))
         best = min(runs, key=lambda run: run["seconds"])
+        study.forget_figures()
         api, model = timed(lambda: ppsvm.Study(study.coordinator).train(**options), repeats=1)
         predictions = model.predict(table[:SCORED_ROWS].drop(columns="label"))
     figures = {"command": best["whole"], "API": api, "peak MB": best["peak"], "MB": best["bytes"] / 1e6}
-    shape = dataclasses.replace(Shape.of(model), steps=best["iterations"])
-    figures |= {"predicted MB": shape.bytes() / 1e6, "rounds": best["rounds"], "predicted rounds": shape.rounds()}
+    if model.privacy:
+        figures |= {"rounds": best["rounds"], "epsilon": best["privacy"]["epsilon"]}
+    else:
+        shape = dataclasses.replace(Shape.of(model), steps=best["iterations"])
+        figures |= {"predicted MB": shape.bytes() / 1e6, "rounds": best["rounds"], "predicted rounds": shape.rounds()}
     result = Result(best["seconds"], figures=figures)
 
     parameters = {name: value for name, value in options.items() if name not in ("disclose", "type")}
@@ -108,7 +130,7 @@ def _job(
         result.peers[peer] = theirs.seconds
         if options["disclose"] == "kernel":
             result.answer, result.agrees = same_predictions(predictions, theirs.predictions)
-        elif peer == "LIBLINEAR":
+        elif peer == "LIBLINEAR" and not model.privacy:
             (rows, labels), cost = bench.encoded(name), options.get("C", 1)
             ours = objective(model.decision_function(table), weights_of(model), 2 * labels - 1, cost)
             excess = ours / objective_at(weights_of(theirs.model), rows, 2 * labels - 1, cost) - 1
@@ -116,7 +138,11 @@ def _job(
         else:
             labels = table["label"][:SCORED_ROWS]
             points = 100 * (np.mean(predictions == labels) - np.mean(theirs.predictions == labels))
-            result.answer, result.agrees = f"training accuracy {points:+.1f} points", bool(points > -2)
+            # Noise costs a small table, or one of many classes, a few points more.
+            result.answer = f"training accuracy {points:+.1f} points"
+            result.agrees = bool(
+                points > (-6 if model.privacy and (len(table) < 1000 or len(model.classes_) > 2) else -2)
+            )
     return result
 
 

@@ -36,7 +36,7 @@ def cases(bench: Bench) -> Cases:
     yield "start to exit: --help", lambda: Result(timed(lambda: output_of(*PPSVM, "--help"))[0])
     for table in "magic_gamma/500", "magic_gamma":
         yield f"start to exit: fit, {table}", partial(_command, bench, table, "fit")
-        for disclose in "model", "kernel":
+        for disclose in "model", "exact-model", "kernel":
             flags = ["--split", "vertical", "--disclose", disclose]
             yield f"start to exit: simulate, {table}, {disclose}", partial(_command, bench, table, "simulate", *flags)
     for table in "500000x32", "diabetes_130_hospitals", "colon_alon":
@@ -60,8 +60,10 @@ def _command(bench: Bench, name: str, command: str, *flags: str) -> Result:
         # In turn, so that a slow spell of the machine falls on both.
         runs = [[timed(partial(output_of, *each), repeats=1)[0] for each in (line, script)] for _ in range(3)]
         seconds, peer = np.min(runs, axis=0).tolist()
-        # On shares the loss is the squared hinge, so the labels are not meant to be the same.
-        return Result(seconds, {"scikit-learn script": peer}, answer, agrees or "model" in flags)
+        # Only `kernel` and `fit` have SVC's loss, so otherwise the labels are not meant to be the same.
+        return Result(
+            seconds, {"scikit-learn script": peer}, answer, agrees or flags[-1:] in [("model",), ("exact-model",)]
+        )
 
 
 def _read(bench: Bench, name: str) -> Result:

@@ -7,7 +7,11 @@ from matplotlib.figure import Figure
 
 from benchmarks.speed.bench import Result
 
-OURS = {"kernel, by rows": "ppsvm, --disclose kernel", "shares, by rows": "ppsvm, --disclose model"}
+OURS = {
+    "kernel, by rows": "ppsvm, --disclose kernel",
+    "shares, by rows": "ppsvm, --disclose exact-model",
+    "private, by rows": "ppsvm, --disclose model",
+}
 
 
 def plot(results: dict[str, Result], path: Path) -> None:

@@ -1,4 +1,4 @@
-"""A grid under `--disclose kernel` beside GridSearchCV, and a path of C on shares beside single trainings."""
+"""A grid under `--disclose kernel` beside GridSearchCV, and a path of C in the other modes beside single trainings."""
 
 import importlib
 from functools import partial
@@ -11,6 +11,7 @@ import ppsvm
 from benchmarks import tables
 from benchmarks.speed.bench import Bench, Cases, Result, timed
 from ppsvm_common.options import KernelName
+from ppsvm_common.study.job import Mode
 from ppsvm_common.svm.folds import assign_folds
 from ppsvm_common.svm.selection import Selection
 
@@ -28,7 +29,11 @@ def cases(bench: Bench) -> Cases:
         ("german_categorical", "rbf"),
         ("magic_gamma", "rbf"),
     ]:
-        yield f"tune, 5 folds: shares, ten values of C, {table}, {kernel}", partial(_on_shares, bench, table, kernel)
+        for title, mode in ("shares", "exact-model"), ("private", "model"):
+            yield (
+                f"tune, 5 folds: {title}, ten values of C, {table}, {kernel}",
+                partial(_path, bench, table, kernel, mode),
+            )
 
 
 def _on_kernel(bench: Bench, name: str) -> Result:
@@ -46,10 +51,10 @@ def _on_kernel(bench: Bench, name: str) -> Result:
     return Result(seconds, {"GridSearchCV, intelex": peer}, f"fold scores within {apart:.4f}", bool(apart < 0.002))
 
 
-def _on_shares(bench: Bench, name: str, kernel: KernelName) -> Result:
+def _path(bench: Bench, name: str, kernel: KernelName, mode: Mode) -> Result:
     """A single training is at C = 1, on all rows."""
-    with ppsvm.simulate(bench.table(name), "label", split="horizontal") as study:
-        single, _ = timed(lambda: study.train(kernel=kernel))
-        seconds, tuned = timed(lambda: study.tune(kernel=kernel, C=PATH, folds=FOLDS), repeats=1)
+    with ppsvm.simulate(bench.table(name), "label", split="horizontal", allow=mode) as study:
+        single, _ = timed(lambda: study.train(disclose=mode, kernel=kernel))
+        seconds, tuned = timed(lambda: study.tune(disclose=mode, kernel=kernel, C=PATH, folds=FOLDS), repeats=1)
     skipped = sum(candidate.score is None for candidate in tuned.grid.candidates)
     return Result(seconds, {}, f"{skipped} skipped", not skipped, {"trainings per fold": seconds / single / FOLDS})
