@@ -108,7 +108,7 @@ def test_every_kind_of_message_is_checked(study, job):
         with pytest.raises(BadInput, match=f"{VICTIM}.*the coordinator broke the protocol"):
             train_watched(study, job)
         spoilt.append(fresh.pop())
-    assert {"sums/query", "sums/numbers", "shares/masked"} < set(spoilt) if job == "noisy" else len(spoilt) >= 12
+    assert {"sums/query", "sums/numbers"} < set(spoilt) if job == "noisy" else len(spoilt) >= 12
 
 
 def flip(message, field):

@@ -71,7 +71,7 @@ def test_libsvms_rows_are_clipped_as_its_side_file_says(study, tmp_path):
 def test_the_report_gives_the_epsilon(study, tmp_path):
     ok("report", study.path, "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "Privacy" in page and f"{study.model.privacy.epsilon:.3g}" in page and "can show rows" not in page
+    assert "Privacy" in page and f"<dd>{study.model.privacy.epsilon:.4g}</dd>" in page and "can show rows" not in page
 
 
 def test_joint_scores_are_those_of_whole_rows_and_nothing_else_is_opened(study):

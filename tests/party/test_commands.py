@@ -1,5 +1,6 @@
 """All that a party runs lies in parties/, common/ and protos/."""
 
+import itertools
 import os
 import subprocess
 import sys

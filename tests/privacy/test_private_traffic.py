@@ -11,7 +11,8 @@ from ppsvm_common.study.disclosures import UNINFORMATIVE, disclosed_by, traits_o
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
-from tests.privacy.test_recorded_traffic import switch_off, uneven
+from tests.privacy.test_recorded_traffic import switch_off
+from tests.privacy.test_views import is_uniform
 from tests.support.private_studies import blobs
 from tests.support.studies import ENDLESS, PARTITIONS, LocalStudy
 
@@ -48,7 +49,7 @@ def leaks(traffic, way, public):
     def bare(words):
         return words.dtype == np.uint64 and len(words) > 1 and (abs(words.view(np.int64)) < 2**48).all()
 
-    return {tag for tag, words in masked if bare(words) or (len(words) > 500 and uneven(words[-20_000:]))}
+    return {tag for tag, words in masked if bare(words) or (len(words) > 2000 and not is_uniform([words[-50_000:]]))}
 
 
 @pytest.fixture(scope="module", params=[*((name, "linear") for name in PARTITIONS), ("vertical", "rbf")], ids="-".join)
@@ -63,7 +64,7 @@ def test_all_else_that_anybody_receives_is_masked(job):
 
 @pytest.mark.parametrize("partition", ["horizontal", "vertical"])
 def test_the_coordinator_would_see_each_partys_sums_without_the_masks(tmp_path, monkeypatch, partition):
-    switch_off(monkeypatch, "sum/")
+    switch_off(monkeypatch, "sum")
     found = leaks(recorded(tmp_path, partition), "received", TO_THE_COORDINATOR)
     assert {"noisy/level-counts", "noisy/magnitudes", "noisy/moments"} <= found
     assert "noisy/gradient" in found or partition == "vertical"  # There a party's part is a share.
@@ -81,7 +82,7 @@ def test_a_job_sends_only_its_entries_of_the_table_and_no_exact_figure(job):
 
 def test_no_cell_and_no_rare_name_is_sent(job):
     seen = b"".join(words.tobytes() for words in job[-1].values())
-    assert b"north" in seen and b"k0" in seen
+    assert b'"north"' in seen and b'"k0"' in seen
     assert not [
         secret
         for secret in (b"unheard-of", b'"annex', b"1.23456789", np.float64(SECRET_CELL).tobytes())

@@ -167,8 +167,8 @@ def test_nobody_sees_another_members_data(studies, partition, monkeypatch):
         ("horizontal", ["shares/mask"], "cells"),
         ("arbitrary", ["shares/mask"], "cells"),
         ("horizontal", ["shares/mask"], "the sketch of the table"),
-        ("horizontal", ["sum/"], "summary/sketch"),
-        ("horizontal", ["sum/"], "summary/sums"),
+        ("horizontal", ["sum"], "summary/sketch"),
+        ("horizontal", ["sum"], "summary/sums"),
     ],
 )
 def test_the_coordinator_would_see_it_without_the_masks(studies, monkeypatch, partition, streams, leak):

@@ -32,7 +32,7 @@ def test_a_simulation_inside_a_running_event_loop(tmp_path):
             )
             # The table's one owner needs nobody's approval to disclose it again under other columns.
             assert study.train(disclose="kernel", kernel="linear", drop="a").header.summary.encoding.features == 9
-            study.train(kernel="linear").save(tmp_path / "on-shares")
+            study.train(disclose="exact-model", kernel="linear").save(tmp_path / "on-shares")
             return study.folder
 
     assert not asyncio.run(notebook_cell()).exists()
