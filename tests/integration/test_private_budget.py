@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 
 import ppsvm
@@ -25,8 +26,10 @@ def events(study, *kinds):
     return [event for party in study.parties for event in AuditLog(party).read().events if event["event"] in kinds]
 
 
-def purposes(study, model):
-    return {event["purpose"] for event in events(study, "charged") if event["job"] == model.header.id}
+def bought_figures(study, model):
+    return (model.header.id, "noisy/magnitudes") in {
+        (each.get("job"), each["tag"]) for each in events(study, "disclosing")
+    }
 
 
 def assert_nothing_was_charged(study):
@@ -66,7 +69,7 @@ def test_the_strictest_delta_counts(study):
 def test_later_jobs_reuse_the_figures(tmp_path, partition):
     study = enrol(tmp_path, blobs(2 * ROWS), partition)
     first, second = trained(study, *LINEAR), trained(study, *LINEAR, "--drop", "x2")
-    assert purposes(study, first) == {"classes", "encoding", "model"} and purposes(study, second) == {"model"}
+    assert bought_figures(study, first) and not bought_figures(study, second)
     kept = [column for column in first.header.summary.encoding.columns if column.name != "x2"]
     assert list(second.header.summary.encoding.columns) == kept
     assert second.privacy.rho < first.privacy.rho and accuracy(second, TEST) > 0.9
@@ -79,7 +82,7 @@ def test_a_job_after_a_few_rows_change_reuses_the_figures_and_needs_no_approval(
     table = study.root / "site-0-0.csv"
     table.write_text("".join(table.read_text().replace("k0", "k1", 1).splitlines(keepends=True)[:-20]))
     model = trained(study)
-    assert purposes(study, model) == {"model"} and model.header.summary.rows == ROWS - 20
+    assert not bought_figures(study, model) and model.header.summary.rows == ROWS - 20
     assert accuracy(model, TEST) > 0.9
     assert {path.name for party in study.parties for path in party.glob("ledger/*.*")} == {"budget.json"}
     assert not events(study, "refused")
@@ -88,7 +91,7 @@ def test_a_job_after_a_few_rows_change_reuses_the_figures_and_needs_no_approval(
 def test_a_column_that_was_dropped_at_first_is_paid_for_later(study):
     trained(study, *LINEAR, "--drop", "x2")
     model = trained(study, *LINEAR)
-    assert "encoding" in purposes(study, model) and model.header.summary.encoding.features == 4
+    assert bought_figures(study, model) and model.header.summary.encoding.features == 4
 
 
 @pytest.mark.parametrize("harm", [lambda raw: raw[: len(raw) // 2], lambda raw: b"", lambda raw: raw[::-1]])
@@ -97,7 +100,20 @@ def test_damaged_figures_are_bought_again(study, harm):
     (path,) = study.coordinator.glob("figures/*")
     path.write_bytes(harm(path.read_bytes()))
     model = trained(study, *LINEAR)
-    assert "encoding" in purposes(study, model) and accuracy(model, TEST) > 0.9
+    assert bought_figures(study, model) and accuracy(model, TEST) > 0.9
+
+
+def test_a_change_of_unit_is_noticed_and_paid_for_within_the_stated_cost(study):
+    trained(study, *LINEAR)
+    for table in study.root.glob("site-*.csv"):
+        pd.read_csv(table).eval("x0 = 100 * x0 + 500").to_csv(table, index=False)
+    with study.serving():
+        result = study.train(*LINEAR)
+    model = model_of(result)
+    assert 'The cells of "x0" have moved' in notices(model) and bought_figures(study, model)
+    assert model.privacy.epsilon <= float(re.findall(r"up to epsilon = (\S+)", result.err)[0]) + 0.001
+    assert accuracy(model, TEST.eval("x0 = 100 * x0 + 500")) > 0.9
+    assert_all_is_charged(study)
 
 
 def test_a_new_class_is_pointed_out_and_the_next_job_names_it(study):
@@ -150,7 +166,7 @@ def test_a_wrong_class_weight_costs_only_the_figures_which_are_kept(study):
         refused = study.train(*LINEAR, "--class-weight", "k7=2")
         assert refused.code == 2 and '"k7", which is not a class' in refused.err
         assert {event["purpose"] for event in events(study, "charged")} == {"classes", "encoding"}
-        assert purposes(study, model_of(study.train(*LINEAR))) == {"model"}
+        assert not bought_figures(study, model_of(study.train(*LINEAR)))
 
 
 @pytest.mark.parametrize("mode", ["exact-model", "kernel"])

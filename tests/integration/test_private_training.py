@@ -124,5 +124,5 @@ def test_a_model_of_random_labels_says_that_it_is_weak(tmp_path, partition, flag
     study = enrol(tmp_path, blobs(6000, shares=(0.7, 0.3), apart=0), partition)
     with study.serving():
         result = study.train(*flags)
-    assert "The model is weak" in result.err and 'always saying "k0"' in result.err
+    assert "The model is weak" in result.err and 'always predicting "k0"' in result.err
     assert result.json["noisy_accuracy"] < result.json["baseline"] + 0.03
