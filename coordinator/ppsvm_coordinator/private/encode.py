@@ -16,8 +16,9 @@ from ppsvm_coordinator.private.sums import Sums
 
 CLIP = 3.0  # In deviations. Otherwise the rare cells of a sparse column would make their rows very long.
 _TEXT_WEIGHT = 3  # A text column gets this many times a numeric one's part of the budget.
-_MAGNITUDES_PART, _ROUND_PART, _ROUNDS = 0.34, 0.17, 3
-_LATE_ROUND_PART, _LATE_ROUNDS = 0.05, 3  # For the columns whose spread is still lost in the noise.
+_MAGNITUDES_PART, _ROUND_PART, _ROUNDS = 0.3, 0.16, 3
+_LATE_ROUND_PART, _LATE_ROUNDS = 0.055, 4  # For the columns whose windows are still far too wide or narrow.
+_SLIGHT_NOISE, _CROWDED = 0.03, 0.4
 _MOST_SHIFT, _MOST_WIDENING = 0.5, 1.7  # In deviations.
 
 
@@ -100,9 +101,11 @@ async def _centres_and_scales(sums: Sums, columns: np.ndarray, rho: float) -> tu
         scales[asked] = window * np.sqrt(np.clip(square - mean**2, np.minimum(error, 1), 1))
         centres[asked] += window * mean
         windows[asked] = np.minimum(2 * window, CLIP * scales[asked] + 2 * error * window)
+        # A spread that is lost in slight noise may be far smaller still, as where all cells share a large offset.
+        lost = (square - mean**2 < 3 * error) & (error < _SLIGHT_NOISE)
+        windows[asked[lost]] = (window * (np.sqrt(error) + 3 * error))[lost]
         if done >= _ROUNDS:
-            # Asking about fewer columns takes less noise.
-            asked = asked[(scales[asked] < window / 8) & (square - mean**2 < 3 * error)]
+            asked = asked[lost | (square > _CROWDED)]  # Asking about fewer columns takes less noise.
             if not len(asked):
                 break
     return present, centres, scales

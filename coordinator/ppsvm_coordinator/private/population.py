@@ -15,9 +15,9 @@ from ppsvm_coordinator.private.sums import Sums
 
 _RADIUS = 2 ** (1 / 6)
 _CONSTANT = 0.35  # The last feature of every row. Sums with it give counts and means.
-_MOST_CLUSTERS, _CLUSTER_ROUNDS = 32, 3
+_MOST_CLUSTERS, _CLUSTER_ROUNDS = 48, 3
 _CLUSTERS_PART = 0.5
-_ROWS_PER_NOISE = 8
+_ROWS_PER_NOISE = 5
 _MOST_WIDTH = (
     1024  # A larger covariance would be slow to sum, and mostly noise. The columns are then taken as independent.
 )
