@@ -16,7 +16,7 @@ STEPS = 30
 _MOMENTUM, _STEP = 0.8, 1.3
 _WITHIN_RADIUS = 0.7  # Of the rows. The others are weighted down.
 _LENGTHS_PART, _POWER_STEPS = 0.25, 5
-_NOISE_RIDGE = 50
+_NOISE_RIDGE = 40
 _NEAR_MARGIN = 0.5  # Of the rows: those whose slopes answer a change in their scores.
 
 

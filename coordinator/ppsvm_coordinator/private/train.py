@@ -119,6 +119,7 @@ class PrivateJob:
         if len(classes) < 2 or unnamed > max(sums.rows / 20, 3 * noise * math.sqrt(len(classes))):
             await self._charge(Charge(rho=most * _SECOND_NAMING, purpose="classes"))
             classes, noise = await find_classes(sums, most * _SECOND_NAMING, [*known, *classes])
+            rho *= 1 - _SECOND_NAMING  # The encoding and the model give up the same fraction for it.
         if len(classes) < 2:
             found = f"only the class {quoted(next(iter(classes)))} has" if classes else "no class has"
             raise BadInput(
