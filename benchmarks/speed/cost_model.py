@@ -16,7 +16,7 @@ WORD = 8
 FIXED_ROUNDS = {Step.OPEN_JOB: 3, Step.ALIGN: 1, Step.SUMMARIZE: 3, Step.PUBLISH: 1}
 INVERSE_ROUNDS = 10  # It grows with the logarithm of the rows.
 NEAR_INVERSE_ROUNDS = 3  # For an inverse that starts from an earlier one.
-FIT_CHECK_ROUNDS = 25
+LANDMARK_ROUNDS = 25  # The covariance, and five rounds of k-means on whole rows.
 STEPS_PER_INVERSE = 36
 # The link of the projections.
 BYTES_PER_SECOND, ROUND_TRIP = 125e6, 0.04
@@ -60,8 +60,7 @@ class Shape:
             per_cell = WORD * parties + (parties - 1) * rescale
         per_row = self.steps * WORD * (3 * parties + 7) + self._checks * (2 * rescale + WORD * parties) + WORD * parties
         inverting = self._inverse_rounds * 2 * min(n, m) ** 2 * rescale
-        checking = self._checks_fit * min(n // 2, 512) ** 2 * WORD * (9 * parties + 12)
-        return aligning + n * m * per_cell + n * self.classifiers * per_row + inverting + checking
+        return aligning + n * m * per_cell + n * self.classifiers * per_row + inverting
 
     def rounds(self) -> int:
         fixed = sum(FIXED_ROUNDS.values())
@@ -70,7 +69,7 @@ class Shape:
             return fixed + (3 if self.linear else 2)
         tiles = self.rows * self.landmarks / 2**19 if self.partition != "horizontal" else 0
         solving = 4 * self.steps + 7 * self._checks + self._inverse_rounds + 2 * self._inverses
-        mapping = 3 * bool(self.landmarks) + FIT_CHECK_ROUNDS * self._checks_fit
+        mapping = LANDMARK_ROUNDS * bool(self.landmarks)
         return fixed + 2 + mapping + solving + round(tiles * (self.parties - 1))
 
     def multiply_adds(self) -> float:
@@ -100,11 +99,6 @@ class Shape:
         while step < self.steps:
             checks, step = checks + 1, step + max(3, step // 10)
         return checks
-
-    @property
-    def _checks_fit(self) -> bool:
-        """Guess whether the fit check ran. A map of 256 features is usually good enough to be spared it."""
-        return self.landmarks not in (0, 256)
 
     @property
     def _inverse_rounds(self) -> int:

@@ -70,10 +70,12 @@ def test_a_job_opens_just_its_entries_of_the_table(kernel):
     log = []
     train(*table(300, 3), "vertical", 2, log, kernel=kernel, max_weights=75)
     listed = disclosed_by(traits_of("vertical", "exact-model", SvmOptions(kernel=kernel)))
-    others = {"shares/masked", "shares/dealt"} | (set() if kernel == "linear" else {"public/whitening"})
+    others = {"shares/masked", "shares/dealt"} | (
+        set() if kernel == "linear" else {"public/landmarks", "public/retained", "public/whitening"}
+    )
     assert {tag for _, _, tag, _ in log} == others | {entry for entry in listed if entry.startswith("open/")}
     bits = [(tag, array) for _, _, tag, array in log if tag.startswith("open/") and tag != Disclosure.WEIGHTS]
-    assert all(array.size == (3 if tag == Disclosure.NEAR_CONSTANT else 1) and array.max() <= 1 for tag, array in bits)
+    assert all(array.size == 1 and array.max() <= 1 for tag, array in bits)
     assert [tag for party, _, tag, _ in log if party == 0].count(Disclosure.WEIGHTS) == 1
 
 

@@ -13,10 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.net.key_round import public_prg, transcript_of
 from ppsvm_common.net.prg import Prg
-from ppsvm_common.secure_svm.features.landmarks import checked_rows, synthetic_rows
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_party.protocol.keys import Relay, _derive
 from ppsvm_party.protocol.summarize import _item
@@ -117,26 +115,3 @@ def test_the_ledgers_digest_of_a_table(tmp_path):
     cells = struct.pack("<2q", 3, 3) + b"0071.5" + struct.pack("<2q", 4, 4) + "südeast".encode()
     expected = sha256(b"(['age', 'ward'], ['text', 'text'], 2)" + cells)
     assert table.digest(("age", "ward"), np.array([True, True, False])) == expected
-
-
-def test_landmarks():
-    columns = [
-        {"kind": "number", "name": "a", "present": 100, "mean": 1, "deviation": 2},
-        {"kind": "number", "name": "like a", "present": 90, "mean": 1.5, "deviation": 2},
-        {"kind": "number", "name": "0 or 1", "present": 100, "mean": 0.5, "deviation": 0.5},
-        {"kind": "text", "name": "text", "counts": {"x": 60, "y": 40}},
-    ]
-    encoding = Encoding.parse({"rows": 100, "scale": "standard", "columns": columns}, "the encoding")
-    fixed = [
-        [-1.352773618, -1.871091463, 1, 0, 1],
-        [-0.236539371, 0.09236519, -1, 0, 1],
-        [0.18656013, 0.710671573, -1, 1, 0],
-        [1.06694129, -0.280085363, 1, 1, 0],
-    ]
-    np.testing.assert_allclose(synthetic_rows(encoding, 4, "landmarks"), fixed, rtol=0, atol=1e-9)
-
-
-def test_the_rows_on_which_a_map_is_checked():
-    assert checked_rows(100_000)[:5].tolist() == [16, 129, 215, 298, 409]
-    draws = stream(sha256(b"ppsvm landmarks 1"), "checked rows", 1024).tolist()
-    assert checked_rows(10_240).tolist() == [10 * run + (draw >> 1) % 10 for run, draw in enumerate(draws)]

@@ -22,7 +22,7 @@ def exact_kernel(kernel, rows, others=None):
     return pairwise_kernels(rows, others, metric=kernel.name, filter_params=True, **settings)
 
 
-def mapped(cells, kernel, split="horizontal", parties=3, max_weights=10**6, log=None, summary=None):
+def mapped(cells, kernel, split="horizontal", parties=3, max_weights=10**6, log=None):
     """The coordinator's `SharedFeatures`, with the matrix put together from the parties' shares."""
 
     async def program(job):
@@ -30,7 +30,7 @@ def mapped(cells, kernel, split="horizontal", parties=3, max_weights=10**6, log=
         await job.engine.role.announce(np.zeros(1), "end")  # A party holds small messages back until it waits.
         return features
 
-    features, *held = run_job(program, cells, np.arange(len(cells)) % 2, split, parties, log, max_weights, summary)
+    features, *held = run_job(program, cells, np.arange(len(cells)) % 2, split, parties, log, max_weights)
     total = sum(party.matrix.secret.share for party in held)
     # What the coordinator holds, less the parties' mask, must be the same secret.
     assert np.array_equal(features.matrix.secret.masking - held[0].matrix.secret.masking, total)

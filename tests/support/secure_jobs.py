@@ -6,7 +6,8 @@ from sklearn.svm import LinearSVC
 from ppsvm_common.data.blocks import Block, DataLayout, LocalData, Region
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.secure_svm.inputs import SecureJob
+from ppsvm_common.secure_svm.features.width import map_size
+from ppsvm_common.secure_svm.inputs import MadeUpRows, SecureJob
 from ppsvm_common.secure_svm.train import train_on_shares
 from ppsvm_common.study.job import Training
 from tests.support.memory import run_program
@@ -53,14 +54,22 @@ def partition(cells, labels, split, parties):
     return holdings, layouts
 
 
-def run_job(program, cells, labels, split="horizontal", parties=3, log=None, max_weights=10**6, summary=None):
+def made_up_rows(cells, count):
+    """From one Gaussian. A real job's, which follow the rows' clusters, are tested in whole studies."""
+    random, centred = np.random.default_rng(0), cells - cells.mean(axis=0)
+    rows = random.normal(size=(count + 1000, min(cells.shape))) @ np.linalg.qr(centred / len(cells) ** 0.5, "r")
+    return MadeUpRows(cells.mean(axis=0) + 0.8 * rows[:count], cells.mean(axis=0) + rows[count:])
+
+
+def run_job(program, cells, labels, split="horizontal", parties=3, log=None, max_weights=10**6):
     """The results of `program(job)` at every role, the coordinator's first."""
     holdings, layouts = partition(cells, labels, split, parties)
-    summary = summary or summary_of(cells, labels)
+    summary = summary_of(cells, labels)
 
     def start(engine):
         own = layouts if engine.is_coordinator else holdings[engine.role.index]
-        return program(SecureJob(engine, own, summary, max_weights, 10, split == "horizontal"))
+        made_up = made_up_rows(cells, map_size(summary, max_weights)[0]) if engine.is_coordinator else None
+        return program(SecureJob(engine, own, summary, max_weights, 10, split == "horizontal", made_up))
 
     return run_program(start, parties, log)
 
@@ -73,7 +82,7 @@ def train(cells, labels, split="horizontal", parties=3, log=None, max_weights=10
     def program(job):
         at_party = selection and not job.engine.is_coordinator
         folds = job.own.label_rows // parties % selection.splits if at_party else None
-        return train_on_shares(job.engine, job.own, folds, job.summary, task, split)
+        return train_on_shares(job.engine, job.own, folds, job.summary, task, split, job.made_up)
 
     return run_job(program, cells, labels, split, parties, log)[0][0]
 

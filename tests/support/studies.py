@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -55,11 +54,6 @@ def encode_with_pandas(training, scored=None):
         else:
             parts += [scored[name] == level for level, count in sorted(column.value_counts().items()) if count >= 10]
     return np.column_stack(parts).astype(float)
-
-
-def rows_in_file_order():
-    """For a horizontal study in this process. On a small table, the check of an RBF fit turns on the secret order."""
-    return mock.patch("ppsvm_party.protocol.align.secret_order", np.arange)
 
 
 def assert_scores_agree(ours, theirs):

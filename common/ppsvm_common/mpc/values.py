@@ -30,10 +30,6 @@ class Shared:
         """Apply a public linear map, such as a reshape, a sum along an axis or a product with a public matrix."""
         return type(self)(linear(self.share), self.among_parties)
 
-    def total(self) -> Self:
-        """Sum all elements, and keep every axis."""
-        return self.apply(lambda array: array.sum(keepdims=True))
-
     def __getitem__(self, index: Any) -> Self:
         return self.apply(lambda array: array[index])
 

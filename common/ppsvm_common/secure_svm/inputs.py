@@ -14,9 +14,17 @@ from ppsvm_common.svm.predictor import Predictor
 FEATURES_PROGRESS = 0.4  # The fraction of a job's work that is done once the features are shared.
 
 
-@dataclass
+@dataclass(frozen=True)
+class MadeUpRows:
+    """Encoded rows that resemble the pooled table's, and from which the coordinator makes a Nyström map."""
+
+    landmarks: Floats
+    sample: Floats  # Stands in for the real rows, where the map's directions are chosen.
+
+
+@dataclass(frozen=True)
 class SecureJob:
-    """One role's part in a job. All but `engine` and `own` is public, and alike at every role."""
+    """One role's part in a job. All but `engine`, `own` and `made_up` is public, and alike at every role."""
 
     engine: Engine
     own: RoleInput
@@ -24,7 +32,7 @@ class SecureJob:
     max_weights: int  # For each classifier, the bias included.
     min_rows: int
     horizontal: bool  # If so, a party holds whole rows, and can work out their features alone.
-    near_constant: list[int] | None = None  # Those columns, once they are known. They serve every gamma.
+    made_up: MadeUpRows | None = None  # At the coordinator, unless the kernel is linear.
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,6 @@ class SharedFeatures:
     geometry: Geometry
     # Builds the model from opened weights: a row for each column of the matrix, a column for each classifier.
     predictor: Callable[[Floats], Predictor]
-    needs_fit_check: bool = False  # True for an RBF map that is not known to retain most of the kernel's trace.
     notices: tuple[str, ...] = ()
 
 

@@ -13,10 +13,9 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.secure_svm.admm import Solver
-from ppsvm_common.secure_svm.features.fit_check import check_fit
 from ppsvm_common.secure_svm.features.linear import linear_features
 from ppsvm_common.secure_svm.features.nystrom import kernel_features
-from ppsvm_common.secure_svm.inputs import SecureJob, SharedFeatures
+from ppsvm_common.secure_svm.inputs import MadeUpRows, SecureJob, SharedFeatures
 from ppsvm_common.secure_svm.labels import share_labels
 from ppsvm_common.secure_svm.precision import RELAXATION, Costs
 from ppsvm_common.secure_svm.validation.search import search
@@ -57,14 +56,20 @@ def check_supported(options: SvmOptions, weight: str | None = None, dask: str | 
 
 
 async def train_on_shares(
-    engine: Engine, own: RoleInput, folds: Indices | None, summary: Summary, task: Training, partition: Partition
+    engine: Engine,
+    own: RoleInput,
+    folds: Indices | None,
+    summary: Summary,
+    task: Training,
+    partition: Partition,
+    made_up: MadeUpRows | None = None,
 ) -> tuple[OpenedModel, SearchResult]:
     """Validate the candidates, if the task has any, and train the best on all rows.
 
     `folds` has one for each of a party's `label_rows`. It is None at the coordinator, and without validation.
     """
     check_supported(task.options, task.weight)
-    job = SecureJob(engine, own, summary, task.max_weights(summary), task.min_rows, partition == "horizontal")
+    job = SecureJob(engine, own, summary, task.max_weights(summary), task.min_rows, partition == "horizontal", made_up)
     if task.selection:
         solver, labels, result = await search(job, folds, task.selection, task.options, shared_features)
     else:
@@ -73,11 +78,9 @@ async def train_on_shares(
 
     # A cold start, so that the published weights owe nothing to a fold's.
     features, costs = solver.features, Costs.of(summary, result.options)
-    solution, notices = await solver.solve(labels, costs, task.options.tol), features.notices
-    if features.needs_fit_check:
-        notices += await check_fit(job, summary.kernel(result.options), costs, features.matrix, labels, solution)
+    solution = await solver.solve(labels, costs, task.options.tol)
     weights = await solution.weights.open(Disclosure.WEIGHTS) / (RELAXATION * features.geometry.units[:, None])
-    return OpenedModel(features.predictor(weights), solution.steps, len(weights), notices), result
+    return OpenedModel(features.predictor(weights), solution.steps, len(weights), features.notices), result
 
 
 async def shared_features(job: SecureJob, options: SvmOptions) -> SharedFeatures:

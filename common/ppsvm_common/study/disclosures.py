@@ -104,16 +104,16 @@ class Disclosure(StrEnum):
         "Each numeric column's pooled mean and deviation.")
     BOUND = ("bound/exceeded", ALL, "exact", "256",
         "The least power of two that bounds all encoded values.")
-    NEAR_CONSTANT = ("open/near-constant", ALL, "training shares landmarks", "columns",
-        "For an RBF or polynomial kernel, which numeric columns vary in fewer than min_rows rows.")
+    EXACT_SPREAD = ("landmarks/spread", ALL, "training shares landmarks", "map_inputs x map_inputs",
+        "For an RBF or polynomial kernel, the covariance of the encoded columns, with no noise. It can show the other "
+        "cells of a row that has an unusual one.")
+    EXACT_CLUSTERS = ("landmarks/clusters", ALL, "training shares landmarks", "5 x 128 x map_inputs",
+        "For an RBF or polynomial kernel, in each of five rounds, the sizes and centres of clusters of at least "
+        "min_rows rows, with no noise. The difference between two can show a row.")
     POLYNOMIAL_BOUND = ("open/polynomial-bound", ALL, "training shares poly", "12 x candidates",
         "For a polynomial kernel, the rows' mean squared length in the kernel's space, to within a factor of 16.")
-    RETAINED_TRACE = ("open/retained-trace", ALL, "training shares landmarks", "3 x candidates",
-        "For each size of approximation to the kernel that is tried, whether it is close enough.")
     CONVERGED = ("open/converged", ALL, "training shares", "200 x candidates x folds",
         "After how many steps the solver converged.")
-    FIT_CHECK = ("open/fit-check", ALL, "training shares rbf", "2",
-        "For an RBF kernel, whether the exact kernel would fit clearly better than its approximation.")
     HELD_OUT_ROWS = ("open/held-out-rows", ALL, "shares validation", "classes",
         "In validation, the number of held-out rows of each class.")
     HITS = ("open/hits", ALL, "shares validation", "classes x candidates",
@@ -181,7 +181,8 @@ UNINFORMATIVE = {
     "is empty": ("opened", "model/received", "model/store"),
     "says what became of the party's own staged models and queries": ("recovery",),
     "follows from entries above": (
-        *("summary/decoded", "summary/common", "bound/bits", "public/whitening", "public/sigmoids"),
+        *("summary/decoded", "summary/common", "bound/bits", "public/sigmoids"),
+        *("public/landmarks", "public/retained", "public/whitening"),
         *("sums/query", "sums/numbers"),
     ),
 }

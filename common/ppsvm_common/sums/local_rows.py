@@ -63,7 +63,7 @@ class LocalRows:
                 total = self._spread(query)
             case Clusters():
                 weights = row_weights(query.radius, 1)[self._bins]
-                total = self._times_features(_winners(self._scores(query.weights)[:, 0]) * weights)
+                total = self._times_features(self._nearest(query) * weights)
             case Gradient():
                 total = self._times_features(self._slopes(query))
             case Confusion():
@@ -81,6 +81,15 @@ class LocalRows:
             features = self._features[tile].astype(float)
             total += (features.T @ (np.rint(features @ directions) * weights[tile])).astype(np.int64)
         return total
+
+    def _nearest(self, query: Clusters) -> np.ndarray:
+        if query.rho is not None:
+            return _winners(self._scores(query.weights)[:, 0])
+        # In float32 a near tie could turn on the order of the rows, and a repeated job must give the same sum.
+        nearest = np.empty((len(self._features), query.outputs), np.bool_)
+        for tile in row_tiles(len(nearest), max(query.shape)):
+            nearest[tile] = _winners(self._features[tile] @ query.weights[:, 0])
+        return nearest
 
     def _slopes(self, query: Gradient) -> Floats:
         """Whole numbers, with a column for each model and output."""

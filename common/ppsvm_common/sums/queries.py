@@ -33,6 +33,8 @@ LABEL = -1  # In place of a column's number.
 MAGNITUDES = np.arange(-24, 50)
 COUNT_BITS = 16  # Even a count has fraction bits, so that its noise is finely grained.
 
+_WITHOUT_NOISE = {Disclosure.SPREAD: Disclosure.EXACT_SPREAD, Disclosure.CLUSTERS: Disclosure.EXACT_CLUSTERS}
+
 Radius = Annotated[float, Field(gt=0, le=MAX_RADIUS)]
 
 
@@ -110,7 +112,7 @@ class Sum(Schema):
 
     @property
     def tag(self) -> Disclosure:
-        return self.entry
+        return _WITHOUT_NOISE.get(self.entry, self.entry) if self.rho is None else self.entry
 
     @property
     def shape(self) -> Shape:

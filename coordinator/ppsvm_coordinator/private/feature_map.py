@@ -16,6 +16,7 @@ from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.basis import lengths
+from ppsvm_common.secure_svm.features.width import landmarks_for
 from ppsvm_common.sums.local_rows import basis_values
 from ppsvm_common.sums.queries import Features
 from ppsvm_common.sums.shared_rows import PROJECTION_BITS
@@ -28,11 +29,6 @@ _LEAST_NOVELTY = 1e-4  # A landmark is left out if the others span all but this 
 _FLOOR = 33  # A direction that holds less than this many rows' variance is not magnified further.
 _LEAST_VARIANCE = 0.02  # In the same unit. A direction that holds less is left out.
 _MOST_LONGEST_BITS = 16
-
-
-def landmarks_for(rows: int, classes: int) -> int:
-    """More rows can fit a finer boundary, so the landmarks grow with them."""
-    return 256 if rows < 400 else 512 if rows < (20_000 if classes == 2 else 4000) else 1024
 
 
 @dataclass(frozen=True)

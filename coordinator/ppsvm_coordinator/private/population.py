@@ -9,7 +9,8 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.options import Kernel
-from ppsvm_common.sums.bounds import MAX_NORM
+from ppsvm_common.sums.bounds import MAX_NORM, MAX_RADIUS
+from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS
 from ppsvm_common.sums.queries import Clusters, Features, Spread
 from ppsvm_coordinator.private.sums import Sums
 
@@ -57,8 +58,11 @@ def standardising(encoding: Encoding) -> tuple[Floats, Floats]:
     return encoding.feature_moments()[0], np.array(units)
 
 
-async def find_population(sums: Sums, encoding: Encoding, rho: float | None) -> Population:
-    """Release a covariance and, where the rows can pay for them, the centres of k-means clusters."""
+async def find_population(sums: Sums, encoding: Encoding, rho: float | None, min_rows: int = 1) -> Population:
+    """Release a covariance and, where the rows can pay for them, the centres of k-means clusters.
+
+    With no `rho` the sums have no noise, and the parties give nothing of a cluster that has under `min_rows` rows.
+    """
     (origins, units), width = standardising(encoding), encoding.features
     variances = encoding.feature_moments()[1] / units**2
     if width > _MOST_WIDTH:
@@ -73,6 +77,8 @@ async def find_population(sums: Sums, encoding: Encoding, rho: float | None) -> 
     noise = sums.noise.total(Clusters(rho=round_rho, radius=_RADIUS, weights=np.zeros((1, 1, 1))))
     # A centre's error is about this noise times the root of the width, over its rows.
     clusters = min(_MOST_CLUSTERS, int(sums.rows / max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))))
+    if rho is None:
+        clusters = _exact_clusters(sums.rows, min_rows)
     if clusters < 4:
         clusters = 0
     mean, covariance = await _gaussian(sums, width, rho and rho * (1 - _CLUSTERS_PART * bool(clusters)))
@@ -84,8 +90,18 @@ async def find_population(sums: Sums, encoding: Encoding, rho: float | None) -> 
     return Population(fractions, centres * spread, covariance * spread**2)
 
 
+def _exact_clusters(rows: int, min_rows: int) -> int:
+    """A small table gains from many. A large one has fewer, since on shares each costs comparisons for every row."""
+    return min(MAX_CLUSTERS, int(rows / 1.4 / max(10, min_rows)), max(_MOST_CLUSTERS, 2**19 // rows))
+
+
+def _radius(rho: float | None) -> float:
+    """Weighting long rows down saves noise. With none to save, a sparse column or a far cluster keeps its weight."""
+    return MAX_RADIUS if rho is None else _RADIUS
+
+
 async def _gaussian(sums: Sums, width: int, rho: float | None) -> tuple[Floats, Floats]:
-    query = Spread(rho=rho, radius=_RADIUS, directions=np.eye(width + 1))
+    query = Spread(rho=rho, radius=_radius(rho), directions=np.eye(width + 1))
     total = await sums.total(query)
     total = (total + total.T) / 2
     rows = float(np.clip(total[-1, -1] / _CONSTANT**2, 0.7 * sums.rows, sums.rows))  # As weighted.
@@ -108,15 +124,26 @@ async def _clusters(
     """Lloyd's algorithm, from centres near the mean. Returns the fractions and centres of the clusters that last."""
     random = np.random.default_rng(0)
     centres = mean + 0.5 * random.multivariate_normal(0 * mean, covariance, count, check_valid="ignore", method="eigh")
-    for _ in range(_CLUSTER_ROUNDS):
+    for left in reversed(range(CLUSTER_ROUNDS if rho is None else _CLUSTER_ROUNDS)):
         # The nearest centre has the highest x'c - c'c / 2.
         weights = np.vstack([centres.T, -(centres**2).sum(axis=1) / 2 / _CONSTANT])
         weights *= MAX_NORM / 16 / np.linalg.norm(weights, axis=0).max()
-        query = Clusters(rho=rho, radius=_RADIUS, weights=weights[:, None])
+        query = Clusters(rho=rho, radius=_radius(rho), weights=weights[:, None])
         total, noise = await sums.total(query), sums.noise.total(query)
         sizes = total[-1] / _CONSTANT
         kept = sizes > max(5, 3 * noise / _CONSTANT, 2 * noise * math.sqrt(len(mean)))
         if kept.sum() < 2:
             return np.ones(1), mean[None]
         centres[kept] = (total[:-1, kept] / sizes[kept]).T
+        if rho is None and left:
+            _split_largest(centres, sizes * kept, covariance, random)
     return sizes[kept] / sizes[kept].sum(), centres[kept]
+
+
+def _split_largest(centres: Floats, sizes: Floats, covariance: Floats, random: np.random.Generator) -> None:
+    """Move each centre that has no rows to beside the largest cluster's, while that is large enough to halve."""
+    enough, deviations = 1.8 * sizes.mean(), np.sqrt(covariance.diagonal())
+    for empty in np.flatnonzero(sizes == 0):
+        if sizes[largest := sizes.argmax()] >= enough:
+            centres[empty] = centres[largest] + 0.01 * deviations * random.normal(size=len(deviations))
+            sizes[[empty, largest]] = sizes[largest] / 2

@@ -10,6 +10,7 @@ from ppsvm_common.arrays import Indices
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import LabelGroups
 from ppsvm_common.data.statistics import case_notices
+from ppsvm_common.secure_svm.features.width import map_notices
 from ppsvm_common.sums.queries import Folds
 from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.text import listed, quoted
@@ -17,7 +18,7 @@ from ppsvm_coordinator.private.feature_map import FeatureMap
 from ppsvm_coordinator.private.scores import confusion
 from ppsvm_coordinator.private.search import Trained, as_predicting
 
-_LITTLE_SIGNAL, _LITTLE_RETAINED = 500, 0.5
+_LITTLE_SIGNAL = 500
 
 
 @dataclass(frozen=True)
@@ -73,14 +74,7 @@ class Verdict:
                 "The noise limits this model, and may cost it several points of accuracy. More rows or a larger "
                 "--dp-epsilon would help."
             )
-        if features.retained < _LITTLE_RETAINED:
-            flag = "--gamma" if features.query.kernel.name == "rbf" else "--degree"
-            notices.append(
-                f"The feature map limits this model: its landmarks span about {features.retained:.0%} of the kernel. "
-                f"A lower {flag} or fewer columns would help. The exact kernel needs --disclose kernel, to which "
-                "every party must consent."
-            )
-        return notices
+        return notices + map_notices(features.query.kernel, features.retained)
 
     def omissions(self, groups: LabelGroups) -> list[str]:
         """Say which columns, rows and label groups the noise has hidden, and which levels look misspelled."""

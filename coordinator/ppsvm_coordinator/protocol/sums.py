@@ -4,19 +4,21 @@ import asyncio
 
 import numpy as np
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Floats, Ring
 from ppsvm_common.compute.ring import from_ring
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.mpc import DealerRole, Engine
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.sums.exact import without_small_clusters
 from ppsvm_common.sums.noise import Noise
 from ppsvm_common.sums.queries import (
     COUNT_BITS,
     AnyQuery,
     Asked,
     Charge,
+    Clusters,
     ColumnSum,
     Encode,
     Features,
@@ -67,9 +69,7 @@ class PartySums(Sums):
 
     async def total(self, query: ColumnSum | RowSum) -> Floats:
         await self._ask(query)
-        own = np.zeros(query.shape, np.uint64)
-        if self._shared and isinstance(query, RowSum):
-            own = await self._shared.total(query)
+        own = await self._own_part(query)
         noisy = await asyncio.to_thread(self.noise.added, query, own, self.noise.coordinator_fraction)
         parts = await self._context.open_sum(query.tag, query.shape)
         total = from_ring(noisy + parts, query.bits)
@@ -79,7 +79,33 @@ class PartySums(Sums):
             self._context.progress(min(1.0, self._used_rho / self._most_rho))
         return total
 
+    async def _own_part(self, query: ColumnSum | RowSum) -> Ring:
+        if self._shared and isinstance(query, RowSum):
+            return await self._shared.total(query)
+        return np.zeros(query.shape, np.uint64)
+
     async def _ask(self, query: AnyQuery) -> None:
         text, numbers = pack(Asked(query=query))
         await self._context.broadcast("sums/query", np.frombuffer(text, np.uint8))
         await self._context.broadcast("sums/numbers", numbers)
+
+
+class LandmarkSums(PartySums):
+    """The sums without noise of an exact-model job, whose parties have already encoded their cells."""
+
+    _features: Features
+
+    def __init__(self, context: CoordinatorContext, matching: Matching, summary: Summary, min_rows: int) -> None:
+        super().__init__(context, matching, None)
+        self._summary, self._min_rows = summary, min_rows
+
+    async def tell(self, query: Charge | Encode | Features | Finish) -> None:
+        await super().tell(query)
+        if isinstance(query, Features):
+            self._features = query
+
+    async def _own_part(self, query: ColumnSum | RowSum) -> Ring:
+        own = await super()._own_part(query)
+        if isinstance(query, Clusters):
+            return await without_small_clusters(self._engine, own, self._features, self._min_rows)
+        return own

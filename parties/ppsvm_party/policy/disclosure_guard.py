@@ -27,6 +27,7 @@ class DisclosureGuard:
         """Add the sizes that follow from the pooled table."""
         self.sizes |= {"rows": summary.rows + new_rows, "classes": len(summary.classes), "outputs": outputs}
         self.sizes["gram_width"] = summary.encoding.features + SPARE_COLUMNS
+        self.sizes["map_inputs"] = summary.encoding.features + 1
 
     def check(self, direction: Direction, tag: str, elements: int) -> None:
         if tag in _UNINFORMATIVE:

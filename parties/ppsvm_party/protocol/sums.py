@@ -52,9 +52,29 @@ async def answer_queries(
     answers = _Answers(context, study, task, alignment, meter)
     # A query can make a cell overflow. Its row stays within the bounds, and must not cause so much as a warning.
     with np.errstate(all="ignore"):
-        while not isinstance(query := await answers.next_query(), Finish):
+        while not isinstance(query := await next_query(context), Finish):
             await answers.answer(query)
     return answers.encoded
+
+
+async def next_query(context: PartyContext) -> AnyQuery:
+    text = await context.channel.receive_bytes("sums/query")
+    numbers = await context.channel.receive("sums/numbers", (range(MAX_NUMBERS),), np.float64)
+    return Asked.parse(text, "the coordinator's query", public=True, context=numbers).query
+
+
+async def map_rows(
+    role: PartyRole, summary: Summary, local: LocalData, query: Features, horizontal: bool
+) -> LocalRows | SharedRows:
+    if horizontal:
+        return await asyncio.to_thread(LocalRows, local, len(summary.classes), query)
+    rows = await SharedRows.share(Engine(role), local, summary.rows, len(summary.classes), query)
+    await role.flush()
+    return rows
+
+
+async def own_total(rows: LocalRows | SharedRows, query: RowSum) -> Ring:
+    return await (rows.total(query) if isinstance(rows, SharedRows) else asyncio.to_thread(rows.total, query))
 
 
 class _Answers:
@@ -75,12 +95,6 @@ class _Answers:
         if self._encoded is None:
             raise self._misfit()
         return self._encoded
-
-    async def next_query(self) -> AnyQuery:
-        await self._role.flush()
-        text = await self._channel.receive_bytes("sums/query")
-        numbers = await self._channel.receive("sums/numbers", (range(MAX_NUMBERS),), np.float64)
-        return Asked.parse(text, "the coordinator's query", public=True, context=numbers).query
 
     async def answer(self, query: AnyQuery) -> None:
         match query:
@@ -107,11 +121,8 @@ class _Answers:
         summary, local = self.encoded
         if not query.fits(summary):
             raise self._misfit()
-        self._rows, classes = None, len(summary.classes)
-        if self._noise.horizontal:
-            self._rows = await asyncio.to_thread(LocalRows, local, classes, query)
-        else:
-            self._rows = await SharedRows.share(Engine(self._role), local, self._alignment.rows, classes, query)
+        self._rows = None  # Frees their memory first.
+        self._rows = await map_rows(self._role, summary, local, query, self._noise.horizontal)
 
     async def _name_levels(self, query: Names) -> None:
         self._meter.spend(query.rho)
@@ -139,9 +150,7 @@ class _Answers:
             return await asyncio.to_thread(column_sum, query, _own_numbers(self._alignment))
         if self._rows is None or not query.fits(*self._rows.sizes):
             raise self._misfit()
-        if isinstance(self._rows, SharedRows):
-            return await self._rows.total(query)
-        return await asyncio.to_thread(self._rows.total, query)
+        return await own_total(self._rows, query)
 
     def _misfit(self) -> BadInput:
         return self._channel.violation("a query that does not fit the job so far")

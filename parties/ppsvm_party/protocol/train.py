@@ -20,6 +20,7 @@ from ppsvm_party.protocol.align import align
 from ppsvm_party.protocol.gram import assemble_gram, open_weights
 from ppsvm_party.protocol.inputs import exchange_digests
 from ppsvm_party.protocol.labels import disclose_labels, own_folds
+from ppsvm_party.protocol.landmarks import answer_for_landmarks
 from ppsvm_party.protocol.publish import publish
 from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.summarize import count_cells, summarize
@@ -81,6 +82,8 @@ async def _train_on_shares(
     async with session.step(Step.TRAIN_ON_SHARES) as context:
         await asyncio.to_thread(gate.record)
         role, partition = PartyRole(context), session.site.study.partition
+        if task.options.kernel != "linear":
+            await answer_for_landmarks(context, task, summary, local, partition == "horizontal")
         folds = own_folds(alignment, local, summary, task, context.index) if task.selection else None
         try:
             trained, _ = await train_on_shares(Engine(role), local, folds, summary, task, partition)

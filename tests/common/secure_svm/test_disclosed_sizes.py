@@ -72,9 +72,3 @@ def test_bins_where_every_edge_is_kept(monkeypatch):
     for entry in Disclosure.SMALL_BINS, Disclosure.SCORE_BINS:
         elements = sum(np.size(values) for tag, values in opened(log) if tag == entry)
         assert elements == entry.most_elements({"outputs": 3})
-
-
-def test_near_constant_columns_are_found_once_for_all_gammas():
-    log = []
-    train(*rings(300), parties=2, log=log, max_weights=40, selection=Selection(folds=2, gamma=(0.1, 0.2)), kernel="rbf")
-    assert [values for tag, values in opened(log) if tag == Disclosure.NEAR_CONSTANT] == [[0, 0, 0]]

@@ -62,7 +62,8 @@ JOBS = {
     "rare weighted class": (rare_class(), {"C": 10.0, "class_weight": "balanced"}, "admm.begin"),
     "folds of many classes": (table(300, 6, classes=4), {"selection": FOLDS}, "confusion._log_odds"),
     "folds of a wide table": (table(60, 100), {"selection": FOLDS}, "bins._shortened"),
-    "rbf": (far_rings(), {"kernel": "rbf", "max_weights": 100}, "fit_check._gain_is_over"),
+    "rbf": (far_rings(), {"kernel": "rbf", "max_weights": 100}, "kernel_values.split_row_features"),
+    "rbf with a gain": (table(400, 10), {"kernel": "rbf", "gamma": 1.0, "max_weights": 100}, "admm._move_weights"),
     "poly": (far_rings(), {"kernel": "poly", "coef0": 1.0}, "kernel_values._power"),
 }
 

@@ -42,7 +42,6 @@ def test_every_entry_is_used_by_some_job_and_none_goes_unlogged(tmp_path):
         ["--disclose", "kernel", "--folds", 2, "--weight", "size"],
     ]
     with study.serving():
-        # A job that the fit check refuses has disclosed that bit too.
         model = [study.train(*flags) for flags in jobs][-1].json["id"]
         assert run("predict", study.parties[0] / "models" / f"{model}.ppsvm", new).code == 0
         for job in "weights", "noisy":

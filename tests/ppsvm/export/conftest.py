@@ -4,7 +4,7 @@ import pytest
 
 from ppsvm_common.study.model_file import Model
 from tests.ppsvm.export.models import visits
-from tests.support.studies import LocalStudy, rows_in_file_order
+from tests.support.studies import LocalStudy
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +15,7 @@ def study_models(tmp_path_factory):
         "private": ["--disclose", "kernel"],
     }
     study = LocalStudy(tmp_path_factory.mktemp("export") / "study", visits(300, classes=3), parties=2)
-    with rows_in_file_order(), study.serving():
+    with study.serving():
         return {name: Path(study.train(*flags).json["model"]) for name, flags in jobs.items()}
 
 

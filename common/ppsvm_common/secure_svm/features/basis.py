@@ -1,7 +1,8 @@
 """The public part of a Nyström map: landmarks and their whitening.
 
 A row's features are its kernel values against the landmarks, times the whitening (Williams and
-Seeger 2001). They are coordinates of a projection of the row, so their squares sum to at most k(x, x).
+Seeger 2001). They are coordinates of a projection of the row, so their squares sum to at most k(x, x),
+times the square of any gain.
 """
 
 from dataclasses import dataclass
@@ -10,10 +11,9 @@ import numpy as np
 
 from ppsvm_common.arrays import Floats
 from ppsvm_common.compute.kernels import kernel_matrix
-from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.bounds import Bounds
-from ppsvm_common.secure_svm.features.landmarks import synthetic_rows
+from ppsvm_common.secure_svm.inputs import MadeUpRows
 from ppsvm_common.svm.nystrom import whitening_matrix
 from ppsvm_common.svm.predictor import Predictor
 
@@ -22,9 +22,9 @@ WHITENING_BITS = 13
 ROUNDING_SLACK = 1.07
 
 _SMALLEST_EIGENVALUE = 1e-6  # Whitening then magnifies the rounding of a kernel value at most 1,000 times.
-# A small table allows few weights but can afford many landmarks, among which the best directions are kept.
-_AFFORDABLE_CELLS, _MOST_CANDIDATES = 1 << 18, 768
-_SYNTHETIC_ROWS = 2048
+# The solver's cost grows with the cube of the width, so a wider RBF map than this gives up a sliver of what it retains.
+_CHEAP_WIDTH, _SLIVER = 256, 0.001
+_FAINT = (0.35, 0.08)  # An RBF map's features are doubled for each of these that it does not retain.
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,13 @@ class Basis:
     kernel: Kernel
     bounds: Bounds
     landmarks: Floats
-    # (landmarks, features), for landmarks scaled to k(l, l) = 1. Exact in WHITENING_BITS fraction bits.
+    # (landmarks, features), for landmarks scaled to k(l, l) = 1. Exact in `whitening_bits`.
     whitening: Floats
+    gain_bits: int = 0  # The whitening and the bounds include a gain of 2^gain_bits.
+
+    @property
+    def whitening_bits(self) -> int:
+        return WHITENING_BITS - self.gain_bits
 
     @property
     def width(self) -> int:
@@ -60,31 +65,24 @@ def lengths(kernel: Kernel, rows: Floats) -> Floats:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
-def draw_landmarks(summary: Summary, kernel: Kernel, width: int) -> Floats:
-    count = max(width, min(_AFFORDABLE_CELLS // summary.rows, _MOST_CANDIDATES))
-    rows = synthetic_rows(summary.encoding, count, "landmarks")
-    if kernel.name != "rbf":
-        return rows
-    # Move landmarks towards the mean, where they are near more rows. But keep a value that the kernel sets far from
-    # the mean, such as the 1 of a rare 0/1 column: only a landmark that has it too can represent it.
-    means, variances = summary.encoding.feature_moments()
-    offsets = rows - means
-    nearness = np.exp(-((kernel.gamma * offsets**2 / 2) ** 2) - 2 * kernel.gamma * variances)
-    return np.asarray(rows - nearness * offsets / 2)
+def gain_bits_for(kernel: Kernel, retained: float) -> int:
+    """A map that retains little has short features, which act as a smaller C would. Lengthening them undoes that."""
+    return sum(retained < faint for faint in _FAINT) if kernel.name == "rbf" else 0
 
 
-def whiten(summary: Summary, kernel: Kernel, landmarks: Floats, width: int) -> Floats:
-    """Find the `width` orthonormal directions among the landmarks that retain the most of synthetic rows.
+def whiten(kernel: Kernel, made_up: MadeUpRows, width: int) -> tuple[Floats, float]:
+    """Find up to `width` orthonormal directions among the landmarks that retain the most of the sample.
 
-    Where the landmarks span fewer, the other columns are zero.
+    Returns them, padded with columns of zeros, and the fraction that they retain.
     """
+    landmarks, rows = made_up.landmarks, made_up.sample
     scale = lengths(kernel, landmarks)
     gram = kernel_matrix(kernel, landmarks, landmarks) / np.outer(scale, scale)
     directions = whitening_matrix(gram, absolute_floor=_SMALLEST_EIGENVALUE)
-    if directions.shape[1] > width:
-        rows = synthetic_rows(summary.encoding, _SYNTHETIC_ROWS, "population")
-        features = kernel_matrix(kernel, rows, landmarks) / np.outer(lengths(kernel, rows), scale) @ directions
-        directions = directions @ np.linalg.eigh(features.T @ features)[1][:, -width:]
+    features = kernel_matrix(kernel, rows, landmarks) / np.outer(lengths(kernel, rows), scale) @ directions
+    fractions, turns = np.linalg.eigh(features.T @ features / len(rows))
+    needed = int((fractions.cumsum() >= _SLIVER * fractions.sum()).sum()) if kernel.name == "rbf" else width
+    kept = min(width, len(fractions), max(_CHEAP_WIDTH, needed))
     whitening = np.zeros((len(landmarks), width))
-    whitening[:, : directions.shape[1]] = np.rint(directions * 2**WHITENING_BITS) / 2**WHITENING_BITS
-    return whitening
+    whitening[:, :kept] = np.rint(directions @ turns[:, ::-1][:, :kept] * 2**WHITENING_BITS) / 2**WHITENING_BITS
+    return whitening, float(fractions[::-1][:kept].sum())

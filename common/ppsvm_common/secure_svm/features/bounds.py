@@ -52,6 +52,9 @@ class Bounds:
         """Tighten the bounds, once the mean is known to be under a guess, give or take rounding."""
         return replace(self, mean_square=1.25 * guess, guesses=())
 
+    def with_gain(self, bits: int) -> Self:
+        return replace(self, longest_bits=self.longest_bits + bits, mean_square=self.mean_square * 4**bits)
+
     def longest(self, rows: int) -> float:
         return min(2.0**self.longest_bits, math.sqrt(rows * self.mean_square))
 

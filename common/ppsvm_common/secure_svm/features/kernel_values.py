@@ -10,7 +10,7 @@ from ppsvm_common.compute.ring import to_ring
 from ppsvm_common.data.blocks import LocalData, Region, RoleInput, regions_of
 from ppsvm_common.mpc import Engine, Fixed
 from ppsvm_common.options import Kernel
-from ppsvm_common.secure_svm.features.basis import WHITENING_BITS, Basis, lengths
+from ppsvm_common.secure_svm.features.basis import Basis, lengths
 from ppsvm_common.secure_svm.features.bounds import BASE_BITS, KERNEL_BITS, SUM_BITS, Bounds
 from ppsvm_common.secure_svm.inputs import at_party
 
@@ -20,8 +20,9 @@ async def whole_row_features(engine: Engine, own: RoleInput, basis: Basis, rows:
     shape, every_feature, bits = (len(rows), basis.width), np.arange(basis.width), basis.bounds.fraction_bits
 
     def features(local: LocalData) -> Ring:
-        table = whole_rows(local, rows, np.zeros(basis.landmarks.shape[1]))
-        share = np.zeros(shape, np.uint64)
+        table, share = np.zeros((len(rows), basis.landmarks.shape[1])), np.zeros(shape, np.uint64)
+        for places, columns, cells in _own_cells(local, rows):
+            table[np.ix_(places, columns)] = cells
         if len(held := _held(local.blocks, rows)):
             share[held] = to_ring(basis.features(table[held]), bits)
         return share
@@ -33,7 +34,7 @@ async def whole_row_features(engine: Engine, own: RoleInput, basis: Basis, rows:
 async def split_row_features(engine: Engine, own: RoleInput, basis: Basis, rows: Indices) -> Fixed:
     """In any partition, the kernel values are worked out on shares, and then multiplied by the public whitening."""
     values = await kernel_values(engine, own, basis.kernel, basis.landmarks, rows, basis.bounds.longest_bits)
-    whitened = await values.matmul_public(basis.whitening, WHITENING_BITS)
+    whitened = await values.matmul_public(basis.whitening, basis.whitening_bits)
     return await whitened.rescale(to=basis.bounds.fraction_bits)
 
 
@@ -56,9 +57,7 @@ async def kernel_values(
 
 
 async def total_squared_length(engine: Engine, own: RoleInput, kernel: Kernel, bounds: Bounds, rows: Indices) -> Fixed:
-    """Sum k(x, x) over the rows."""
-    if kernel.name == "rbf":
-        return Fixed(engine, engine.integers(len(rows)))
+    """Sum a polynomial's k(x, x) over the rows."""
 
     def squares(local: LocalData) -> Ring:
         total = np.full(len(rows), kernel.coef0 if engine.role.index == 0 else 0.0)
@@ -122,14 +121,6 @@ async def _power(base: Fixed, degree: int, bits: int) -> Fixed:
     for done in range(1, degree):
         power = factor * (power if done == 1 else await power.rescale(to=BASE_BITS))
     return await power.truncate(to=bits)
-
-
-def whole_rows(local: LocalData, rows: Indices, origin: Floats) -> Floats:
-    """Return a party's cells of these rows, less `origin`, and zero where it holds none."""
-    table = np.zeros((len(rows), len(origin)))
-    for places, columns, cells in _own_cells(local, rows):
-        table[np.ix_(places, columns)] = cells - origin[columns]
-    return table
 
 
 def _own_cells(local: LocalData, rows: Indices) -> Iterator[tuple[Indices, Indices, Floats]]:

@@ -24,7 +24,7 @@ async def linear_features(job: SecureJob, costs: Costs, tol: float) -> SharedFea
     """Each party sends its own cells once, masked. A table that is out of range at this C is refused first."""
     engine, own, summary, encoding = job.engine, job.own, job.summary, job.summary.encoding
     if min(encoding.features + 1, summary.rows) > MAX_INVERSE:
-        cause = f"--disclose model takes at most {MAX_INVERSE - 1:,} encoded columns, not {encoding.features:,}."
+        cause = f"--disclose exact-model takes at most {MAX_INVERSE - 1:,} encoded columns, not {encoding.features:,}."
         raise BadInput(cause, "Use --drop, or --disclose kernel.", public=True)
     mean_squares = np.append(encoding.mean_squares(), 1.0)
     row_norm = math.sqrt(encoding.row_square_bound(summary.bound_bits) + 1)

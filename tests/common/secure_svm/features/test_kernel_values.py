@@ -1,16 +1,13 @@
 import numpy as np
 import pytest
 
-from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
 from tests.privacy.test_views import is_uniform
 from tests.support.feature_maps import exact_kernel, mapped, opened, rings, scored_features
-from tests.support.secure_jobs import summary_of
 
 RBF = Kernel(name="rbf", gamma=0.25)
 CUBIC = Kernel(name="poly", gamma=0.25, degree=3, coef0=1.0)
 SPLITS = ["horizontal", "vertical", "arbitrary"]
-GOOD_ENOUGH = "open/retained-trace"
 
 
 @pytest.mark.parametrize("split", SPLITS)
@@ -76,30 +73,29 @@ def test_unscaled_columns_far_from_zero():
     assert np.abs(matrix @ matrix.T - exact_kernel(kernel, cells - cells.mean(axis=0))).mean() < 1e-3
 
 
-def test_the_map_widens_until_it_is_good_and_opens_one_bit_for_each_width():
-    cells, log = rings(1500)[0], []
-    kernel = Kernel(name="rbf", gamma=1.9)
-    matrix = mapped(cells, kernel, log=log).matrix[:, :-1]
-    assert opened(log) == [("open/near-constant", [0, 0, 0]), (GOOD_ENOUGH, [0]), (GOOD_ENOUGH, [1])]
-    assert 256 < matrix.shape[1] <= 512
-    assert (matrix**2).sum(axis=1).mean() > 0.8
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize(("kernel", "flag"), [(Kernel(name="rbf"), "--gamma"), (Kernel(name="poly"), "--degree")])
+def test_a_map_that_retains_little_has_a_notice(kernel, flag, split):
+    (notice,) = mapped(rings(400, 10)[0], kernel, split, max_weights=30).notices
+    assert "The feature map limits this model" in notice and f"A lower {flag}" in notice
+
+
+def test_a_good_rbf_map_has_no_notice_and_opens_nothing():
+    log = []
+    assert mapped(rings(400)[0], RBF, log=log).notices == ()
+    assert opened(log) == []
 
 
 @pytest.mark.parametrize("split", SPLITS)
-@pytest.mark.parametrize(
-    ("kernel", "remedy"),
-    [(Kernel(name="rbf", gamma=1.0), "Lower --gamma from 1 towards 0.1"), (Kernel(name="poly"), "Lower --degree")],
-    ids=["rbf", "poly"],
-)
-def test_a_map_that_stays_poor_is_refused_with_a_remedy(kernel, remedy, split):
-    with pytest.raises(BadInput, match=remedy):
-        mapped(rings(400, 10)[0], kernel, split, max_weights=30)
-
-
-def test_the_check_looks_at_the_real_rows():
-    cells, labels = rings(1000)
-    with pytest.raises(BadInput, match="poor model"):
-        mapped(cells + 20, RBF, "vertical", max_weights=100, summary=summary_of(cells, labels))
+@pytest.mark.parametrize(("gamma", "gain"), [(0.05, 1), (0.2, 2), (1.0, 4)])
+def test_a_faint_map_is_lengthened_alike_on_shares_in_the_model_and_in_its_bounds(gamma, gain, split):
+    cells, kernel = rings(400, 10)[0], Kernel(name="rbf", gamma=gamma)
+    features = mapped(cells, kernel, split, max_weights=30)
+    assert np.abs(features.matrix - scored_features(features, cells)).max() < 5e-4 * gain
+    predictor = features.predictor(np.eye(30)[:, :-1])
+    gram = predictor.coefficients.T @ exact_kernel(kernel, predictor.centres) @ predictor.coefficients
+    assert gram == pytest.approx(gain**2 * np.eye(29), abs=0.01 * gain**2)
+    assert features.geometry.row_norm > gain
 
 
 def test_a_party_is_sent_the_same_shapes_whoever_holds_the_other_cells():

@@ -34,11 +34,3 @@ def test_small_real_tables_under_the_cap_on_weights(load):
     exact = SVC().fit(cells[~held], labels[~held]).score(cells[held], labels[held])
     assert trained.weights <= cap
     assert accuracy(trained, cells[held], labels[held]) > exact - 0.02
-
-
-def test_the_landmarks_depend_on_the_public_figures_alone():
-    cells, labels = rings(400)
-    # Shuffling each column apart gives other rows with the same means and deviations.
-    others = np.random.default_rng(1).permuted(cells, axis=0)
-    one, other = (train(table, labels, max_weights=40, kernel="rbf").predictor for table in (cells, others))
-    assert one.centres == pytest.approx(other.centres, abs=1e-6)
