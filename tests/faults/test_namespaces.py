@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
+from ppsvm_party.policy.audit_log import AuditLog
 from tests.support import daemons, hosts
 from tests.support.studies import PPSVM, LocalStudy, assert_scores_agree, encode_with_pandas, patients, run
 from tests.support.watched import configure, dial_at, eventually, models
@@ -103,7 +104,7 @@ def test_delay_and_loss(study):
 
 def test_a_lasting_partition_ends_the_job_and_a_brief_one_is_retried(study):
     def dropped_jobs():
-        return [run("party", "log", party).out.count(" dropped ") for party in study.parties]
+        return [sum(event["event"] == "dropped" for event in AuditLog(party).read().events) for party in study.parties]
 
     before = [models(folder) for folder in (study.coordinator, *study.parties)]
     with training(study, **SILENCE, PPSVM_RETRY_SECONDS="0.5") as finish:
