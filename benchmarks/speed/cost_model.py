@@ -9,6 +9,7 @@ from typing import Self
 
 import ppsvm
 from ppsvm_common.mpc.gram_plan import SPARE_COLUMNS
+from ppsvm_common.secure_svm.features.width import landmarks_for
 from ppsvm_common.steps import Step
 
 WORD = 8
@@ -40,7 +41,8 @@ class Shape:
         origin, summary = header.origin, header.summary
         assert origin and header.run
         table = summary.rows, summary.encoding.features, len(origin.parties)
-        landmarks = 0 if centres is None else min(len(centres), summary.rows // 4)
+        # With no cap on the weights, as in the benchmarks. The map may keep fewer directions.
+        landmarks = 0 if centres is None else min(len(centres), landmarks_for(summary.rows, len(summary.classes)))
         classifiers = header.outputs if origin.disclose == "exact-model" else max(1, len(summary.classes) - 1)
         solver = landmarks, header.run.iterations, classifiers, header.kernel.name == "linear"
         return cls(origin.disclose, origin.partition, *table, *solver)
