@@ -24,7 +24,8 @@ ROUNDING_SLACK = 1.07
 _SMALLEST_EIGENVALUE = 1e-6  # Whitening then magnifies the rounding of a kernel value at most 1,000 times.
 # The solver's cost grows with the cube of the width, so a wider RBF map than this gives up a sliver of what it retains.
 _CHEAP_WIDTH, _SLIVER = 256, 0.001
-_FAINT = (0.35, 0.08)  # An RBF map's features are doubled for each of these that it does not retain.
+_FAINT, _VERY_FAINT = 0.35, 0.08  # Retained fractions of an RBF kernel.
+_AMPLE_ROWS = 8  # For each feature.
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,14 @@ def lengths(kernel: Kernel, rows: Floats) -> Floats:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
-def gain_bits_for(kernel: Kernel, retained: float) -> int:
-    """A map that retains little has short features, which act as a smaller C would. Lengthening them undoes that."""
-    return sum(retained < faint for faint in _FAINT) if kernel.name == "rbf" else 0
+def gain_bits_for(kernel: Kernel, retained: float, rows_per_feature: float) -> int:
+    """A faint map has short features, which act as a smaller C would. So they are doubled.
+
+    They are doubled again if it is very faint, or has too few features to overfit its rows.
+    """
+    if kernel.name != "rbf" or retained >= _FAINT:
+        return 0
+    return 2 if retained < _VERY_FAINT or rows_per_feature >= _AMPLE_ROWS else 1
 
 
 def whiten(kernel: Kernel, made_up: MadeUpRows, width: int) -> tuple[Floats, float]:

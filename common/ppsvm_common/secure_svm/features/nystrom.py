@@ -66,7 +66,7 @@ async def _announce_basis(job: SecureJob, kernel: Kernel, bounds: Bounds) -> tup
         whitening, retained = await asyncio.to_thread(whiten, kernel, job.made_up, width)
     landmarks = await announce(landmarks, "landmarks")
     retained = (await announce(np.array([retained]), "retained")).item()
-    gain_bits = gain_bits_for(kernel, retained)
+    gain_bits = gain_bits_for(kernel, retained, job.summary.rows / width)
     whitening = await announce(np.ldexp(whitening, gain_bits), "whitening")
     basis = Basis(kernel, bounds.with_gain(gain_bits), landmarks, whitening[:, whitening.any(axis=0)], gain_bits)
     return basis, retained

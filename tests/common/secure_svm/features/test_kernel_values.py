@@ -87,9 +87,9 @@ def test_a_good_rbf_map_has_no_notice_and_opens_nothing():
 
 
 @pytest.mark.parametrize("split", SPLITS)
-@pytest.mark.parametrize(("gamma", "gain"), [(0.05, 1), (0.2, 2), (1.0, 4)])
-def test_a_faint_map_is_lengthened_alike_on_shares_in_the_model_and_in_its_bounds(gamma, gain, split):
-    cells, kernel = rings(400, 10)[0], Kernel(name="rbf", gamma=gamma)
+@pytest.mark.parametrize(("rows", "gamma", "gain"), [(400, 0.05, 1), (200, 0.2, 2), (400, 0.2, 4), (200, 1.0, 4)])
+def test_a_faint_map_is_lengthened_alike_on_shares_in_the_model_and_in_its_bounds(rows, gamma, gain, split):
+    cells, kernel = rings(rows, 10)[0], Kernel(name="rbf", gamma=gamma)
     features = mapped(cells, kernel, split, max_weights=30)
     assert np.abs(features.matrix - scored_features(features, cells)).max() < 5e-4 * gain
     predictor = features.predictor(np.eye(30)[:, :-1])
