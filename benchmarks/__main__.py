@@ -9,6 +9,7 @@ import statistics
 import sys
 from pathlib import Path
 
+from benchmarks import canary
 from benchmarks.speed import estimators, jobs, parts, tuning
 from benchmarks.speed.bench import Bench, Result
 
@@ -30,7 +31,9 @@ def main() -> int:
     bench = Bench(args.data, args.fashion, args.spu, args.crypten)
     stored = json.loads(args.results.read_text()) if args.results and args.results.exists() else {}
     results = {}
-    for title, measure in itertools.chain(*(module.cases(bench) for module in (estimators, jobs, tuning, parts))):
+    for title, measure in itertools.chain(
+        *(module.cases(bench) for module in (estimators, jobs, tuning, parts, canary))
+    ):
         if re.search(args.only, title):
             try:
                 stored[title] = dataclasses.asdict(measure())
