@@ -17,6 +17,8 @@ _LONGEST_STREAMS = 2
 def attack_view(view: Sequence[Floats], table: Floats, blocks: Sequence[Floats], parties: int) -> Scores:
     """Return each attack's best result over all readings of a view. `blocks` are the parties' parts of the table."""
     streams = sorted((stream for stream in view if stream.size), key=lambda stream: -stream.size)
+    if not streams:  # The job was refused before any number travelled.
+        return {}
     targets = [table, *(block for block in blocks if block.size)]
     readings = [
         (matched, truth)

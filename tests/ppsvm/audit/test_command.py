@@ -38,6 +38,16 @@ def test_an_audit_with_real_daemons_text_gaps_and_three_classes(tmp_path):
         assert noisy < 0.9 < exact
 
 
+def test_a_private_job_that_is_refused_leaves_the_other_modes_audited(tmp_path):
+    patients(70)[["a", "label"]].to_csv(tmp_path / "t.csv", index=False)
+    flags = "--label", "label", "--split", "vertical", "--parties", 2, "--kernel", "poly", "--dp-epsilon", 0.01
+    result = run("audit", tmp_path / "t.csv", *flags, "--json").json
+    assert result["privacy"] is None
+    assert any("rows are too few" in notice for notice in result["notices"])
+    labels = {each["protocol"]: each["refused"] for each in result["findings"] if each["attack"] == "labels"}
+    assert labels == {"exact-model": False, "model": True}
+
+
 @pytest.mark.parametrize("partition", PARTITIONS)
 def test_every_attack_succeeds_on_the_published_protocols(partition):
     how = Split(partition=partition)
