@@ -14,6 +14,7 @@ from ppsvm_coordinator.private.sums import Sums
 
 STEPS = 30
 _MOMENTUM, _STEP = 0.8, 1.3
+_AGREEING, _FASTER, _SLOWER = 0.25, 1.5, 0.6
 _WITHIN_RADIUS = 0.7  # Of the rows. The others are weighted down.
 _LENGTHS_PART, _POWER_STEPS = 0.25, 5
 _NOISE_RIDGE = 40
@@ -61,15 +62,20 @@ class Descent:
         ridge = (
             max(0.5 / costs.max(), _NOISE_RIDGE * noise * self.features.variance) * self.features.norms[:, None, None]
         )
-        rate = _STEP / (self.curvature + ridge)
         point, velocity, total = start, np.zeros_like(start), np.zeros_like(start)
+        haste, last = 1.0, np.zeros_like(start)
         for step in range(steps):
             ahead = within_range(point + _MOMENTUM * velocity)
-            pull = await self.sums.total(query.model_copy(update={"weights": ahead}))
-            velocity = _MOMENTUM * velocity + rate * (pull - ridge * ahead)
+            descent = await self.sums.total(query.model_copy(update={"weights": ahead})) - ridge * ahead
+            # Once few rows are near the margin, the loss bends far less than `curvature`, and gradients line up.
+            agreement = float((descent * last).sum() / (np.linalg.norm(descent) * np.linalg.norm(last) + 1e-30))
+            haste, last = max(1.0, haste * (_FASTER if agreement > _AGREEING else _SLOWER)), descent
+            velocity = _MOMENTUM * velocity + _STEP * descent / (self.curvature / haste + ridge)
             point = point + velocity
             total += point * (step >= steps // 3)
-        own_pull = self._self_pull(ridge.ravel(), rate.ravel() * steps) * min(2, start.shape[2])
+        own_pull = self._self_pull(ridge.ravel(), steps * _STEP / (self.curvature + ridge.ravel())) * min(
+            2, start.shape[2]
+        )
         return within_range(total / (steps - steps // 3)), own_pull * class_weights
 
     def _self_pull(self, ridge: Floats, distance: Floats) -> float:
