@@ -126,3 +126,29 @@ def test_a_model_of_random_labels_says_that_it_is_weak(tmp_path, partition, flag
         result = study.train(*flags)
     assert "The model is weak" in result.err and 'always predicting "k0"' in result.err
     assert result.json["noisy_accuracy"] < result.json["baseline"] + 0.03
+
+
+def test_a_column_is_not_scaled_to_its_one_common_small_value(tmp_path):
+    frame = blobs(apart=0)
+    study = enrol(tmp_path, frame.assign(x0=frame.x0.where(frame.index % 2 > 0, 1e-5)))
+    column = trained(study, *LINEAR).header.summary.encoding.columns[0]
+    assert column.deviation == pytest.approx(0.5**0.5, rel=0.4)
+    assert "moved" not in notices(trained(study, *LINEAR))
+
+
+def test_a_tiny_c_is_judged_and_calibrated_on_shares(tmp_path):
+    model = trained(enrol(tmp_path, blobs(), "vertical"), *LINEAR, "--C", 1e-10, "--probability")
+    assert min(model.privacy.accuracy, model.validation.figures()["auc"], accuracy(model, blobs(seed=1))) > 0.85
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("gamma", [1e-9, 1e6])
+def test_a_kernel_that_barely_varies_loses_no_class_on_shares(tmp_path, gamma):
+    study = enrol(tmp_path, blobs(), "vertical")
+    assert "classes are" not in notices(trained(study, "--gamma", gamma))
+    assert list((study.coordinator / "figures").glob("*.npz"))
+
+
+def test_a_weak_model_of_a_rare_class_points_to_class_weights(tmp_path):
+    study = enrol(tmp_path, blobs(shares=(0.9, 0.1), apart=0))
+    assert "--class-weight balanced" in notices(trained(study, *LINEAR))

@@ -146,7 +146,9 @@ async def _against_landmarks(engine: Engine, own: RoleInput, query: Features, ti
     rows = np.arange(tile.start, tile.stop)
     values = await kernel_values(engine, own, query.kernel, query.landmarks, rows, query.longest_bits, _BASIS_BITS)
     mapped = await values.ldexp(-query.longest_bits).matmul_public(query.projection[:-1], PROJECTION_BITS)
-    offsets: Floats = query.projection[-1]
+    # A small gamma gives offsets beyond the ring. They wrap as `mapped` does, and the two cancel.
+    period = 2.0 ** (64 - mapped.scale)
+    offsets: Floats = query.projection[-1] - period * np.floor(query.projection[-1] / period + 0.5)
     return await (mapped + offsets).rescale(to=FEATURE_BITS)
 
 

@@ -29,12 +29,14 @@ class Descent:
     features: FeatureMap
     radius: float
     curvature: float  # The largest eigenvalue of the sum of the rows' z z'.
+    too_long: float  # A noisy count of the rows whose features are too long to have any weight.
 
     @classmethod
     async def prepare(cls, sums: Sums, features: FeatureMap, rho: float) -> Self:
         """Measure how the real rows' features differ from the made-up ones': in length, and along one direction."""
         await sums.tell(features.query)
-        within = np.maximum.accumulate((await sums.total(Lengths(rho=rho * _LENGTHS_PART))).cumsum())
+        lengths = await sums.total(Lengths(rho=rho * _LENGTHS_PART))
+        within = np.maximum.accumulate(lengths.cumsum())
         radius = float(EDGES[min(int((within < _WITHIN_RADIUS * sums.rows).sum()), int((EDGES < MAX_RADIUS).sum()))])
         direction = np.random.default_rng().normal(size=(len(features.norms), 1))
         direction[-1] = np.linalg.norm(direction)
@@ -44,7 +46,7 @@ class Descent:
             direction = await sums.total(query)
         measured = math.sqrt(max(0.0, (direction**2).sum() - len(direction) * sums.noise.total(query) ** 2))
         expected = sums.rows * float((features.made_up**2).mean(axis=0).max())
-        return cls(sums, features, radius, max(1.1 * expected, 1.2 * measured))
+        return cls(sums, features, radius, max(1.1 * expected, 1.2 * measured), max(0.0, float(lengths[-1])))
 
     async def run(
         self, start: Floats, folds: Folds, costs: Floats, rho: float, steps: int = STEPS

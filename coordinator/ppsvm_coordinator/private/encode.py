@@ -118,6 +118,9 @@ async def _magnitudes(sums: Sums, columns: np.ndarray, rho: float) -> tuple[Floa
     missing, counts = counts[:, -1], np.pad(counts[:, :-1], ((0, 0), (1, 1)))
     smooth = counts[:, 1:-1] + 0.6 * (counts[:, :-2] + counts[:, 2:])
     peak = (smooth - 0.4 * noise * abs(MAGNITUDES)).argmax(axis=1)  # Ordinary magnitudes are likelier.
+    # Where one small value is common, as a mean that fills gaps is, the column's other cells lie far above the peak.
+    common = counts[:, 1:-1] > max(6 * noise, rows / 10)
+    peak = np.maximum(peak, (common * np.arange(len(MAGNITUDES))).max(axis=1))
     for _ in range(3):
         above = counts[np.arange(len(columns)), peak + 2]
         peak += above > max(2 * noise, rows / 100)

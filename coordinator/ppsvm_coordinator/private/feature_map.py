@@ -31,6 +31,7 @@ _LEAST_NOVELTY = 1e-4  # A landmark is left out if the others span all but this 
 _FLOOR = 33  # A direction that holds less than this many rows' variance is not magnified further.
 _LEAST_VARIANCE = 0.02  # In the same unit. A direction that holds less is left out.
 _MOST_LONGEST_BITS = 16
+_LARGEST_WHOLE = 2.0**62  # The ring holds no more. Only a kernel that barely varies asks for it.
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ class FeatureMap:
         projection = np.zeros((len(whitening) + 1, len(gains)))
         projection[:-1, :-1] = whitening @ (directions[:, kept] * gains[:-1])
         if count:  # As it is on shares, so that the model is the one that was trained.
-            projection = np.rint(projection * 2**PROJECTION_BITS) / 2**PROJECTION_BITS
+            whole = np.clip(np.rint(projection * 2**PROJECTION_BITS), -_LARGEST_WHOLE, _LARGEST_WHOLE)
+            projection = whole / 2**PROJECTION_BITS
         projection[-1] = -values.mean(axis=0) @ projection[:-1]
         projection[-1, -1] = math.sqrt(variance / 6) * gains[-1]
         query = query.model_copy(update={"projection": projection})

@@ -22,7 +22,9 @@ async def confusion(
     descent: Descent, weights: Floats, folds: Folds, rho: float, handicaps: Floats | float = 0
 ) -> tuple[Indices, float]:
     """Return whole counts that are not negative, and the deviation of the noise in each."""
-    query = Confusion(rho=rho, weights=weights, folds=folds, handicaps=np.minimum(handicaps, [MAX_NORM]).tolist())
+    scale = _scale_of(weights)
+    cuts = np.minimum(handicaps / scale, [MAX_NORM]).tolist()
+    query = Confusion(rho=rho, weights=weights / scale, folds=folds, handicaps=cuts)
     counts, rows = await descent.sums.total(query), scored_rows(descent.sums.rows, folds)
     # Take the same off each count that stays positive. Only clipping at zero would invent rows.
     total, falling = np.clip(counts.sum(), 1, rows), np.sort(counts, axis=None)[::-1]
@@ -33,13 +35,14 @@ async def confusion(
 async def score_bins(descent: Descent, weights: Floats, folds: Folds, rho: float) -> tuple[ScoreBins, ...]:
     """The edges come from the scores of made-up rows. There are more of them where the rows outweigh the noise."""
     scores, outputs = descent.features.made_up @ weights.mean(axis=1), weights.shape[2]
-    query = Bins(rho=rho, weights=weights, folds=folds, edges=np.zeros((1, outputs)))
+    scale = _scale_of(weights)
+    query = Bins(rho=rho, weights=weights / scale, folds=folds, edges=np.zeros((1, outputs)))
     afforded = scored_rows(descent.sums.rows, folds) / max(2, outputs) / descent.sums.noise.total(query)
     count = int(np.clip(afforded / _ROWS_PER_NOISE, _FEWEST_EDGES, _MOST_EDGES))
     # Among many classes, an output's own rows score far above the rest.
     low, high = (-2.5, 2.5) if outputs == 1 else (-1.5, 4.0)
     marks = scores.mean(axis=0) + np.linspace(low, high, 2 * count + 1)[:, None] * scores.std(axis=0)
-    edges, middles = np.clip(marks[1::2], -MAX_NORM, MAX_NORM), marks[::2]
+    edges, middles = np.clip(marks[1::2] / scale, -MAX_NORM, MAX_NORM), marks[::2]
     counts = await descent.sums.total(query.model_copy(update={"edges": edges}))
     bins = []
     for output in range(outputs):
@@ -48,6 +51,11 @@ async def score_bins(descent: Descent, weights: Floats, folds: Folds, rho: float
         sides = {"positives": positives[used].tolist(), "negatives": negatives[used].tolist()}
         bins.append(ScoreBins(scores=middles[used, output].tolist(), **sides))
     return tuple(bins)
+
+
+def _scale_of(weights: Floats) -> float:
+    """On shares the tiny weights of a small C would round to zero. Dividing by this changes no row's rank."""
+    return min(1.0, float(np.linalg.norm(weights, axis=0).max())) or 1.0
 
 
 def _never_negative(counts: Floats) -> Indices:

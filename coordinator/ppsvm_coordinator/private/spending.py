@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.sums.bounds import MAX_WIDTH
 
@@ -46,17 +47,18 @@ class Spending:
         """The rows over the noise in a count that cost this much."""
         return rows * math.sqrt(rho / self._factor)
 
-    def check_size(self, rows: int, columns: int, rho: float) -> None:
+    def check_size(self, rows: int, columns: int, rho: float, delta: float) -> None:
         """Refuse, from public sizes, a table whose encoding at this cost would be all noise."""
         if columns >= MAX_WIDTH:
             cause = f"--disclose model takes at most {MAX_WIDTH - 1:,} columns, not {columns:,}."
             raise BadInput(cause, "Use --drop, or --disclose kernel, to which every party must consent.")
         if (shortfall := _LEAST_SIGNAL * math.sqrt(columns) / self.signal(rows, rho)) > 1:
             fewer = f", at most {most:,} columns (--drop)" if (most := int(columns / shortfall**2)) else ""
+            epsilon = math.ceil(10 * epsilon_of(rho * shortfall**2 / ENCODING_PART, delta)) / 10
             raise BadInput(
                 f"{rows:,} rows are too few for {columns:,} columns: the noise would drown them. Nothing was charged.",
-                f"It would take {math.ceil(rows * shortfall):,} rows{fewer}, a larger --dp-epsilon, or "
-                "--disclose exact-model, to which every party must consent.",
+                f"It would take {math.ceil(rows * shortfall):,} rows{fewer}, --dp-epsilon {epsilon:g} with budgets "
+                "that cover it, or --disclose exact-model, to which every party must consent.",
             )
 
     @property

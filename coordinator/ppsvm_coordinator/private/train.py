@@ -81,7 +81,7 @@ class PrivateJob:
 
     def _check_sizes(self, rho: float) -> None:
         rows, selection = self.sums.rows, self.task.selection
-        self.quote.spending.check_size(rows, len(self.task.columns), rho)
+        self.quote.spending.check_size(rows, len(self.task.columns), rho, self.quote.delta)
         if selection and selection.splits > rows:
             raise BadInput(f"--folds {selection.splits} is more than the {rows:,} rows.", "Use fewer folds.")
         if selection and selection.holdout:

@@ -19,6 +19,7 @@ from ppsvm_coordinator.private.scores import confusion
 from ppsvm_coordinator.private.search import Trained, as_predicting
 
 _LITTLE_SIGNAL = 500
+_LOPSIDED = 0.8  # Of the rows, in one class.
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,15 @@ class Verdict:
     summary: Summary
     counts: Indices  # The training rows, by true and predicted class.
     noise: float  # The deviation of one count.
+    too_long: float  # The rows that are in no count since their features are too long.
 
     @classmethod
     async def of(cls, summary: Summary, trained: Trained, rho: float) -> Self:
         """Each row's margin is cut by its own pull on the model. Otherwise even random labels would score well."""
         weights = as_predicting(trained.descent, trained.weights, trained.search.platt)
         stretch = np.linalg.norm(weights[:-1]) / (np.linalg.norm(trained.weights[:-1]) + 1e-30)
-        return cls(summary, *await confusion(trained.descent, weights, Folds(), rho, stretch * trained.self_pulls))
+        counts, noise = await confusion(trained.descent, weights, Folds(), rho, stretch * trained.self_pulls)
+        return cls(summary, counts, noise, trained.descent.too_long)
 
     @property
     def accuracy(self) -> float:
@@ -49,7 +52,7 @@ class Verdict:
     @property
     def has_new_classes(self) -> bool:
         """Whether clearly more rows lack a class than did when the classes were named."""
-        return sum(self.summary.class_counts) - int(self.counts.sum()) > self._margin
+        return sum(self.summary.class_counts) - int(self.counts.sum()) - self.too_long > self._margin
 
     def weakness(self, *, weighted: bool) -> list[str]:
         """Say so if the model is not clearly better than a guess. With class weights, each class counts alike."""
@@ -64,7 +67,10 @@ class Verdict:
             error = math.hypot(self.accuracy_noise, 0.5 / math.sqrt(self.summary.rows))
             common = quoted(self.summary.classes[int(rows.argmax())])
             what = f"its accuracy is about {score:.0%}, and that of always predicting {common} is {guess:.0%}"
-        return [] if score > guess + max(2 * error, (1 - guess) / 10) else [f"The model is weak: {what}."]
+        if score > guess + max(2 * error, (1 - guess) / 10):
+            return []
+        remedy = " To find more of a rare class, use --class-weight balanced." if guess > _LOPSIDED else ""
+        return [f"The model is weak: {what}.{remedy}"]
 
     def limits(self, features: FeatureMap, signal: float) -> list[str]:
         """`signal` is the rows over the noise in a count that cost as much as the model."""
@@ -83,7 +89,12 @@ class Verdict:
         notices = case_notices((column.name, level) for column in texts for level in column.counts)
         if unused := [quoted(column.name) for column in summary.encoding.columns if not column.width]:
             notices.append(f"The model does not use {listed(unused, 10)}: no level is common enough to be named.")
-        if (missing := summary.rows - int(self.counts.sum())) > self._margin:
+        if self.too_long > self._margin:
+            notices.append(
+                f"About {min(round(self.too_long), summary.rows):,} rows were left out, since their features are too "
+                "long for the sums. Try a lower --degree, or the default --gamma and --scale."
+            )
+        if (missing := summary.rows - round(self.counts.sum() + self.too_long)) > self._margin:
             why = "new. The next job will name them" if self.has_new_classes else "too rare to be named under noise"
             notices.append(f"About {missing:,} rows were left out, since their classes are {why}.")
         # A mistyped label would send its rows to the class of the rest unseen.

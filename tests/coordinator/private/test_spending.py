@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from ppsvm_common.accounting import epsilon_of
+from ppsvm_common.accounting import epsilon_of, rho_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.description import Policy
 from ppsvm_common.sums.bounds import MAX_WIDTH
@@ -46,14 +46,16 @@ def test_a_cost_that_is_asked_for_is_the_whole_jobs():
 def test_the_sizes_that_a_refusal_names_are_accepted(horizontal):
     spending = Spending(horizontal, linear=False)
     with pytest.raises(BadInput, match="60 rows are too few for 500 columns") as refusal:
-        spending.check_size(60, 500, spending.encoding(60))
+        spending.check_size(60, 500, spending.encoding(60), 1e-6)
     rows, columns = map(int, re.findall(r"take (\d+) rows, at most (\d+) columns", refusal.value.text)[0])
-    spending.check_size(rows, 500, spending.encoding(rows))
-    spending.check_size(60, columns, spending.encoding(60))
+    spending.check_size(rows, 500, spending.encoding(rows), 1e-6)
+    spending.check_size(60, columns, spending.encoding(60), 1e-6)
+    epsilon = float(re.findall(r"--dp-epsilon (\S+)", refusal.value.text)[0])
+    spending.check_size(60, 500, Spending(horizontal, False, rho_of(epsilon, 1e-6)).encoding(60), 1e-6)
     with pytest.raises(BadInput, match="too few"):
-        spending.check_size(60, columns + 2, spending.encoding(60))
+        spending.check_size(60, columns + 2, spending.encoding(60), 1e-6)
 
 
 def test_too_many_columns_are_refused_whatever_the_rows():
     with pytest.raises(BadInput, match="--drop"):
-        Spending(horizontal=True, linear=True).check_size(10**8, MAX_WIDTH, 1.0)
+        Spending(horizontal=True, linear=True).check_size(10**8, MAX_WIDTH, 1.0, 1e-6)

@@ -46,6 +46,7 @@ def test_a_private_job_states_its_cost_and_its_noisy_accuracy(hospitals, asked):
     assert "spent epsilon = 3.5 at delta = 1e-06" in shown.out and "counts are noisy" in shown.out
     accuracy = "Estimated accuracy: about 84% (noise 1 point); always predicting the most common class gives 54%."
     assert accuracy in shown.out.splitlines() and "converged" not in shown.out
+    assert 'Classes: "' in shown.out and "too rare to be named" in shown.out
 
     result = hospitals.train(*LINEAR, "--dp-epsilon", "auto").json
     assert result["privacy"] == {"epsilon": 3.5, "delta": 1e-6}
