@@ -84,6 +84,7 @@ def main() -> None:
     parser.add_argument("--partitions", nargs="*", default=PARTITIONS)
     parser.add_argument("--disclose", default="model")
     parser.add_argument("--kernel", default="rbf")
+    parser.add_argument("--dp-epsilon", type=float, help="in place of auto")
     parser.add_argument("--sharper", type=float, default=1.0, help="a multiple of the default gamma")
     parser.add_argument("--rows", type=int, default=10**9, help="train on at most this many")
     parser.add_argument("--peers", type=Path, metavar="FILE.json", help="keep the peer's results here between runs")
@@ -103,7 +104,8 @@ def main() -> None:
                 if args.peers:
                     args.peers.write_text(json.dumps(peers))
             theirs.append(peers[key][0])
-            options = {"kernel": args.kernel} | ({"gamma": peers[key][1]} if args.sharper != 1 else {})
+            options = {"kernel": args.kernel, "dp_epsilon": args.dp_epsilon}
+            options |= {"gamma": peers[key][1]} if args.sharper != 1 else {}
             for partition, results in ours.items():
                 try:
                     results.append(in_a_study(training, test, partition, args.disclose, options))
