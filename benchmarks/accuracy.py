@@ -29,7 +29,7 @@ breast_cancer_wisconsin pima_diabetes german_numeric german_categorical banknote
 factors_5_60 bank mushroom adult_test magic_gamma letter default_credit adult cod_rna covertype_100k
 diabetes_130_hospitals skin_segmentation cod_rna_test""".split()  # noqa: SIM905
 PARTITIONS = ["horizontal", "vertical", "arbitrary"]
-MOST_TEST_ROWS, SMALL_ROWS, SMALL_SPLITS = 10_000, 5000, 5
+MOST_TEST_ROWS, SMALL_ROWS = 10_000, 5000
 ACCELERATED_ROWS = 20_000  # From here on the peer is scikit-learn-intelex's SVC, which solves the same problem.
 
 
@@ -85,6 +85,7 @@ def main() -> None:
     parser.add_argument("--disclose", default="model")
     parser.add_argument("--kernel", default="rbf")
     parser.add_argument("--dp-epsilon", type=float, help="in place of auto")
+    parser.add_argument("--splits", type=int, default=5, help=f"of a table of at most {SMALL_ROWS} rows")
     parser.add_argument("--sharper", type=float, default=1.0, help="a multiple of the default gamma")
     parser.add_argument("--rows", type=int, default=10**9, help="train on at most this many")
     parser.add_argument("--peers", type=Path, metavar="FILE.json", help="keep the peer's results here between runs")
@@ -96,7 +97,7 @@ def main() -> None:
         whole = whole_table(args.data, name)
         whole, cut = whole.assign(label=whole.label.astype(str)), min(len(whole) * 3 // 4, args.rows)
         theirs, ours = [], {partition: [] for partition in args.partitions}
-        for seed in range(SMALL_SPLITS if len(whole) <= SMALL_ROWS else 1):
+        for seed in range(args.splits if len(whole) <= SMALL_ROWS else 1):
             shuffled = whole.sample(frac=1, random_state=seed, ignore_index=True)
             training, test = shuffled[:cut], shuffled[cut : cut + MOST_TEST_ROWS]
             if (key := f"{name} {cut} {seed} {args.kernel} {args.sharper:g}") not in peers:
