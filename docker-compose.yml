@@ -1,4 +1,4 @@
-# One table, split among three parties and trained in both modes. See docs/deployment.md.
+# One table, split among three parties and trained with noise and on the kernel. See docs/deployment.md.
 name: ppsvm
 
 x-member: &member

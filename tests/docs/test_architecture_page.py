@@ -24,8 +24,9 @@ def modules(*folders):
 def test_the_job_on_four_rows_gives_the_weights_shown():
     ids, ages, labels, doses = zip(*re.findall(r"^\| ([a-e]) \| ?(\d*) \| ?(\w*) \| (\d) \|$", PAGE, re.M), strict=True)
     tables = {"north": {"id": ids[:4], "age": ages[:4], "label": labels[:4]}, "south": {"id": ids, "dose": doses}}
-    with ppsvm.simulate(tables, "label", split="vertical", min_rows=1, min_rows_per_weight=0) as study:
-        model = study.train(kernel="linear", tol=1e-5)
+    policy = {"allow": "exact-model", "min_rows": 1, "min_rows_per_weight": 0}
+    with ppsvm.simulate(tables, "label", split="vertical", **policy) as study:
+        model = study.train(disclose="exact-model", kernel="linear", tol=1e-5)
     shown = re.search(r"([\d.]+) for age, (\d) for dose and (\d) for the bias", PAGE).groups()
     predictor = model.model.predictor
     np.testing.assert_allclose([*predictor.coefficients.flat, *predictor.intercepts], np.double(shown), atol=0.02)

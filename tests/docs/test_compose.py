@@ -106,7 +106,7 @@ def test_split_lets_containers_reach_each_other_and_can_run_again(tmp_path):
     assert PartyConfig.read_toml(split.root / "study/party-2/party.toml").listen == "0.0.0.0:7443"
 
 
-def test_the_services_own_commands_train_in_both_modes(tmp_path):
+def test_the_services_own_commands_train_with_noise_and_on_the_kernel(tmp_path):
     addresses = {f"{name}:7443": f"127.0.0.1:{port}" for name, port in zip(PARTIES, free_ports(3), strict=True)}
     containers = {name: Container(tmp_path, name, service, addresses) for name, service in services_with().items()}
     assert finish(containers["split"].start())[1] == 0

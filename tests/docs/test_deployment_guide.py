@@ -37,7 +37,7 @@ def test_the_guide_works_as_written(tmp_path):
         if machine != "hub":
             patients(150, seed).to_csv(tmp_path / machine / "patients.csv", index=False)
     ports = dict(zip(HOSPITALS, free_ports(3), strict=True))
-    daemons, starting, printed, models = {}, [], {}, []
+    daemons, starting, printed, models, spent = {}, [], {}, [], []
     try:
         for machine, line in commands_of((ROOT / "docs/deployment.md").read_text()):
             line = re.sub(r"\S+:7443", f"127.0.0.1:{ports.get(machine)}", line)
@@ -61,6 +61,8 @@ def test_the_guide_works_as_written(tmp_path):
             if found := re.search(r"^Model: (.+)", out, re.MULTILINE):
                 models.append(Path(found[1]).name)
                 printed["MODEL"] = models[-1]
+            if found := re.search(r"^(?:Privacy: this job spent epsilon =|Spent: epsilon) ([\d.]+)", out, re.MULTILINE):
+                spent.append(float(found[1]))
     finally:
         for daemon in daemons.values():
             with daemon:
@@ -68,6 +70,8 @@ def test_the_guide_works_as_written(tmp_path):
 
     held = {name: {path.name for path in (tmp_path / name / name).glob("models/*.ppsvm")} for name in HOSPITALS}
     assert held == {"north": set(models), "south": {models[0]}, "east": {models[1]}}
+    first_job, balance, _ = spent
+    assert 0 < first_job < 18 and balance == pytest.approx(first_job, abs=0.11)  # A balance is rounded up.
     scores = (tmp_path / "north/scores.csv").read_text()
     assert scores == (tmp_path / "north/scores-again.csv").read_text() and len(scores.splitlines()) == 151
 
