@@ -24,7 +24,7 @@ from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR
 from ppsvm_coordinator.private.figures import FOLDER
 from ppsvm_party.config import PartyConfig
 from tests.support.daemons import running
-from tests.support.delay import delayed
+from tests.support.links.delay import delayed
 
 PPSVM = [sys.executable, "-m", "ppsvm"]
 

@@ -12,7 +12,8 @@ import pytest
 from sklearn.svm import SVC
 
 from ppsvm_party.policy.audit_log import AuditLog
-from tests.support import daemons, hosts
+from tests.support import daemons
+from tests.support.links import hosts
 from tests.support.studies import PPSVM, LocalStudy, assert_scores_agree, encode_with_pandas, patients, run
 from tests.support.watched import configure, dial_at, eventually, models
 
@@ -20,7 +21,7 @@ FRAME = patients(3000)
 SILENCE = {"PPSVM_SILENCE_SECONDS": "2"}
 DELAYING = """
 import sys
-from tests.support.delay import delayed
+from tests.support.links.delay import delayed
 with delayed([7443], 0.05, host=sys.argv[1]) as (port,):
     print(port, flush=True)
     sys.stdin.read()

@@ -16,10 +16,10 @@ from ppsvm_party.protocol import summarize
 from ppsvm_party.protocol.new_rows import pack_rows
 from ppsvm_party.store.queries import Queries
 from tests.support.charges import assert_all_is_charged, charges
+from tests.support.links.wires import Wire
 from tests.support.small_jobs import JOBS
 from tests.support.studies import ENDLESS, LocalStudy, patients, run
 from tests.support.watched import configure, dial_at, eventually, models, once_in, train_watched
-from tests.support.wires import Wire
 
 STEPS = [
     *(("weights", step) for step in [Step.OPEN_JOB, Step.ALIGN, Step.SUMMARIZE, Step.MASKED_PRODUCT]),

@@ -7,7 +7,7 @@ from ppsvm_common.mpc import DealerRole, Engine, PartyRole
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, PartyContext, together
 from ppsvm_common.net.prg import Prg
-from tests.support.memory_link import MemoryLink
+from tests.support.links.memory_link import MemoryLink
 
 
 def wire(parties, log=None):

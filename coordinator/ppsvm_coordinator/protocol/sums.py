@@ -11,14 +11,12 @@ from ppsvm_common.mpc import DealerRole, Engine
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.study.disclosures import Disclosure
-from ppsvm_common.sums.exact import without_small_clusters
 from ppsvm_common.sums.noise import Noise
 from ppsvm_common.sums.queries import (
     COUNT_BITS,
     AnyQuery,
     Asked,
     Charge,
-    Clusters,
     ColumnSum,
     Encode,
     Features,
@@ -88,24 +86,3 @@ class PartySums(Sums):
         text, numbers = pack(Asked(query=query))
         await self._context.broadcast("sums/query", np.frombuffer(text, np.uint8))
         await self._context.broadcast("sums/numbers", numbers)
-
-
-class LandmarkSums(PartySums):
-    """The sums without noise of an exact-model job, whose parties have already encoded their cells."""
-
-    _features: Features
-
-    def __init__(self, context: CoordinatorContext, matching: Matching, summary: Summary, min_rows: int) -> None:
-        super().__init__(context, matching, None)
-        self._summary, self._min_rows = summary, min_rows
-
-    async def tell(self, query: Charge | Encode | Features | Finish) -> None:
-        await super().tell(query)
-        if isinstance(query, Features):
-            self._features = query
-
-    async def _own_part(self, query: ColumnSum | RowSum) -> Ring:
-        own = await super()._own_part(query)
-        if isinstance(query, Clusters):
-            return await without_small_clusters(self._engine, own, self._features, self._min_rows)
-        return own

@@ -15,8 +15,6 @@ from ppsvm_common.data.labels import unused_groups
 from ppsvm_common.errors import Refused
 from ppsvm_common.mpc import DealerRole, Engine
 from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
-from ppsvm_common.net.contexts import CoordinatorContext
-from ppsvm_common.secure_svm.inputs import MadeUpRows
 from ppsvm_common.secure_svm.train import train_on_shares
 from ppsvm_common.steps import SELECT, SOLVE, Step
 from ppsvm_common.study.config import Membership
@@ -27,7 +25,6 @@ from ppsvm_common.study.model_file import Origin
 from ppsvm_common.sums.queries import Finish
 from ppsvm_common.svm.folds import check_folds
 from ppsvm_common.svm.ranking import SearchResult
-from ppsvm_coordinator.landmarks import make_up_rows
 from ppsvm_coordinator.outcome import Outcome, TrainingResult
 from ppsvm_coordinator.plan import Plan, Request, plan_training
 from ppsvm_coordinator.private.quote import Quote
@@ -36,10 +33,11 @@ from ppsvm_coordinator.protocol.align import Matching, align
 from ppsvm_coordinator.protocol.gram import assemble_gram, open_weights
 from ppsvm_coordinator.protocol.inputs import relay_digests
 from ppsvm_coordinator.protocol.labels import gather_by_row
+from ppsvm_coordinator.protocol.landmarks import find_landmarks
 from ppsvm_coordinator.protocol.publish import publish
 from ppsvm_coordinator.protocol.session import Session, Watch, joint_refusal
 from ppsvm_coordinator.protocol.summarize import summarize
-from ppsvm_coordinator.protocol.sums import LandmarkSums, PartySums
+from ppsvm_coordinator.protocol.sums import PartySums
 from ppsvm_coordinator.selection.search import select
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.problem import Problem
@@ -118,21 +116,12 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
 
 async def _train_on_shares(session: Session, task: Training, summary: Summary, matching: Matching) -> TrainingResult:
     async with session.step(Step.TRAIN_ON_SHARES) as context:
-        made_up = None if task.options.kernel == "linear" else await _find_landmarks(context, task, summary, matching)
+        made_up = None if task.options.kernel == "linear" else await find_landmarks(context, task, summary, matching)
         engine, layouts = Engine(DealerRole(context)), matching.layouts(summary.encoding)
         partition = session.study.partition
         trained, search_result = await train_on_shares(engine, layouts, None, summary, task, partition, made_up)
     search_result.notices.extend(trained.notices)
     return TrainingResult(trained.predictor, search_result, trained.steps)
-
-
-async def _find_landmarks(
-    context: CoordinatorContext, task: Training, summary: Summary, matching: Matching
-) -> MadeUpRows:
-    sums = LandmarkSums(context, matching, summary, task.min_rows)
-    made_up = await make_up_rows(sums, summary, task)
-    await sums.tell(Finish())
-    return made_up
 
 
 async def _train_on_kernel(

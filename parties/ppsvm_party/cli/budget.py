@@ -13,7 +13,7 @@ from ppsvm_party.cli.operator import operator_of
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.audit_log import AuditLog, Event
-from ppsvm_party.policy.budget import CHARGED, MENDED, Budget, Charge
+from ppsvm_party.policy.budget import CHARGED, MENDED, Budget, LedgerEntry
 from ppsvm_party.policy.ledger import Ledger, exact_jobs
 from ppsvm_party.policy.migration import old_releases
 
@@ -58,7 +58,7 @@ def _charges(events: list[Event]) -> list[dict[str, Any]]:
     return [
         {"time": event.get("time"), "event": event["event"], **charge.model_dump(), "task": tasks.get(charge.job)}
         for event in events
-        if event.get("event") in (CHARGED, MENDED) and (charge := Charge.in_event(event))
+        if event.get("event") in (CHARGED, MENDED) and (charge := LedgerEntry.in_event(event))
     ]
 
 

@@ -24,11 +24,11 @@ from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_party.policy.audit_log import AuditLog, Event, LogCursor, is_unaltered
 
 LEDGER_FOLDER = "ledger"
-# The events of the log that hold a `Charge`.
+# The events of the log that hold a `LedgerEntry`.
 CHARGED, MENDED, _RECALLED = "charged", "mended", "recalled"
 
 
-class Charge(Schema):
+class LedgerEntry(Schema):
     """One charge, and the total after it. The default is the state of a folder that has had none."""
 
     number: NonNegativeInt = 0
@@ -44,16 +44,16 @@ class Charge(Schema):
                 return cls.parse({name: event.get(name) for name in cls.model_fields}, "the log")
         return None
 
-    def or_more(self, other: "Charge") -> "Charge":
-        return Charge(number=max(self.number, other.number), spent_rho=max(self.spent_rho, other.spent_rho))
+    def or_more(self, other: "LedgerEntry") -> "LedgerEntry":
+        return LedgerEntry(number=max(self.number, other.number), spent_rho=max(self.spent_rho, other.spent_rho))
 
-    def covers(self, other: "Charge") -> bool:
+    def covers(self, other: "LedgerEntry") -> bool:
         return self.number >= other.number and self.spent_rho >= other.spent_rho
 
 
 class _Stored(Schema):
     version: Literal[1] = 1
-    last: Charge
+    last: LedgerEntry
     logged: bool
     checksum: str
 
@@ -69,16 +69,16 @@ class _Tally:
     """What the log says of the budget, as far as it has been read."""
 
     cursor: LogCursor = field(default_factory=LogCursor)
-    last: Charge = field(default_factory=Charge)
-    most: Charge = field(default_factory=Charge)
+    last: LedgerEntry = field(default_factory=LedgerEntry)
+    most: LedgerEntry = field(default_factory=LedgerEntry)
     recalled: bool = False
     in_models: float | None = None  # Read only if there is no other record.
 
 
 @dataclass(frozen=True)
 class _State:
-    stored: Charge | None  # None unless the ledger is there and whole.
-    most: Charge  # The most that any record shows.
+    stored: LedgerEntry | None  # None unless the ledger is there and whole.
+    most: LedgerEntry  # The most that any record shows.
     fault: str | None
     trusted: bool  # Whether a whole record vouches for `most`.
     in_log: bool  # Whether the log has the ledger's last charge.
@@ -93,7 +93,7 @@ class Budget:
     def __init__(self, folder: Path, policy: Policy) -> None:
         self._policy, self._log = policy, AuditLog(folder)
         self.path = folder / LEDGER_FOLDER / "budget.json"
-        self._mutex, self._tally, self._seen = threading.Lock(), _Tally(), Charge()
+        self._mutex, self._tally, self._seen = threading.Lock(), _Tally(), LedgerEntry()
 
     def spent(self) -> float:
         with self._held(writing=False):
@@ -120,7 +120,7 @@ class Budget:
                 self._log.append(CHARGED, sync=True, **state.stored.model_dump())
             # Rounded up, so that a charge is never too small to count.
             total = max(state.most.spent_rho + rho, math.nextafter(state.most.spent_rho, math.inf))
-            charge = Charge(number=state.most.number + 1, job=job_id, purpose=purpose, rho=rho, spent_rho=total)
+            charge = LedgerEntry(number=state.most.number + 1, job=job_id, purpose=purpose, rho=rho, spent_rho=total)
             self._store(charge, logged=False)
             self._log.append(CHARGED, sync=True, **charge.model_dump())
             self._store(charge, logged=True)
@@ -147,7 +147,7 @@ class Budget:
                 # Charges of unknown numbers were lost. No folder has had one a second since 1970.
                 number = max(number, int(time.time()))
             purpose = state.fault or "the owner raised what is spent"
-            charge = Charge(number=number, purpose=purpose, rho=spent - state.most.spent_rho, spent_rho=spent)
+            charge = LedgerEntry(number=number, purpose=purpose, rho=spent - state.most.spent_rho, spent_rho=spent)
             self._log.append(MENDED, sync=True, by=by, **charge.model_dump())
             self._store(charge, logged=True)
             return True
@@ -177,7 +177,7 @@ class Budget:
                 stored = _Stored.parse(read_file(self.path), self.path.name)
             except BadInput:
                 fault = "ledger/budget.json is altered, cut short, unreadable or from a later release"
-        last, tally = stored.last if stored else Charge(), self._read_log()
+        last, tally = stored.last if stored else LedgerEntry(), self._read_log()
         if not last.or_more(tally.most).covers(self._seen):
             # Both records went back at once. Put on disk what is now only in memory, where a restart would lose it.
             self._log.append(_RECALLED, sync=True, **self._seen.model_dump())
@@ -197,7 +197,7 @@ class Budget:
                 fault = "its log lacks charges that ledger/budget.json has"
         if stored is None and not most.number:
             tally.in_models = self._charged_in_models() if tally.in_models is None else tally.in_models
-            most = Charge(spent_rho=tally.in_models)
+            most = LedgerEntry(spent_rho=tally.in_models)
             if tally.in_models:
                 fault = fault or "it holds models that were charged for, but its ledger and its log show no charge"
         fault = fault or (None if last.covers(most) else "its log shows more than ledger/budget.json")
@@ -211,7 +211,7 @@ class Budget:
             self._tally = _Tally()
         tally = self._tally
         for event in self._log.follow(tally.cursor):
-            if charge := Charge.in_event(event):
+            if charge := LedgerEntry.in_event(event):
                 tally.last, tally.most = charge, tally.most.or_more(charge)
                 if event["event"] == MENDED:  # The owner has answered for all before this line.
                     tally.cursor.fault, tally.recalled = None, False
@@ -225,12 +225,12 @@ class Budget:
                 total += privacy.rho if (privacy := Model.load(path).header.privacy) else 0
         return total
 
-    def _store(self, charge: Charge, *, logged: bool) -> None:
+    def _store(self, charge: LedgerEntry, *, logged: bool) -> None:
         stored = _Stored(last=charge, logged=logged, checksum=_checksum(charge, logged))
         with atomic_write(self.path, private=True) as file:
             file.write(stored.model_dump_json().encode())
 
 
-def _checksum(charge: Charge, logged: bool) -> str:
+def _checksum(charge: LedgerEntry, logged: bool) -> str:
     terms = charge.number, charge.job, charge.purpose, charge.rho.hex(), charge.spent_rho.hex(), logged
     return hashlib.sha256(ascii(terms).encode()).hexdigest()

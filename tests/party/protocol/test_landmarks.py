@@ -7,7 +7,7 @@ from ppsvm_common.options import Kernel
 from ppsvm_common.study.description import Policy
 from ppsvm_common.sums.queries import Charge, Clusters, Confusion, Features, Lengths, Magnitudes, Spread
 from ppsvm_coordinator.private import train as private_train
-from ppsvm_coordinator.protocol import train as protocol
+from ppsvm_coordinator.protocol import landmarks as protocol
 from tests.support.studies import LocalStudy, patients
 
 WIDTH = 4  # Three columns, and the constant.
