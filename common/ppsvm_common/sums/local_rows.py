@@ -68,8 +68,7 @@ class LocalRows:
                 total = self._times_features(self._slopes(query))
             case Confusion():
                 classes, scores = self._held_out(query)
-                predicted = _winners(scores - classes @ query.cuts)
-                total = (classes.T.astype(float) @ predicted).astype(np.int64) << COUNT_BITS
+                total = (classes.T.astype(float) @ _winners(scores)).astype(np.int64) << COUNT_BITS
             case Bins():
                 total = self._histograms(query) << COUNT_BITS
         return total.reshape(query.shape).view(np.uint64)
@@ -113,7 +112,8 @@ class LocalRows:
     def _held_out(self, query: Confusion | Bins) -> tuple[np.ndarray, Floats]:
         """The scored rows' classes and scores. A row that is beyond the last edge has no class."""
         rows, models = query.folds.scored(self._positions)
-        return self._classes[rows] & (self._bins[rows, None] < len(EDGES)), self._scores(query.weights)[rows, models]
+        classes = self._classes[rows] & (self._bins[rows, None] < len(EDGES))
+        return classes, self._scores(query.weights)[rows, models] - classes @ query.cuts
 
     def _scores(self, weights: Floats) -> Floats:
         scores = self._features @ (weights.reshape(len(weights), -1) / 2**FEATURE_BITS).astype(np.float32)

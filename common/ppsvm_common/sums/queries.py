@@ -301,11 +301,9 @@ class Gradient(_Scored):
         return self.radius * MAX_SLOPE * math.sqrt(pulls) * (1 + replaced)
 
 
-class Confusion(_Scored):
-    """The scored rows, by true and then by predicted class. A row's margin is first cut by its class's handicap."""
+class _Counted(_Scored):
+    """Counts of the scored rows. Each row's margin is first cut by its class's handicap."""
 
-    entry = Disclosure.NOISY_CONFUSION
-    kind: Literal["confusion"] = "confusion"
     handicaps: tuple[Annotated[float, Field(ge=0, le=MAX_NORM)], ...] = Field((0,), min_length=1)
 
     @property
@@ -313,6 +311,13 @@ class Confusion(_Scored):
         """What each class's rows lose in each output."""
         cuts = np.diag(np.resize(self.handicaps, max(2, self.outputs)).astype(float))
         return cuts if self.outputs > 1 else cuts[:, 1:] - cuts[:, :1]
+
+
+class Confusion(_Counted):
+    """The scored rows, by true and then by predicted class."""
+
+    entry = Disclosure.NOISY_CONFUSION
+    kind: Literal["confusion"] = "confusion"
 
     @property
     def shape(self) -> Shape:
@@ -322,7 +327,7 @@ class Confusion(_Scored):
         return math.sqrt(1 + replaced)
 
 
-class Bins(_Scored):
+class Bins(_Counted):
     """For each output, histograms of the scores of the negative and the positive rows. `edges` is (edges, outputs)."""
 
     entry = Disclosure.NOISY_BINS

@@ -79,7 +79,6 @@ class SharedRows:
                 factors = await self._slopes(query, tile)
             case Confusion():
                 classes, scores = await self._held_out(query, tile)
-                scores -= await classes.unmasked.matmul_public(query.cuts, SLOPE_BITS)
                 return await (classes.T @ await (await winners(scores, SCORE_RANGE)).mask())
             case Bins():
                 classes, scores = await self._held_out(query, tile)
@@ -119,7 +118,8 @@ class SharedRows:
         rows, models = query.folds.scored(np.arange(tile.start, tile.stop))
         within = 1 - self._bins[tile][rows, -1:]
         scores = await (await self._scores(query.weights, tile))[rows, models].truncate(to=SLOPE_BITS)
-        return await (self._classes[tile][rows] * within).mask(), scores
+        classes = await (self._classes[tile][rows] * within).mask()
+        return classes, scores - await classes.unmasked.matmul_public(query.cuts, SLOPE_BITS)
 
     async def _scores(self, weights: Floats, tile: slice) -> Fixed:
         """A product with public weights needs no message."""

@@ -18,6 +18,7 @@ _AGREEING, _FASTER, _SLOWER = 0.25, 1.5, 0.6
 _WITHIN_RADIUS = 0.7  # Of the rows. The others are weighted down.
 _LENGTHS_PART, _POWER_STEPS = 0.25, 5
 _NOISE_RIDGE = 40
+_WITH_RIVAL = 1.3  # Among many classes a row also pushes down one rival, though not the next best.
 _NEAR_MARGIN = 0.5  # Of the rows: those whose slopes answer a change in their scores.
 
 
@@ -49,21 +50,21 @@ class Descent:
         return cls(sums, features, radius, max(1.1 * expected, 1.2 * measured), max(0.0, float(lengths[-1])))
 
     async def run(
-        self, start: Floats, folds: Folds, costs: Floats, rho: float, steps: int = STEPS
+        self, start: Floats, folds: Folds, costs: Floats, rho: float, steps: int = STEPS, *, averaged: bool = False
     ) -> tuple[Floats, Floats]:
         """Return weights like `start`, which is (features, models, outputs). `costs` is C times each class's weight.
 
         Also returns, for each class, about how far a row near the boundary has raised its own margin.
+        With `averaged`, the mean of the folds' models will be published, and has less noise than each.
         """
         class_weights = costs / costs.max()
         query = Gradient(
             rho=rho / steps, weights=start, folds=folds, radius=self.radius, class_weights=class_weights.tolist()
         )
         # The noise in the mean gradient sets a least ridge, under which that noise would swamp the scores.
-        noise = self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows)
-        ridge = (
-            max(0.5 / costs.max(), _NOISE_RIDGE * noise * self.features.variance) * self.features.norms[:, None, None]
-        )
+        noise = self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows * (folds.models if averaged else 1))
+        strength = max(0.5 / costs.max(), _NOISE_RIDGE * noise * self.features.variance)
+        ridge = strength * self.features.norms[:, None, None]
         point, velocity, total = start, np.zeros_like(start), np.zeros_like(start)
         haste, last = 1.0, np.zeros_like(start)
         for step in range(steps):
@@ -75,16 +76,16 @@ class Descent:
             velocity = _MOMENTUM * velocity + _STEP * descent / (self.curvature / haste + ridge)
             point = point + velocity
             total += point * (step >= steps // 3)
-        own_pull = self._self_pull(ridge.ravel(), steps * _STEP / (self.curvature + ridge.ravel())) * min(
-            2, start.shape[2]
-        )
+        own_pull = self._self_pull(ridge.ravel(), steps) * (1 if start.shape[2] == 1 else _WITH_RIVAL)
         return within_range(total / (steps - steps // 3)), own_pull * class_weights
 
-    def _self_pull(self, ridge: Floats, distance: Floats) -> float:
+    def _self_pull(self, ridge: Floats, steps: int) -> float:
         """Along each feature, a row's pull moves the weight until the others and the ridge resist, or the steps end."""
         variances = (self.features.made_up**2).mean(axis=0)
         stiffness = _NEAR_MARGIN * self.sums.rows * variances + ridge
-        moved = -np.expm1(-stiffness * distance * 0.6 / (1 - _MOMENTUM)) / stiffness
+        # The average is about where the descent stands after 0.6 of its steps.
+        reach = 0.6 * steps * _STEP / (1 - _MOMENTUM) / (self.curvature + ridge)
+        moved = -np.expm1(-stiffness * reach) / stiffness
         return float(variances @ moved) * min(1.0, self.radius)
 
 

@@ -3,15 +3,14 @@
 import math
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.sums.bounds import MAX_NORM
 from ppsvm_common.sums.queries import Bins, Confusion, Folds
-from ppsvm_common.svm.metrics import ScoreBins
 from ppsvm_coordinator.private.descent import Descent
+from ppsvm_coordinator.private.sigmoids import NoisyBins
 
-_FEWEST_EDGES, _MOST_EDGES, _ROWS_PER_NOISE = 5, 23, 4
+_FEWEST_EDGES, _MOST_EDGES, _ROWS_PER_NOISE = 7, 23, 4
 
 
 def scored_rows(rows: int, folds: Folds) -> int:
@@ -32,11 +31,14 @@ async def confusion(
     return _whole(np.maximum(counts - cut, 0).cumsum()).reshape(counts.shape), descent.sums.noise.total(query)
 
 
-async def score_bins(descent: Descent, weights: Floats, folds: Folds, rho: float) -> tuple[ScoreBins, ...]:
+async def score_bins(
+    descent: Descent, weights: Floats, folds: Folds, rho: float, handicaps: Floats | float = 0
+) -> NoisyBins:
     """The edges come from the scores of made-up rows. There are more of them where the rows outweigh the noise."""
     scores, outputs = descent.features.made_up @ weights.mean(axis=1), weights.shape[2]
     scale = _scale_of(weights)
-    query = Bins(rho=rho, weights=weights / scale, folds=folds, edges=np.zeros((1, outputs)))
+    cuts = np.minimum(handicaps / scale, [MAX_NORM]).tolist()
+    query = Bins(rho=rho, weights=weights / scale, folds=folds, handicaps=cuts, edges=np.zeros((1, outputs)))
     afforded = scored_rows(descent.sums.rows, folds) / max(2, outputs) / descent.sums.noise.total(query)
     count = int(np.clip(afforded / _ROWS_PER_NOISE, _FEWEST_EDGES, _MOST_EDGES))
     # Among many classes, an output's own rows score far above the rest.
@@ -44,25 +46,12 @@ async def score_bins(descent: Descent, weights: Floats, folds: Folds, rho: float
     marks = scores.mean(axis=0) + np.linspace(low, high, 2 * count + 1)[:, None] * scores.std(axis=0)
     edges, middles = np.clip(marks[1::2] / scale, -MAX_NORM, MAX_NORM), marks[::2]
     counts = await descent.sums.total(query.model_copy(update={"edges": edges}))
-    bins = []
-    for output in range(outputs):
-        negatives, positives = _never_negative(counts[::-1, output, 0])[::-1], _never_negative(counts[:, output, 1])
-        used = negatives + positives > 0
-        sides = {"positives": positives[used].tolist(), "negatives": negatives[used].tolist()}
-        bins.append(ScoreBins(scores=middles[used, output].tolist(), **sides))
-    return tuple(bins)
+    return NoisyBins(middles, counts[..., 0], counts[..., 1], descent.sums.noise.total(query))
 
 
 def _scale_of(weights: Floats) -> float:
     """On shares the tiny weights of a small C would round to zero. Dividing by this changes no row's rank."""
     return min(1.0, float(np.linalg.norm(weights, axis=0).max())) or 1.0
-
-
-def _never_negative(counts: Floats) -> Indices:
-    """Fit a rising curve to the running total, which starts in the side's thin tail. It has at least one row."""
-    rising = np.maximum(isotonic_regression(counts.cumsum()).x, 0)
-    rising[-1] = max(rising[-1], 1)
-    return _whole(rising)
 
 
 def _whole(running_total: Floats) -> Indices:

@@ -51,7 +51,7 @@ class Search:
         """The folds' models train side by side. With one candidate their mean is published, and its noise averages."""
         ranking, folds = Ranking(selection, options, self.summary.encoding), folds_of(selection)
         paths, is_ranked = ranking.paths, selection.candidates > 1
-        gradients = rho * (1 - _PREPARING - _BINS - _CONFUSION - _RANKING * is_ranked)
+        gradients = rho * (1 - _PREPARING - _BINS * (1 + selection.probability) - _CONFUSION - _RANKING * is_ranked)
         refit = gradients * _REFIT * (is_ranked or bool(folds.holdout))
         steps = [STEPS] if len(paths[0]) == 1 else [2 * _LATER_STEPS] + [_LATER_STEPS] * (len(paths[0]) - 1)
         path_rho = (gradients - refit) / len(paths)
@@ -60,7 +60,7 @@ class Search:
             weights = self._zeros(descent, folds.models)
             for candidate, count in zip(path, steps, strict=True):
                 weights, pulls = await descent.run(
-                    weights, folds, self._costs(candidate), path_rho * count / sum(steps), count
+                    weights, folds, self._costs(candidate), path_rho * count / sum(steps), count, averaged=not refit
                 )
                 if is_ranked:
                     score = await _score(
@@ -72,8 +72,9 @@ class Search:
         if best[0] is not descent:
             await self.sums.tell(best[0].features.query)
         descent, weights, candidate = best
-        bins = await score_bins(descent, weights, folds, rho * _BINS)
-        platt = Platt.fitted_to(bins) if selection.probability else None
+        noisy = await score_bins(descent, weights, folds, rho * _BINS)
+        fitted = noisy.platt(at_zero := self._log_odds_at_zero(candidate))
+        bins, platt = noisy.smoothed(fitted), fitted if selection.probability else None
         counts, _ = await confusion(descent, as_predicting(descent, weights, platt), folds, rho * _CONFUSION)
         validation = Validation.of(counts, selection.splits, _mean_auc(bins), bins)
         validation = validation.model_copy(update={"rows": scored_rows(self.sums.rows, folds)})
@@ -83,6 +84,8 @@ class Search:
         if refit:
             # A candidate had only a small part of the cost, so its weights would bring mostly noise.
             weights, pulls = await descent.run(weights * (not is_ranked), Folds(), self._costs(candidate), refit)
+        if platt:  # The published model has less noise than the folds' models, and so deserves a steeper sigmoid.
+            platt = (await score_bins(descent, weights, Folds(), rho * _BINS, pulls)).platt(at_zero)
         return Trained(descent, weights, pulls, ranking.search_result(validation, platt))
 
     async def _prepare(self, options: SvmOptions, rho: float) -> Descent:
@@ -95,6 +98,11 @@ class Search:
     def _zeros(self, descent: Descent, models: int) -> Floats:
         classes = len(self.summary.classes)
         return np.zeros((len(descent.features.norms), models, classes if classes > 2 else 1))
+
+    def _log_odds_at_zero(self, options: SvmOptions) -> float:
+        """With two classes, the boundary lies where their weighted chances are even."""
+        negative, positive = self._costs(options)[:2]
+        return float(np.log(negative / positive))
 
     def _costs(self, options: SvmOptions) -> Floats:
         return np.multiply(options.C, options.class_weights(self.summary.classes, self.summary.class_counts))
@@ -115,7 +123,8 @@ def as_predicting(descent: Descent, weights: Floats, platt: Platt | None) -> Flo
 
 async def _score(descent: Descent, weights: Floats, folds: Folds, metric: str, rho: float) -> float:
     if metric == "auc":
-        return _mean_auc(await score_bins(descent, weights, folds, rho))
+        noisy = await score_bins(descent, weights, folds, rho)
+        return _mean_auc(noisy.smoothed(noisy.platt()))
     counts, _ = await confusion(descent, weights, folds, rho)
     return Validation.of(counts, folds.models).figures()[metric.replace("-", "_")]
 

@@ -13,8 +13,9 @@ ENCODING_PART = 0.4
 # are an epsilon of 3.8 and of 18.
 _RHO_TIMES_ROWS, _LEAST, _MOST = 8000, 0.28, 4.0
 _MANY_CLASSES_FACTOR = 5
-# Replacing a row costs four times as much as blanking one, less what the noise saves. The most is an epsilon of 24.
-_REPLACED_FACTOR, _MOST_REPLACED = 3.7, 6.3
+# Replacing a row costs four times as much as blanking one, less what the noise saves.
+# The most is an epsilon of 22, at which a default budget still pays for a second model.
+_REPLACED_FACTOR, _MOST_REPLACED = 3.7, 5.55
 _LINEAR_PART = 0.3  # A linear model has few weights, and so bears more noise.
 _LEAST_SIGNAL = 8
 

@@ -44,7 +44,7 @@ class PrivateJob:
         assert task.rho is not None
         rho = min(self.quote.spending.encoding(rows), ENCODING_PART * task.rho)
         reused = next((figures for figures in self.quote.stored if figures.serves(rows, rho)), None)
-        self._check_sizes(reused.bought.rho if reused else rho)
+        self._check_sizes(min(reused.bought.rho, task.rho) if reused else rho)
         notices = await self._moved(reused) if reused else []
         reused, checking = None if notices else reused, self.spent
         figures = reused or await self._buy_figures(rho, task.rho)

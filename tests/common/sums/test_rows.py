@@ -71,6 +71,7 @@ def by_definition(query, features, labels, classes):
                 near.append(np.diff(np.sort(each)).min() / 10)
                 total[label, each.argmax()] += 1
             elif isinstance(query, Bins) and scored:
+                scores = scores - 0.3 * (np.eye(classes)[label] if len(scores) > 1 else 2 * label - 1)
                 near.append(abs(scores - query.edges).min() / 3)
                 for output, score in enumerate(scores):
                     positive = label == output + classes - len(scores)
@@ -87,7 +88,7 @@ def queries_for(classes, random):
         scored = {"rho": 1, "weights": random.normal(size=(WIDTH, folds.models, outputs)), "folds": folds}
         queries += [Gradient(radius=RADIUS, class_weights=(1, 0.5, 0.8)[:classes], **scored)]
         queries.append(Confusion(handicaps=(0.4, 0, 0.9)[:classes], **scored))
-        queries.append(Bins(edges=np.sort(random.normal(size=(4, outputs)), axis=0), **scored))
+        queries.append(Bins(edges=np.sort(random.normal(size=(4, outputs)), axis=0), handicaps=(0.3,), **scored))
     return queries
 
 

@@ -59,7 +59,8 @@ def binned(rows, noise, rho=1.0):
         np.add.at(counts, (np.searchsorted(query.edges[:, 0], scores), 0, sides), 1)
         return counts + random.normal(0, noise, counts.shape)
 
-    (bins,) = asyncio.run(score_bins(descent_with(rows, answer, scores[:, None]), WEIGHTS, Folds(), rho))
+    noisy = asyncio.run(score_bins(descent_with(rows, answer, scores[:, None]), WEIGHTS, Folds(), rho))
+    (bins,) = noisy.smoothed(noisy.platt())
     return bins, roc_auc_score(sides, scores)
 
 
