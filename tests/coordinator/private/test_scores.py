@@ -66,7 +66,7 @@ def binned(rows, noise, rho=1.0):
 
 @pytest.mark.parametrize(("noise", "error"), [(0, 0.005), (10, 0.02)])
 def test_the_bins_give_the_auc(noise, error):
-    bins, auc = binned(10_000, noise)
+    bins, auc = binned(10_000, noise, rho=1 / max(noise, 1e-6) ** 2)
     assert bins.auc() == pytest.approx(auc, abs=error) and sum(bins.positives) == pytest.approx(5000, abs=15 * noise)
 
 
