@@ -31,7 +31,7 @@ def pooled(study, classifies=True, **selection):
 def recorded(study, disclose="model", **options):
     """A job's header, and the (way, tag, array) of each message between the coordinator and the first party."""
     log, first = [], study.study.party_names[0]
-    settings = Settings.of(options, secure=disclose == "model")
+    settings = Settings.of(options, secure=disclose != "kernel")
     request = Request(disclose=disclose, options=settings.options, selection=settings.selection)
     watch = Watch(observer=lambda party, *message: party == first and log.append(message))
     return asyncio.run(train(study.membership, request, watch)).model.header, log

@@ -6,7 +6,6 @@ from sklearn import metrics
 from sklearn.svm import LinearSVC
 
 import ppsvm
-from ppsvm_common.errors import BadInput
 from ppsvm_common.secure_svm.validation import held_out
 from ppsvm_common.study.disclosures import Disclosure, disclosed_by, traits_of
 from ppsvm_party.protocol import train as training
@@ -14,6 +13,7 @@ from tests.support.pooled_folds import pooled, recorded
 from tests.support.studies import LocalStudy, patients
 
 COSTS = [0.001, 0.03, 1]
+EXACT = {"disclose": "exact-model"}
 
 
 def out_of_fold(rows, targets, folds, cost, weights=None):
@@ -43,7 +43,7 @@ def assert_figures_agree(validation, targets, scores, predicted):
 @pytest.mark.parametrize(("metric", "cells"), [("accuracy", 1 << 20), ("auc", 800)], ids=["together", "two at a time"])
 def test_each_candidates_score_is_that_of_plain_folds(hospitals, monkeypatch, metric, cells):
     monkeypatch.setattr(held_out, "_BATCH_CELLS", cells)
-    ours = ppsvm.Study(hospitals.coordinator).tune(kernel="linear", C=COSTS, folds=3, metric=metric, tol=1e-5)
+    ours = ppsvm.Study(hospitals.coordinator).tune(kernel="linear", C=COSTS, folds=3, metric=metric, tol=1e-5, **EXACT)
     rows, targets, folds = pooled(hospitals, folds=3)
     plain = [out_of_fold(rows, targets, folds, cost) for cost in COSTS]
     theirs = [metrics.roc_auc_score(y, scores) if metric == "auc" else np.mean(y == said) for y, scores, said in plain]
@@ -66,7 +66,7 @@ def test_a_held_out_fraction(hospitals, monkeypatch):
 
     monkeypatch.setattr(training, "own_folds", noted)
     study, options = ppsvm.Study(hospitals.coordinator), {"kernel": "linear", "holdout": 0.3, "tol": 1e-5}
-    ours = study.train(**options)
+    ours = study.train(**options, **EXACT)
     folds = np.concatenate([chosen[party] for party in range(3)])
     assert abs(ours.validation.rows - 120) <= 3
     assert_figures_agree(ours.validation, *out_of_fold(*pooled(hospitals)[:2], folds, 1))
@@ -79,7 +79,7 @@ def test_three_weighted_classes_over_split_columns(tmp_path):
     study, weights = LocalStudy(tmp_path / "study", patients(classes=3), "vertical", 2), {"good": 3}
     with study.serving():
         ours = ppsvm.Study(study.coordinator).tune(
-            kernel="linear", C=[0.1], folds=2, class_weight=weights, metric="balanced-accuracy", tol=1e-5
+            kernel="linear", C=[0.1], folds=2, class_weight=weights, metric="balanced-accuracy", tol=1e-5, **EXACT
         )
     rows, targets, folds = pooled(study, folds=2)
     assert_figures_agree(ours.validation, *out_of_fold(rows, targets, folds, 0.1, np.where(targets == 1, 3.0, 1.0)))
@@ -92,21 +92,18 @@ def test_held_out_rows_teach_the_folds_model_nothing(tmp_path):
     noise = {f"x{at}": random.normal(size=80) for at in range(100)} | {"label": ["heads", "tails"] * 40}
     study = LocalStudy(tmp_path / "study", noise, parties=2, min_rows_per_weight=0)
     with study.serving():
-        ours = ppsvm.Study(study.coordinator).train(kernel="linear", C=0.1, folds=2)
+        ours = ppsvm.Study(study.coordinator).train(kernel="linear", C=0.1, folds=2, **EXACT)
     assert ours.score(noise) == 1 and ours.validation.accuracy < 0.7
 
 
-def test_a_gamma_whose_kernel_is_poorly_approximated_is_skipped(hospitals):
-    study = ppsvm.Study(hospitals.coordinator)
-    good, poor = (ours := study.tune(gamma=[0.03, 5], folds=2)).grid.candidates
-    assert good.score > 0.75 and poor.skipped == "trainable only with --disclose kernel"
-    assert ours.header.kernel.gamma == 0.03
-    with pytest.raises(BadInput, match="Lower --gamma from 5"):
-        study.tune(gamma=[5, 10], folds=2)
+def test_a_gamma_whose_kernel_is_poorly_approximated_is_tried_and_loses(hospitals):
+    ours = ppsvm.Study(hospitals.coordinator).tune(gamma=[0.03, 5], folds=2, **EXACT)
+    good, poor = ours.grid.candidates
+    assert good.score > 0.75 > poor.score and ours.header.kernel.gamma == 0.03
 
 
 def test_a_tuning_job_opens_just_the_totals_of_the_table_of_disclosures(hospitals):
-    header, log = recorded(hospitals, kernel="linear", C=COSTS, folds=4, probability=True)
+    header, log = recorded(hospitals, kernel="linear", C=COSTS, folds=4, probability=True, **EXACT)
     tags = [tag for _, tag, _ in log]
     on_shares = log[tags.index("shares/masked") : tags.index("open/weights") + 1]
     assert {tag for way, tag, _ in on_shares if way == "received"} == {"shares/masked"}
@@ -114,7 +111,7 @@ def test_a_tuning_job_opens_just_the_totals_of_the_table_of_disclosures(hospital
     for way, tag, array in on_shares:
         if way == "sent":
             opened.setdefault(tag, []).append(array)
-    listed = disclosed_by(traits_of("horizontal", "model", header.options, validates=True))
+    listed = disclosed_by(traits_of("horizontal", "exact-model", header.options, validates=True))
     assert set(opened) == {"public/sigmoids", *(entry for entry in listed if entry.startswith("open/"))}
     assert Disclosure.FOLDS not in tags
 
