@@ -67,13 +67,13 @@ def pooled(training: pd.DataFrame, test: pd.DataFrame, kernel: str, sharper: flo
     return float(np.mean(model.fit(rows, training.label.to_numpy(str)).predict(scored) == test.label)), gamma
 
 
-def in_a_study(training: pd.DataFrame, test: pd.DataFrame, partition: str, disclose: str, options: dict) -> tuple:
-    """Return the accuracy and the epsilon of a first job. Only `allow` may differ from a new party's policy."""
+def in_a_study(training: pd.DataFrame, test: pd.DataFrame, partition: str, policy: Policy, options: dict) -> tuple:
+    """Return the accuracy and the epsilon of a first job."""
     with tempfile.TemporaryDirectory() as temporary:
-        folder, how = Path(temporary), Split(partition=partition, policy=Policy(allow=disclose))
+        folder, how = Path(temporary), Split(partition=partition, policy=policy)
         study, _ = split(table_from(training), ColumnRoles(label="label"), how, folder)
         with running([folder / name for name in study.party_names]):
-            model = ppsvm.Study(folder / "coordinator").train(disclose=disclose, **options)
+            model = ppsvm.Study(folder / "coordinator").train(disclose=policy.allow, **options)
     return model.score(test), model.privacy.epsilon if model.privacy else 0
 
 
@@ -86,11 +86,13 @@ def main() -> None:
     parser.add_argument("--kernel", default="rbf")
     parser.add_argument("--dp-epsilon", type=float, help="in place of auto")
     parser.add_argument("--splits", type=int, default=5, help=f"of a table of at most {SMALL_ROWS} rows")
+    parser.add_argument("--min-rows", type=int, default=Policy().min_rows, help="the exact modes refuse rarer classes")
     parser.add_argument("--sharper", type=float, default=1.0, help="a multiple of the default gamma")
     parser.add_argument("--rows", type=int, default=10**9, help="train on at most this many")
     parser.add_argument("--peers", type=Path, metavar="FILE.json", help="keep the peer's results here between runs")
     args = parser.parse_args()
     warnings.simplefilter("ignore", ppsvm.Notice)
+    policy = Policy(allow=args.disclose, min_rows=args.min_rows)
     peers = json.loads(args.peers.read_text()) if args.peers and args.peers.exists() else {}
     print(f"| table | rows | pooled | {' | '.join(args.partitions)} |\n{'|---' * (3 + len(args.partitions))}|")
     for name in args.tables:
@@ -109,7 +111,7 @@ def main() -> None:
             options |= {"gamma": peers[key][1]} if args.sharper != 1 else {}
             for partition, results in ours.items():
                 try:
-                    results.append(in_a_study(training, test, partition, args.disclose, options))
+                    results.append(in_a_study(training, test, partition, policy, options))
                 except PpsvmError as error:
                     warnings.warn(f"{name}, {partition}: {error}", stacklevel=1)
                     results.append((np.nan, np.nan))
