@@ -88,10 +88,10 @@ def cases(bench: Bench) -> Cases:
         yield private(table, "vertical")
 
     for table in "cod_rna", "magic_gamma", "adult", "letter", "magic_gamma/500":
-        yield job("private, RBF", table, "horizontal", LIBSVM)
+        yield job("private, RBF", table, "horizontal", BOTH)
     for table, split in ("cod_rna", "vertical"), ("magic_gamma", "arbitrary"):
-        yield job("private, RBF", table, split, LIBSVM)
-    yield job("private, RBF", "magic_gamma", "horizontal", LIBSVM, ms=40)
+        yield job("private, RBF", table, split, BOTH)
+    yield job("private, RBF", "magic_gamma", "horizontal", BOTH, ms=40)
 
     for rows in GROWTH:
         peers = BOTH if rows <= 60_000 else INTELEX

@@ -176,3 +176,12 @@ def test_a_default_party_refuses_the_exact_modes(study, mode):
     assert refused.code == 3 and f'allow = "{mode}"' in refused.err
     assert {event["tag"] for event in events(study, "disclosing")} == {"description"}
     assert_nothing_was_charged(study)
+
+
+def test_a_large_linear_job_on_shares_skips_the_clusters_and_a_kernel_job_buys_them(tmp_path):
+    study = enrol(tmp_path, blobs(5200), "vertical")
+    linear, again = (trained(study, *LINEAR, "--dp-epsilon", 8) for _ in range(2))
+    assert "noisy/clusters" not in {event["tag"] for event in events(study, "disclosing")}
+    assert not bought_figures(study, again) and accuracy(linear, TEST) > 0.9
+    assert bought_figures(study, trained(study, "--dp-epsilon", 8))
+    assert "noisy/clusters" in {event["tag"] for event in events(study, "disclosing")}

@@ -27,6 +27,7 @@ class Bought(Schema):
     terms: dict[str, str]
     rho: PositiveFloat
     summary: Summary
+    for_kernels: bool = True  # Otherwise the clusters were skipped, which only a linear model can do without.
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,20 @@ class Figures:
 
     @classmethod
     def of(
-        cls, folder: Path, job: str, study: StudyConfig, rho: float, summary: Summary, population: Population
+        cls,
+        folder: Path,
+        job: str,
+        study: StudyConfig,
+        rho: float,
+        summary: Summary,
+        population: Population,
+        for_kernels: bool = True,
     ) -> Self:
-        return cls(folder / FOLDER / f"{job}.npz", Bought(terms=_terms(study), rho=rho, summary=summary), population)
+        return cls(
+            folder / FOLDER / f"{job}.npz",
+            Bought(terms=_terms(study), rho=rho, summary=summary, for_kernels=for_kernels),
+            population,
+        )
 
     @classmethod
     def stored(cls, folder: Path, study: StudyConfig, columns: Sequence[Column]) -> list[Self]:

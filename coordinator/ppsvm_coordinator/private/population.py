@@ -58,7 +58,9 @@ def standardising(encoding: Encoding) -> tuple[Floats, Floats]:
     return encoding.feature_moments()[0], np.array(units)
 
 
-async def find_population(sums: Sums, encoding: Encoding, rho: float | None, min_rows: int = 1) -> Population:
+async def find_population(
+    sums: Sums, encoding: Encoding, rho: float | None, min_rows: int = 1, *, clustered: bool = True
+) -> Population:
     """Release a covariance and, where the rows can pay for them, the centres of k-means clusters.
 
     With no `rho` the sums have no noise, and the parties give nothing of a cluster that has under `min_rows` rows.
@@ -79,7 +81,7 @@ async def find_population(sums: Sums, encoding: Encoding, rho: float | None, min
     clusters = min(_MOST_CLUSTERS, int(sums.rows / max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))))
     if rho is None:
         clusters = _exact_clusters(sums.rows, min_rows)
-    if clusters < 4:
+    if clusters < 4 or not clustered:
         clusters = 0
     mean, covariance = await _gaussian(sums, width, rho and rho * (1 - _CLUSTERS_PART * bool(clusters)))
     fractions, centres = np.ones(1), mean[None]

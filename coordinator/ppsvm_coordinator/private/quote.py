@@ -32,6 +32,7 @@ class Quote:
         delta, horizontal = min(each.policy.dp_delta for each in descriptions), partition == "horizontal"
         # Even the least epsilon gets a cost, so that it is refused for the table's size like any other.
         spending = Spending(horizontal, options.kernel == "linear", epsilon and max(rho_of(epsilon, delta), 1e-15))
+        stored = [each for each in stored if each.bought.for_kernels or spending.linear]
         rows = max(1, sum(table.rows for each in descriptions for table in each.tables if table.has_label))
         if partition == "vertical":
             rows = min(rows, *(max(1, sum(table.rows for table in each.tables)) for each in descriptions))

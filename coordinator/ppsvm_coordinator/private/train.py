@@ -26,6 +26,7 @@ from ppsvm_coordinator.private.sums import Sums
 from ppsvm_coordinator.private.verdict import Verdict
 
 _CLASSES_PART, _POPULATION_PART = 0.12, 0.43  # Of the figures' cost. The columns get the rest.
+_FEW_ROWS = 5000  # A study of no more could not afford to buy its figures twice.
 _SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
 _CHECK_PART, _SCORE_PART = 0.03, 0.03  # Of the model's cost.
 
@@ -133,7 +134,11 @@ class PrivateJob:
         columns = await encode_columns(sums, self.task.columns, columns_rho, self.task.min_rows)
         summary = summary_of(Encoding(rows=sums.rows, scale="standard", columns=tuple(columns), clip=CLIP), classes)
         await sums.tell(Encode(summary=summary))
-        population = await find_population(sums, summary.encoding, rho * _POPULATION_PART)
-        figures = Figures.of(self.membership.folder, self.job_id, self.membership.study, rho, summary, population)
+        # On shares, k-means sends twice the bytes of all the rest of a linear job.
+        clustered = sums.noise.horizontal or not self.quote.spending.linear or sums.rows <= _FEW_ROWS
+        population = await find_population(sums, summary.encoding, rho * _POPULATION_PART, clustered=clustered)
+        figures = Figures.of(
+            self.membership.folder, self.job_id, self.membership.study, rho, summary, population, clustered
+        )
         await asyncio.to_thread(figures.save)
         return figures
