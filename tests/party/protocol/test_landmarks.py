@@ -30,7 +30,7 @@ def study(tmp_path):
 
 
 def asking(queries, answered):
-    async def ask(sums, *_):
+    async def ask(sums, *_, **_options):
         for query in queries:
             if isinstance(query, Features | Charge):
                 await sums.tell(query)
