@@ -8,7 +8,7 @@ from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.sums.bounds import MAX_NORM
 from ppsvm_common.sums.queries import Bins, Confusion, Folds
 from ppsvm_coordinator.private.descent import Descent
-from ppsvm_coordinator.private.sigmoids import NoisyBins
+from ppsvm_coordinator.private.sigmoids import NoisyBins, whole_counts
 
 _FEWEST_EDGES, _MOST_EDGES, _ROWS_PER_NOISE = 7, 23, 4
 
@@ -28,7 +28,7 @@ async def confusion(
     # Take the same off each count that stays positive. Only clipping at zero would invent rows.
     total, falling = np.clip(counts.sum(), 1, rows), np.sort(counts, axis=None)[::-1]
     cut = ((falling.cumsum() - total) / np.arange(1, counts.size + 1)).max()
-    return _whole(np.maximum(counts - cut, 0).cumsum()).reshape(counts.shape), descent.sums.noise.total(query)
+    return whole_counts(np.maximum(counts - cut, 0)).reshape(counts.shape), descent.sums.noise.total(query)
 
 
 async def score_bins(
@@ -52,7 +52,3 @@ async def score_bins(
 def _scale_of(weights: Floats) -> float:
     """On shares the tiny weights of a small C would round to zero. Dividing by this changes no row's rank."""
     return min(1.0, float(np.linalg.norm(weights, axis=0).max())) or 1.0
-
-
-def _whole(running_total: Floats) -> Indices:
-    return np.diff(np.rint(running_total), prepend=0).astype(np.int64)

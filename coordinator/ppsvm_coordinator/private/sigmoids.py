@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import expit
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.svm.calibration import Platt
 from ppsvm_common.svm.metrics import ScoreBins
 
@@ -21,6 +21,11 @@ _BOUNDARY_DOUBT = 0.3  # In the log odds at a score of zero, which the hinge los
 _OUTPUT_DOUBT = 0.25  # In how far one of many outputs departs from their common line.
 _MISFIT = 0.02  # Of a bin's rows: how far the truth may be from any sigmoid.
 _REWEIGHTINGS = 4
+
+
+def whole_counts(counts: Floats) -> Indices:
+    """Round through the running total, so that the counts keep their sum. The result is flat."""
+    return np.asarray(np.diff(np.rint(counts.cumsum()), prepend=0), np.int64)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class NoisyBins:
         bins = []
         for scores, *sides in zip(self.scores.T, (rows - positives).T, positives.T, strict=True):
             # Each side keeps at least one row, in its own end bin.
-            below, above = (np.diff(np.rint(side.cumsum()), prepend=0).astype(np.int64) for side in sides)
+            below, above = map(whole_counts, sides)
             below[0], above[-1] = below[0] + (not below.any()), above[-1] + (not above.any())
             used = below + above > 0
             bins.append(
