@@ -18,7 +18,8 @@ import pandas as pd
 
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
-from ppsvm.simulation.split import Split, free_ports, split
+from ppsvm.simulation.ports import free_ports
+from ppsvm.simulation.split import Split, split
 from ppsvm_common.limits import MAX_BUDGET_EPSILON
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR
 from ppsvm_coordinator.private.figures import FOLDER

@@ -1,6 +1,19 @@
+import os
+
 import pytest
 
+from ppsvm.simulation import ports
 from tests.support.studies import LocalStudy, patients
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_ports():
+    """A fixture's study may idle for longer than its ports stay reserved, so each worker picks from its own range."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ports, "PORTS", range(2000 + worker, ports.PORTS.start, workers))
+        yield
 
 
 @pytest.fixture(scope="session")

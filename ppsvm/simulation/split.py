@@ -1,10 +1,7 @@
 """Cut one table into a ready local study. It acts for the table's one owner, and so makes every member's key."""
 
-import errno
 import math
-import secrets
 import shutil
-import socket
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from ppsvm.column_roles import ColumnRoles
+from ppsvm.simulation.ports import free_ports
 from ppsvm.simulation.scoring import LOCAL_MARK
 from ppsvm_common.arrays import Indices
 from ppsvm_common.errors import BadInput
@@ -152,23 +150,6 @@ def cut(rows: int, features: list[str], with_label: list[str], how: Split) -> li
     if len({piece.party for piece in pieces}) < parties:
         raise BadInput(f"{len(features)} columns are too few for this split among {parties} parties.")
     return pieces
-
-
-def free_ports(count: int) -> list[int]:
-    """Pick ports below the range of outgoing connections, so that none is taken before its daemon starts."""
-    ports: list[int] = []
-    while len(ports) < count:
-        port = 15000 + secrets.randbelow(17000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError as error:
-                if error.errno != errno.EADDRINUSE:
-                    raise BadInput(f"cannot listen on the loopback address: {error.strerror}.") from None
-                continue
-        if port not in ports:
-            ports.append(port)
-    return ports
 
 
 def _ids(table: Table, id_column: str) -> tuple[np.ndarray, list[str]]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ppsvm.simulation.split import free_ports
+from ppsvm.simulation.ports import free_ports
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.model_file import Model
 from ppsvm_party.config import PartyConfig

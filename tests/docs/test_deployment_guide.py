@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ppsvm import cli
-from ppsvm.simulation.split import free_ports
+from ppsvm.simulation.ports import free_ports
 from tests.support.enrolled import ok
 from tests.support.studies import PPSVM, patients
 

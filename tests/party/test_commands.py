@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from ppsvm.simulation.split import free_ports
+from ppsvm.simulation.ports import free_ports
 from ppsvm_party.cli import PARTY_COMMANDS
 from tests.support.enrolled import Enrolled, ok
 from tests.support.studies import LocalStudy, patients

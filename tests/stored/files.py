@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import ppsvm
-from ppsvm.simulation.split import free_ports
+from ppsvm.simulation.ports import free_ports
 from tests.support.enrolled import edit, ok
 from tests.support.studies import LocalStudy
 

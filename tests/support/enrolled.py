@@ -2,7 +2,7 @@
 
 import datetime
 
-from ppsvm.simulation.split import free_ports
+from ppsvm.simulation.ports import free_ports
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.identity import Identity
 from tests.support.studies import LocalStudy, run
