@@ -12,7 +12,7 @@ def own_ports():
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ports, "PORTS", range(2000 + worker, ports.PORTS.start, workers))
+        patch.setattr(ports, "PORTS", range(9000 + worker, ports.PORTS.start, workers))  # Above those that tests name.
         yield
 
 

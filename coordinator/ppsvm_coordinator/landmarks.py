@@ -9,7 +9,7 @@ from ppsvm_common.data.encoding import Encoding, Summary
 from ppsvm_common.secure_svm.features.width import map_size
 from ppsvm_common.secure_svm.inputs import MadeUpRows
 from ppsvm_common.study.job import Training
-from ppsvm_common.sums.exact import MAX_FEATURES
+from ppsvm_common.sums.exact import MAX_COVARIANCE_WIDTH
 from ppsvm_coordinator.private.population import Population, find_population, standardising
 from ppsvm_coordinator.private.sums import Sums
 
@@ -25,7 +25,7 @@ async def make_up_rows(sums: Sums, summary: Summary, task: Training) -> MadeUpRo
     # An RBF landmark that lies towards a centre is near more rows. A polynomial's needs only to point another way.
     least = _LEAST_SHRINK if task.options.kernel == "rbf" else 1.0
     shrinks, random = np.append(np.linspace(least, 1, count), np.ones(_SAMPLE_ROWS)), np.random.default_rng(_SEED)
-    if encoding.features > MAX_FEATURES:  # Too many for a covariance, so the columns are taken as independent.
+    if encoding.features > MAX_COVARIANCE_WIDTH:  # The columns are then taken as independent.
         means, variances = encoding.feature_moments()
         rows = means + shrinks[:, None] * random.normal(size=(len(shrinks), len(means))) * np.sqrt(variances)
     else:

@@ -80,13 +80,17 @@ class Settings:
             selection.check(options)
         return cls(options, columns, selection, given.get("dask"), _checked_epsilon(given.get("dp_epsilon")))
 
+    @property
+    def stated_epsilon(self) -> float | None:
+        """None leaves the job's cost to the table's size."""
+        return None if self.dp_epsilon == "auto" else self.dp_epsilon
+
     def request(self, disclose: Mode) -> Request:
         """Return the job to ask of a study. Refuse one that is not offered, before any daemon is involved."""
         if disclose != "model":
             self.refuse_epsilon(f"--disclose {disclose}", "Leave it out, or use --disclose model.")
         fields = {"disclose": disclose, "options": self.options, "columns": self.columns, "selection": self.selection}
-        epsilon = None if self.dp_epsilon == "auto" else self.dp_epsilon
-        request = Request.parse(fields | {"dp_epsilon": epsilon}, "the training options")
+        request = Request.parse(fields | {"dp_epsilon": self.stated_epsilon}, "the training options")
         request.check()
         return request
 

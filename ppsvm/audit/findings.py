@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from ppsvm.report.formats import privacy_cost
 from ppsvm_common.text import aligned
 
 _FROM_MESSAGES = {
@@ -96,7 +97,7 @@ class Audit:
         if setup.theses_rows < setup.rows:
             yield f"The theses' protocols and the random kernel ran on {setup.theses_rows:,} of them."
         if setup.privacy:
-            cost = "epsilon = {epsilon:.4g} at delta = {delta:g}".format(**setup.privacy)
+            cost = privacy_cost(**setup.privacy)
             yield f"The job under --disclose model spent {cost}. The other modes have no noise."
         protocols, members = zip(*VIEWERS.values(), strict=True)
         table = [["", *protocols, ""], ["What a curious member recovers", *members, "chance"]]

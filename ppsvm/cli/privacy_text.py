@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ppsvm.report.formats import noisy_percent, points
+from ppsvm.report.formats import noisy_percent, points, privacy_cost
 from ppsvm_common.cli.output import say
 from ppsvm_common.study.model_file import Header
 from ppsvm_common.text import listed, quoted
 
 
 def state_cost(epsilon: float, delta: float) -> None:
-    say(f"This job may spend up to {_cost(epsilon, delta)} of each party's privacy budget.")
+    say(f"This job may spend up to {privacy_cost(epsilon, delta)} of each party's privacy budget.")
 
 
 def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:
@@ -21,12 +21,8 @@ def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:
     classes = listed(list(map(quoted, header.summary.classes)), 20)
     return result, [
         f"Classes: {classes}. A class that is too rare to be named under noise is left out.",
-        f"Privacy: this job spent {_cost(privacy.epsilon, privacy.delta)}.",
+        f"Privacy: this job spent {privacy_cost(privacy.epsilon, privacy.delta)}.",
         f"Estimated accuracy: about {noisy_percent(privacy.accuracy)} "
         f"(noise {points(privacy.accuracy_noise)}); "
         f"always predicting the most common class gives {noisy_percent(privacy.baseline)}.",
     ]
-
-
-def _cost(epsilon: float, delta: float) -> str:
-    return f"epsilon = {epsilon:.4g} at delta = {delta:g}"

@@ -35,8 +35,9 @@ def run_audit(args: Args) -> None:
 
     roles, settings = records.roles_of(args), records.settings_of(args)
     how = records.split_of(args, allow="kernel", dp_epsilon=MAX_BUDGET_EPSILON, min_rows_per_total_weight=0)
-    epsilon = None if settings.dp_epsilon == "auto" else settings.dp_epsilon
     table = read_table(args.table, text=[args.id, *args.categorical])
-    result = audit(table, roles, how, settings.options, settings.columns, args.rows, epsilon, show_progress)
+    result = audit(
+        table, roles, how, settings.options, settings.columns, args.rows, settings.stated_epsilon, show_progress
+    )
     notify(result.notices)
     show_result(args, result.as_json(), result.lines())

@@ -49,6 +49,10 @@ def points(fraction: float) -> str:
     return f"{amount} point{'' if amount == '1' else 's'}"
 
 
+def privacy_cost(epsilon: float, delta: float) -> str:
+    return f"epsilon = {epsilon:.4g} at delta = {delta:g}"
+
+
 def metric_name(metric: str) -> str:
     return metric.upper() if metric in ("auc", "rmse") else metric.replace("_", " ").replace("-", " ")
 

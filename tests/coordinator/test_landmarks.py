@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import Disclosure
-from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS, MAX_FEATURES
+from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS, MAX_COVARIANCE_WIDTH
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
@@ -94,7 +94,7 @@ def test_a_sparse_column_has_landmarks_at_its_rare_value(tmp_path):
     assert np.mean((predictor.scores(encode_with_pandas(frame))[:20, 0] > 0) == (frame.label[:20] == "yes")) >= 0.85
 
 
-@pytest.mark.parametrize(("rows", "columns", "sums"), [(40, 3, 1), (60, MAX_FEATURES + 1, 0)])
+@pytest.mark.parametrize(("rows", "columns", "sums"), [(40, 3, 1), (60, MAX_COVARIANCE_WIDTH + 1, 0)])
 def test_a_tiny_table_has_no_clusters_and_a_wide_one_no_covariance(tmp_path, rows, columns, sums):
     labels = np.arange(rows) % 2
     frame = as_frame(np.random.default_rng(0).normal(size=(rows, columns)) + 3 * labels[:, None], labels)

@@ -13,14 +13,14 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.sums import column_sums
-from ppsvm_common.sums.queries import Asked, Finish, Levels, Names, Sum
+from ppsvm_common.sums.queries import Asked, Finish
 from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import plan_training
 from ppsvm_coordinator.protocol import train as coordinator_training
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_party.protocol import train as party_training
-from tests.support.asking import LINEAR, ask
+from tests.support.asking import LINEAR, ask, put
 from tests.support.studies import LocalStudy, patients
 
 HOSTILE = {"a": 1e30, "b": np.nan, "c": -1e-300, "d": 0, "e": -1e30, "ward": "a lone ward", "smoker": np.nan}
@@ -58,8 +58,7 @@ class Traffic:
 def replay(study, queries):
     async def script(job):
         for query in queries:
-            ways = {Sum: job.sums.total, Names: job.sums.name, Levels: job.sums.count, object: job.sums.tell}
-            await next(way for kind, way in ways.items() if isinstance(query, kind))(query)
+            await put(job.sums, query)
 
     with study.serving():
         ask(study, script, REQUEST, traffic := Traffic())

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary, TextColumn
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.sums.queries import Encode
+from ppsvm_common.sums.queries import Encode, Levels, Names, Sum
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.private.train import PrivateJob
@@ -33,6 +33,12 @@ def ask(study, script, request=LINEAR, observer=None):
     with mock.patch.object(PrivateJob, "run", run), contextlib.suppress(_Done):
         asyncio.run(asyncio.wait_for(train(study.membership, request, Watch(observer=observer)), 60))
     return results[0]
+
+
+async def put(sums, query):
+    """Send any query by the method for its kind."""
+    ways = {Sum: sums.total, Names: sums.name, Levels: sums.count, object: sums.tell}
+    await next(way for kind, way in ways.items() if isinstance(query, kind))(query)
 
 
 async def map_to_constants(job, constants):

@@ -115,6 +115,10 @@ class StudyConfig(Schema):
         }
         return {term: _digest(value) for term, value in terms.items()}
 
+    def result_digests(self) -> dict[str, str]:
+        """Digest only the terms that shape a job's result."""
+        return {term: digest for term, digest in self.digests().items() if term not in ("name", "certificates")}
+
     def differences(self, digests: dict[str, str]) -> list[str]:
         """List the terms on which another copy differs from this one."""
         return [term for term, digest in self.digests().items() if digests.get(term) != digest]

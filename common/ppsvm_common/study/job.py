@@ -18,6 +18,7 @@ PROTOCOL_VERSION = 3
 Mode = Literal["model", "exact-model", "kernel"]
 # Safe as a file name.
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+ID_GLOB = "[0-9a-f]" * 16
 
 
 def new_id() -> str:

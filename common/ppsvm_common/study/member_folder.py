@@ -5,10 +5,11 @@ import stat
 from pathlib import Path
 
 from ppsvm_common.files import sweep_drafts
+from ppsvm_common.study.job import ID_GLOB
 
 _OTHERS = 0o077
 _MODEL_FOLDERS = ("models", "staged/*/models")
-_MODEL_FILES = f"{'[0-9a-f]' * 16}.ppsvm"
+_MODEL_FILES = f"{ID_GLOB}.ppsvm"
 # The folder may hold its owner's own files too, so only these are looked into.
 _SUBFOLDERS = (*_MODEL_FOLDERS, "earlier", "ledger/**", "queries")
 

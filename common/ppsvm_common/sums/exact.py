@@ -7,14 +7,14 @@ from ppsvm_common.mpc import Engine, Fixed, Shared
 from ppsvm_common.sums.bounds import FEATURE_BITS, WEIGHT_BITS
 from ppsvm_common.sums.queries import Features
 
-MAX_FEATURES = 1024  # A larger covariance would be slow to sum.
+MAX_COVARIANCE_WIDTH = 1024  # A larger one would be slow to sum and, in a default job, mostly noise.
 MAX_CLUSTERS, CLUSTER_ROUNDS = 128, 5
 
 
 def only_standardises(query: Features) -> bool:
     """Whether a row's features are its own cells, each shifted and scaled, and then a constant."""
     cells, constant = query.projection[:-1], query.projection[-1, -1]
-    is_square = query.projection.shape[1] == len(query.projection) <= MAX_FEATURES + 1
+    is_square = query.projection.shape[1] == len(query.projection) <= MAX_COVARIANCE_WIDTH + 1
     mixes = np.count_nonzero(cells) > np.count_nonzero(cells.diagonal())
     return bool(query.kernel.name == "linear" and is_square and not mixes and 2.0**-FEATURE_BITS <= constant <= 1)
 

@@ -121,10 +121,8 @@ class LocalRows:
 
     def _times_features(self, factors: Floats) -> Indices:
         """Sum each row's features times its whole factors, exactly."""
-        total, used = (
-            np.zeros((self._features.shape[1], factors.shape[1]), np.int64),
-            np.flatnonzero(factors.any(axis=1)),
-        )
+        total = np.zeros((self._features.shape[1], factors.shape[1]), np.int64)
+        used = np.flatnonzero(factors.any(axis=1))
         for tile in row_tiles(len(used), len(total), min(1 << 16, _EXACT_ROWS * len(total))):
             total += (self._features[used[tile]].astype(float).T @ factors[used[tile]]).astype(np.int64)
         return total

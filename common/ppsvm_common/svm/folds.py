@@ -46,6 +46,9 @@ def check_folds(selection: Selection, summary: Summary, min_rows: int) -> None:
     if rows < 2:
         cause = f"{name} has one row, which cannot be both trained on and held out."
         raise BadInput(cause, "Add rows, or use --group.", public=True)
-    if selection.splits > summary.rows:
-        cause = f"--folds {selection.splits} is more than the {summary.rows:,} rows."
-        raise BadInput(cause, "Use fewer folds.", public=True)
+    check_fold_count(selection, summary.rows)
+
+
+def check_fold_count(selection: Selection, rows: int) -> None:
+    if selection.splits > rows:
+        raise BadInput(f"--folds {selection.splits} is more than the {rows:,} rows.", "Use fewer folds.", public=True)

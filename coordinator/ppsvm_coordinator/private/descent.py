@@ -46,7 +46,7 @@ class Descent:
             query = Spread(rho=rho * (1 - _LENGTHS_PART) / _POWER_STEPS, radius=radius, directions=direction)
             direction = await sums.total(query)
         measured = math.sqrt(max(0.0, (direction**2).sum() - len(direction) * sums.noise.total(query) ** 2))
-        expected = sums.rows * float((features.made_up**2).mean(axis=0).max())
+        expected = sums.rows * float(features.mean_squares.max())
         return cls(sums, features, radius, max(1.1 * expected, 1.2 * measured), max(0.0, float(lengths[-1])))
 
     async def run(
@@ -81,7 +81,7 @@ class Descent:
 
     def _self_pull(self, ridge: Floats, steps: int) -> float:
         """Along each feature, a row's pull moves the weight until the others and the ridge resist, or the steps end."""
-        variances = (self.features.made_up**2).mean(axis=0)
+        variances = self.features.mean_squares
         stiffness = _NEAR_MARGIN * self.sums.rows * variances + ridge
         # The average is about where the descent stands after 0.6 of its steps.
         reach = 0.6 * steps * _STEP / (1 - _MOMENTUM) / (self.curvature + ridge)

@@ -6,6 +6,7 @@ gradient descent reach them all, and damps those in which the noise would outwei
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class FeatureMap:
         centred = mapped - mapped.mean(axis=0)
         variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
         variance = max(float(variances.sum()), 1e-30)
-        filled = max(1, int((rows * variances > _LEAST_VARIANCE * variance).sum())) if count else len(variances)
+        filled = max(1, int((rows * variances > _LEAST_VARIANCE * variance).sum()))
         kept = slice(-min(filled, most_width - 1) if count else 0, None)
         # The constant has a sixth of the others' variance, and its weight is regularised as theirs are.
         variances = np.append(np.maximum(variances[kept], 0), variance / 6)
@@ -80,6 +81,11 @@ class FeatureMap:
         projection[-1, -1] = math.sqrt(variance / 6) * gains[-1]
         query = query.model_copy(update={"projection": projection})
         return cls(query, values @ projection[:-1] + projection[-1], gains**2, variance, retained)
+
+    @cached_property
+    def mean_squares(self) -> Floats:
+        """Of each feature, over the made-up rows."""
+        return np.asarray((self.made_up**2).mean(axis=0))
 
     @property
     def constant(self) -> float:
@@ -101,9 +107,8 @@ def _nystrom(query: Features, longest_bits: int) -> tuple[Features, Floats]:
     gram = basis_values(query, query.landmarks) / lengths(query.kernel, query.landmarks)[:, None]
     factor, order, rank, _ = lapack.dpstrf(gram, tol=_LEAST_NOVELTY)
     whitening = solve_triangular(factor[:rank, :rank], np.eye(rank)) * 2.0**longest_bits
-    return query.model_copy(
-        update={"landmarks": query.landmarks[order[:rank] - 1], "longest_bits": longest_bits}
-    ), whitening
+    kept = query.landmarks[order[:rank] - 1]
+    return query.model_copy(update={"landmarks": kept, "longest_bits": longest_bits}), whitening
 
 
 def _longest_bits(summary: Summary, kernel: Kernel, made_up: Floats) -> int:

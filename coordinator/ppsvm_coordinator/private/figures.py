@@ -56,20 +56,20 @@ class Figures:
     ) -> Self:
         return cls(
             folder / FOLDER / f"{job}.npz",
-            Bought(terms=_terms(study), rho=rho, summary=summary, for_kernels=for_kernels),
+            Bought(terms=study.result_digests(), rho=rho, summary=summary, for_kernels=for_kernels),
             population,
         )
 
     @classmethod
     def stored(cls, folder: Path, study: StudyConfig, columns: Sequence[Column]) -> list[Self]:
         """Those of this study that have all these columns, the newest first. A damaged file is only a miss."""
-        found = []
+        found, terms = [], study.result_digests()
         for path in sorted((folder / FOLDER).glob("*.npz"), key=lambda path: -path.stat().st_mtime_ns):
             # zipfile and numpy raise a dozen kinds of error on damaged bytes.
             with contextlib.suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 bought = Bought.parse(arrays["bought"].tobytes(), str(path))
                 known = {(column.name, column.kind) for column in bought.summary.encoding.columns}
-                if bought.terms == _terms(study) and all((column.name, column.kind) in known for column in columns):
+                if bought.terms == terms and all((column.name, column.kind) in known for column in columns):
                     found.append(cls(path, bought, Population(*(arrays[name] for name in Population.__annotations__))))
         return found
 
@@ -111,7 +111,3 @@ def summary_of(encoding: Encoding, classes: dict[str, int]) -> Summary:
     return Summary(
         encoding=encoding, classes=tuple(classes), class_counts=tuple(classes.values()), bound_bits=bound_bits
     )
-
-
-def _terms(study: StudyConfig) -> dict[str, str]:
-    return {term: digest for term, digest in study.digests().items() if term not in ("name", "certificates")}

@@ -10,7 +10,7 @@ from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.options import Kernel
 from ppsvm_common.sums.bounds import MAX_NORM, MAX_RADIUS
-from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS
+from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS, MAX_COVARIANCE_WIDTH
 from ppsvm_common.sums.queries import Clusters, Features, Spread
 from ppsvm_coordinator.private.sums import Sums
 
@@ -19,9 +19,6 @@ _CONSTANT = 0.35  # The last feature of every row. Sums with it give counts and 
 _MOST_CLUSTERS, _CLUSTER_ROUNDS = 48, 3
 _CLUSTERS_PART = 0.5
 _ROWS_PER_NOISE = 5
-_MOST_WIDTH = (
-    1024  # A larger covariance would be slow to sum, and mostly noise. The columns are then taken as independent.
-)
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ async def find_population(
     """
     (origins, units), width = standardising(encoding), encoding.features
     variances = encoding.feature_moments()[1] / units**2
-    if width > _MOST_WIDTH:
+    if width > MAX_COVARIANCE_WIDTH:  # The columns are then taken as independent.
         return Population(np.ones(1), np.zeros((1, width)), np.diag(variances))
     spread = math.sqrt(max(1.0, float(variances.sum())))
     projection = np.zeros((width + 1, width + 1))
@@ -76,11 +73,7 @@ async def find_population(
     await sums.tell(Features(kernel=Kernel(name="linear"), landmarks=np.zeros((0, width)), projection=projection))
 
     round_rho = rho and rho * _CLUSTERS_PART / _CLUSTER_ROUNDS
-    noise = sums.noise.total(Clusters(rho=round_rho, radius=_RADIUS, weights=np.zeros((1, 1, 1))))
-    # A centre's error is about this noise times the root of the width, over its rows.
-    clusters = min(_MOST_CLUSTERS, int(sums.rows / max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))))
-    if rho is None:
-        clusters = _exact_clusters(sums.rows, min_rows)
+    clusters = _exact_clusters(sums.rows, min_rows) if round_rho is None else _noisy_clusters(sums, width, round_rho)
     if clusters < 4 or not clustered:
         clusters = 0
     mean, covariance = await _gaussian(sums, width, rho and rho * (1 - _CLUSTERS_PART * bool(clusters)))
@@ -90,6 +83,12 @@ async def find_population(
         apart = centres - fractions @ centres
         covariance = covariance - apart.T * fractions @ apart
     return Population(fractions, centres * spread, covariance * spread**2)
+
+
+def _noisy_clusters(sums: Sums, width: int, rho: float) -> int:
+    """A centre's error is about one sum's noise times the root of the width, over its rows."""
+    noise = sums.noise.total(Clusters(rho=rho, radius=_RADIUS, weights=np.zeros((1, 1, 1))))
+    return min(_MOST_CLUSTERS, int(sums.rows / max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))))
 
 
 def _exact_clusters(rows: int, min_rows: int) -> int:

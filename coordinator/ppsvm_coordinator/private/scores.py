@@ -21,8 +21,7 @@ async def confusion(
     descent: Descent, weights: Floats, folds: Folds, rho: float, handicaps: Floats | float = 0
 ) -> tuple[Indices, float]:
     """Return whole counts that are not negative, and the deviation of the noise in each."""
-    scale = _scale_of(weights)
-    cuts = np.minimum(handicaps / scale, [MAX_NORM]).tolist()
+    scale, cuts = _scaled(weights, handicaps)
     query = Confusion(rho=rho, weights=weights / scale, folds=folds, handicaps=cuts)
     counts, rows = await descent.sums.total(query), scored_rows(descent.sums.rows, folds)
     # Take the same off each count that stays positive. Only clipping at zero would invent rows.
@@ -36,8 +35,7 @@ async def score_bins(
 ) -> NoisyBins:
     """The edges come from the scores of made-up rows. There are more of them where the rows outweigh the noise."""
     scores, outputs = descent.features.made_up @ weights.mean(axis=1), weights.shape[2]
-    scale = _scale_of(weights)
-    cuts = np.minimum(handicaps / scale, [MAX_NORM]).tolist()
+    scale, cuts = _scaled(weights, handicaps)
     query = Bins(rho=rho, weights=weights / scale, folds=folds, handicaps=cuts, edges=np.zeros((1, outputs)))
     afforded = scored_rows(descent.sums.rows, folds) / max(2, outputs) / descent.sums.noise.total(query)
     count = int(np.clip(afforded / _ROWS_PER_NOISE, _FEWEST_EDGES, _MOST_EDGES))
@@ -49,6 +47,10 @@ async def score_bins(
     return NoisyBins(middles, counts[..., 0], counts[..., 1], descent.sums.noise.total(query))
 
 
-def _scale_of(weights: Floats) -> float:
-    """On shares the tiny weights of a small C would round to zero. Dividing by this changes no row's rank."""
-    return min(1.0, float(np.linalg.norm(weights, axis=0).max())) or 1.0
+def _scaled(weights: Floats, handicaps: Floats | float) -> tuple[float, list[float]]:
+    """Return a divisor for the weights, and the handicaps divided by it. It changes no row's rank.
+
+    On shares the tiny weights of a small C would otherwise round to zero.
+    """
+    scale = min(1.0, float(np.linalg.norm(weights, axis=0).max())) or 1.0
+    return scale, np.minimum(handicaps / scale, [MAX_NORM]).tolist()

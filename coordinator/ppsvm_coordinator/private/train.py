@@ -12,6 +12,7 @@ from ppsvm_common.study.config import Membership
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import Privacy
 from ppsvm_common.sums.queries import Charge, Encode
+from ppsvm_common.svm.folds import check_fold_count
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.outcome import TrainingResult
 from ppsvm_coordinator.private.descent import STEPS
@@ -83,9 +84,10 @@ class PrivateJob:
     def _check_sizes(self, rho: float) -> None:
         rows, selection = self.sums.rows, self.task.selection
         self.quote.spending.check_size(rows, len(self.task.columns), rho, self.quote.delta)
-        if selection and selection.splits > rows:
-            raise BadInput(f"--folds {selection.splits} is more than the {rows:,} rows.", "Use fewer folds.")
-        if selection and selection.holdout:
+        if selection is None:
+            return
+        check_fold_count(selection, rows)
+        if selection.holdout:
             held = scored_rows(rows, folds_of(selection))
             if min(held, rows - held) < self.task.min_rows:
                 cause = f"--holdout {selection.holdout:g} would leave fewer than {self.task.min_rows} rows on one side."

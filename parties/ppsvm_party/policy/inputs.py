@@ -18,8 +18,6 @@ from ppsvm_common.tables.type_inference import spells_dates
 from ppsvm_party.alignment import Alignment
 from ppsvm_party.site import OwnTable, Site
 
-_NOT_INPUTS = ("name", "certificates")  # Terms of a study that shape no result.
-
 
 class Inputs(Schema):
     rows: PositiveInt  # Pooled.
@@ -29,8 +27,7 @@ class Inputs(Schema):
     @classmethod
     def of(cls, study: StudyConfig, rows: int, digests: list[bytes]) -> Self:
         parties = {name: digest.hex() for name, digest in zip(study.party_names, digests, strict=True)}
-        terms = {term: digest for term, digest in study.digests().items() if term not in _NOT_INPUTS}
-        return cls(rows=rows, parties=parties, terms=terms)
+        return cls(rows=rows, parties=parties, terms=study.result_digests())
 
     def changes_since(self, earlier: Self) -> list[str]:
         now, then = self.parties, earlier.parties

@@ -18,10 +18,9 @@ from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.files import atomic_write, lock_file, read_file
 from ppsvm_common.leftovers import is_held, sweep
 from ppsvm_common.study.description import Declined
-from ppsvm_common.study.job import Query, new_id
+from ppsvm_common.study.job import ID_GLOB, Query, new_id
 
 _SUFFIXES = ("json", "rows", "scores", "declined")
-_ANY_ID = "[0-9a-f]" * 16
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Queries:
         return np.load(path) if path.exists() else None
 
     def _files(self, suffix: str) -> list[Path]:
-        return sorted((self.party_folder / "queries").glob(f"{_ANY_ID}.{suffix}"))
+        return sorted((self.party_folder / "queries").glob(f"{ID_GLOB}.{suffix}"))
 
     def _path(self, query: Query, suffix: str) -> Path:
         return self.party_folder / "queries" / f"{query.id}.{suffix}"

@@ -14,7 +14,7 @@ from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.meter import Meter
 from ppsvm_party.protocol.sums import _Answers
-from tests.support.asking import ask
+from tests.support.asking import ask, put
 from tests.support.studies import LocalStudy, patients
 
 PAID = Charge(rho=0.5, purpose="model")
@@ -46,8 +46,7 @@ def answers_to(study, queries, heard):
     async def script(job):
         for query in queries:
             heard.clear()
-            ways = {Charge: job.sums.tell, Names: job.sums.name, Levels: job.sums.count}
-            await ways.get(type(query), job.sums.total)(query)
+            await put(job.sums, query)
 
     ask(study, script, observer=lambda _party, way, tag, _array: way == "received" and heard.append(tag))
 
