@@ -67,9 +67,20 @@ def _client(address: str) -> Iterator["Client"]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise BadInput('--dask needs the "dask" extra.', 'Run pip install "ppsvm[dask]".') from None
+
+    class ClosingClient(Client):  # type: ignore[misc]
+        """Dask leaves a client that fails to connect to the garbage collector, which can deadlock the next client."""
+
+        def start(self, **options: Any) -> None:
+            try:
+                super().start(**options)
+            except BaseException:
+                self.close()
+                raise
+
     check_address(address)
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = ClosingClient(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:  # The last is for tls:// without certificates.
         cause = f"--dask: no scheduler answers at {address} ({error})."
         raise BadInput(cause, "Check the address and Dask's TLS settings.") from None

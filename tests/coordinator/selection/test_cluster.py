@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ppsvm
+from ppsvm.simulation.ports import free_ports
 from ppsvm_common.errors import BadInput
 from ppsvm_coordinator.selection.cluster import check_address
 from tests.support.studies import patients
@@ -70,3 +71,14 @@ def test_a_worker_that_is_reached_in_the_clear_is_refused(monkeypatch):
     monkeypatch.setattr(distributed.Client, "nthreads", lambda client: {"tcp://cluster.invalid:1": 1})
     with distributed.LocalCluster(n_workers=0, **LOOPBACK) as cluster, pytest.raises(BadInput, match="neither tls"):
         ppsvm.fit(patients(), "label", dask=cluster.scheduler_address, **GRID)
+
+
+def test_a_client_that_cannot_connect_is_closed_at_once(monkeypatch):
+    """Without certificates it fails before it dials."""
+    clients, start = [], distributed.Client.start
+    monkeypatch.setattr(
+        distributed.Client, "start", lambda client, **how: (clients.append(client), start(client, **how))
+    )
+    with pytest.raises(BadInput, match="TLS settings"):
+        ppsvm.fit(patients(), "label", dask=f"tls://127.0.0.1:{free_ports(1)[0]}", **GRID)
+    assert [client.status for client in clients] == ["closed"]
