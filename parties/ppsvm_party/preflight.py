@@ -63,7 +63,7 @@ def _check_tables(
     reserved = [study.id_column, study.label] if study else []
     for at, file in enumerate([*config.tables, *config.scoring_tables]):
         with report.noting(name, "files"):
-            table = read_table(folder / file, text=[study.id_column] if study else [])
+            table = read_table(folder / file, known=[study.id_column] if study else [])
             if at < len(config.tables):
                 tables.append(table)
                 report.warn(name, "files", *table.notices)

@@ -26,7 +26,7 @@ class OwnTable:
 
     @classmethod
     def read(cls, path: Path, study: StudyConfig) -> Self:
-        table = read_table(path, text=[name for name in (study.id_column, study.label) if name])
+        table = read_table(path, known=[name for name in (study.id_column, study.label) if name])
         info = TableInfo(
             columns=describe_columns(table, [study.id_column, study.label], public=True),
             rows=table.rows,

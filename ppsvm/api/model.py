@@ -166,4 +166,4 @@ def load_model(path: PathLike, *, study: PathLike | None = None) -> TrainedModel
 
 
 def as_table(data: Data, text: tuple[str, ...] = ()) -> Table:
-    return read_table(Path(data), text=text) if isinstance(data, str | os.PathLike) else table_from(data)
+    return read_table(Path(data), known=text) if isinstance(data, str | os.PathLike) else table_from(data)

@@ -82,12 +82,12 @@ def _refuse(args: Args, names: list[str], why: str) -> None:
 def _read_tables(args: Args) -> tuple[Table, Table | None]:
     """Read the table to train on, and the one to score."""
     check_outputs([args.scores, args.model], [args.table, args.test])
-    table = read_table(args.table, text=[args.id, *args.categorical])
+    table = read_table(args.table, known=[args.id, *args.categorical])
     return table, _read_test(args) or (table if args.scores else None)
 
 
 def _read_test(args: Args) -> Table | None:
-    return read_table(args.test, text=args.categorical) if args.test else None
+    return read_table(args.test, known=args.categorical) if args.test else None
 
 
 def _finish(args: Args, trained: TrainedModel, scored: Table | None, *, lasting: bool = False) -> None:

@@ -31,11 +31,12 @@ class RawColumn:
 
     `cells` is Arrow text or a numpy array of numbers. `decimal` is the decimal mark that the rest of the table uses.
     Where that is unknown, None reads 1.234 as a fraction, and EITHER_MARK leaves it unread.
+    A column's own cells can overrule that mark, unless it is `declared`.
     """
 
-    def __init__(self, cells: Strings | NDArray[Any], decimal: str | None = None) -> None:
+    def __init__(self, cells: Strings | NDArray[Any], decimal: str | None = None, *, declared: bool = False) -> None:
         self._cells = cells
-        self._decimal = decimal
+        self._decimal, self._declared = decimal, declared
         self._text: Strings | None = None
         self._parsed: ParsedNumbers | None = None
 
@@ -108,7 +109,7 @@ class RawColumn:
         codes, cells = self.distinct
         point, comma = matches(cells, POINT_NUMBER), matches(cells, COMMA_NUMBER)
         points, commas = (point & ~comma)[codes].sum(), (comma & ~point)[codes].sum()
-        decimal = self._decimal if points == commas else "." if points > commas else ","
+        decimal = self._decimal if points == commas or self._declared else "." if points > commas else ","
         numeric = comma if decimal == "," else point
         if decimal in (None, EITHER_MARK):  # Nothing tells what 1,234 means, so it is not read.
             numeric, decimal = numeric & ~matches(cells, "," if decimal is None else "[,.]"), "."

@@ -16,9 +16,9 @@ import pyarrow.csv
 
 from ppsvm_common import limits
 from ppsvm_common.arrays import Indices
-from ppsvm_common.spelling import decimal_mark, is_number
+from ppsvm_common.spelling import decimal_mark
 from ppsvm_common.tables.arrow import Strings, from_numpy, to_numpy
-from ppsvm_common.tables.column import EITHER_MARK, RawColumn, read_ahead
+from ppsvm_common.tables.column import EITHER_MARK, RawColumn
 from ppsvm_common.tables.header_detection import Record, TableLayout, filled, find_layout, usual_width
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.tables.textfile import TextFile
@@ -28,13 +28,13 @@ _SEPARATORS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, " ": 0.5}
 _LONG_FILE_LINES = 1000
 
 
-def read_delimited(file: TextFile, text: Collection[str]) -> Table:
+def read_delimited(file: TextFile, known: Collection[str]) -> Table:
     samples = {separator: _sample(file, separator) for separator in _SEPARATORS}
     separator = max(samples, key=lambda separator: _fit(samples[separator]) * _SEPARATORS[separator])
     if not _fit(samples[separator]):
         separator = ","
     sample = samples[separator] or list(records(file.name, file.head, separator))  # Raises what `_sample` hid.
-    layout = find_layout(file.name, "line", sample, text)
+    layout = find_layout(file.name, "line", sample, known)
     check_size(file.name, file.line_count - layout.first_line + 1, layout.width)
 
     gathered = None
@@ -49,9 +49,7 @@ def read_delimited(file: TextFile, text: Collection[str]) -> Table:
     if separator == ";" and decimal is None:
         decimal = EITHER_MARK  # Where semicolons are usual, 1.234 is usually a whole number.
     columns = [RawColumn(each, decimal) for each in cells]
-    if gathered and data:
-        read_ahead(column for column, cell in zip(columns, data[0], strict=False) if is_number(cell))
-    return layout.table(columns, lines, text)
+    return layout.table(columns, lines, separator, decimal)
 
 
 def records(source: str, lines: Iterable[str], separator: str) -> Iterator[Record]:

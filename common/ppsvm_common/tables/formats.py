@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.tables.delimited import read_delimited
+from ppsvm_common.tables.options import NO_OPTIONS, FileOptions
 from ppsvm_common.tables.table import Table, unusable
 from ppsvm_common.tables.textfile import TextFile, not_text
 from ppsvm_common.text import printable
@@ -16,15 +17,11 @@ _OPTIONAL_READERS = {"python_calamine": "an Excel workbook", "arff": "an ARFF fi
 _LIBSVM_ROW = re.compile(r"[-+.0-9eE]+\s+(qid:\S+\s+)?[0-9]+:[-+.0-9eE]+(\s|$)")
 
 
-def read_table(path: Path, *, text: Collection[str] = ()) -> Table:
-    """Read one file.
-
-    `text` names columns known to hold ids, labels or categories. They help to find the header, and a word among
-    their numbers makes them text.
-    """
+def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collection[str] = ()) -> Table:
+    """Read one file. `known` names some columns that it should have, which help to find its header."""
     source = printable(path.name)
     try:
-        return _read(path, source, text)
+        return _read(path, source, known)
     except UnicodeDecodeError:
         raise not_text(source) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -38,7 +35,7 @@ def read_table(path: Path, *, text: Collection[str] = ()) -> Table:
         raise unusable(source, f"is {what}.", "To read it, run: pip install 'ppsvm[formats]'") from None
 
 
-def _read(path: Path, source: str, text: Collection[str]) -> Table:
+def _read(path: Path, source: str, known: Collection[str]) -> Table:
     if path.exists() and not path.is_file():  # A pipe could be read only once.
         raise unusable(source, "is not a regular file.", "Give the path of one saved table.")
     with path.open("rb") as stream:
@@ -46,21 +43,21 @@ def _read(path: Path, source: str, text: Collection[str]) -> Table:
         if magic.startswith(b"PAR1") and magic[4:] < b" " and not magic[4:].isspace():  # Not a column named PAR1.
             from ppsvm_common.tables.parquet import read_parquet
 
-            return read_parquet(source, stream, text)
+            return read_parquet(source, stream)
         if magic.startswith(b"PK\x03\x04"):
             from ppsvm_common.tables.workbook import read_workbook
 
-            return read_workbook(source, stream, text)
+            return read_workbook(source, stream, known)
 
     file = TextFile(path, gzipped=magic.startswith(b"\x1f\x8b"))
     rows = [row for line in file.head if (row := line.strip()) and not row.startswith(("%", "#"))]
     if rows and rows[0].lower().startswith("@relation"):
         from ppsvm_common.tables.weka import read_arff
 
-        return read_arff(file, text)
+        return read_arff(file)
     # In LIBSVM's format a row of zeros is just its label, so look at the first row that has more.
     if _LIBSVM_ROW.match(next((row for row in rows if len(row.split()) > 1), "")):
         from ppsvm_common.tables.libsvm import read_libsvm
 
-        return read_libsvm(file, text)
-    return read_delimited(file, text)
+        return read_libsvm(file)
+    return read_delimited(file, known)

@@ -50,10 +50,19 @@ class TableLayout:
             lines.append(np.array([line for line, _ in batch]))
         return [pa.chunked_array(chunks) for chunks in zip(*batches, strict=True)], np.concatenate(lines)
 
-    def table(self, columns: Sequence[RawColumn], lines: Indices, text: Collection[str]) -> Table:
+    def table(self, columns: Sequence[RawColumn], lines: Indices, separator: str | None, decimal: str | None) -> Table:
         while self.header is None and len(columns) > 1 and columns[-1].blank:
             columns = columns[:-1]  # Rows that end in a separator still have their label last.
-        table = Table(self.source, self.header, columns, lines=lines, unit=self.unit, notices=self.notices, text=text)
+        table = Table(
+            self.source,
+            self.header,
+            columns,
+            lines=lines,
+            unit=self.unit,
+            notices=self.notices,
+            separator=separator,
+            decimal=decimal,
+        )
         if _ends_in_total(next(column for column in columns if not column.blank)):
             raise unusable(self.source, "has a last row of totals.", "Remove it.", at=f"{self.unit} {lines[-1]}")
         return table

@@ -1,7 +1,7 @@
 """Read LIBSVM's sparse format, through scikit-learn."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from sklearn.datasets import load_svmlight_file
@@ -43,7 +43,7 @@ class _Rows:
                 yield row.encode()
 
 
-def read_libsvm(file: TextFile, text: Collection[str]) -> Table:
+def read_libsvm(file: TextFile) -> Table:
     rows = _Rows(file)
     try:
         # Index k is column xk in every file, whether its indices start at 0 or at 1.
@@ -58,4 +58,4 @@ def read_libsvm(file: TextFile, text: Collection[str]) -> Table:
     dense = sparse.toarray(order="F")
     header = [*(f"x{index}" for index in indices), "label"]
     columns = [*(RawColumn(dense[:, index]) for index in indices), RawColumn(strings(rows.labels))]
-    return _SparseTable(file.name, header, columns, lines=np.array(rows.lines), unit="line", text=text)
+    return _SparseTable(file.name, header, columns, lines=np.array(rows.lines), unit="line")

@@ -1,6 +1,5 @@
 """Read Parquet files."""
 
-from collections.abc import Collection
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,7 +14,7 @@ from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.text import quoted
 
 
-def read_parquet(source: str, stream: BinaryIO, text: Collection[str]) -> Table:
+def read_parquet(source: str, stream: BinaryIO) -> Table:
     try:
         file = pyarrow.parquet.ParquetFile(stream)
         stated = file.metadata
@@ -25,7 +24,7 @@ def read_parquet(source: str, stream: BinaryIO, text: Collection[str]) -> Table:
     except (pa.ArrowException, OSError):
         raise unusable(source, "is a damaged or encrypted Parquet file.", "Copy it again.") from None
     columns = [_column(name, cells) for name, cells in zip(data.column_names, data.columns, strict=True)]
-    return Table(source, data.column_names, columns, text=text)
+    return Table(source, data.column_names, columns)
 
 
 def _column(name: str, cells: Any) -> RawColumn:

@@ -1,7 +1,7 @@
 """A table whose columns are read as numbers, categories, labels or ids on request."""
 
 import difflib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -46,7 +46,7 @@ class Table:
     """Named columns of equal length. Every method finds its column by `column_key`.
 
     `header` is None for a file without one. `lines` holds each row's place in the file, counted in `unit`s.
-    `text` names columns that are known to be text if they hold any word.
+    `separator` and `decimal` are those that a text file was read with, as far as it showed them.
     """
 
     def __init__(
@@ -58,7 +58,8 @@ class Table:
         lines: Indices | None = None,
         unit: str = "row",
         notices: Sequence[str] = (),
-        text: Collection[str] = (),
+        separator: str | None = None,
+        decimal: str | None = None,
     ) -> None:
         self.source = source
         self.rows = len(columns[0]) if columns else 0
@@ -71,7 +72,7 @@ class Table:
             header = [*(f"x{number}" for number in range(1, len(columns))), "label"]
             self.notices += (f'{source} has no header, so its columns are named x1, x2, ... and the last "label".',)
         self._lines, self._unit = lines, unit
-        self._known_text = {column_key(name) for name in text}
+        self.separator, self.decimal = separator, decimal
         self._columns: dict[str, RawColumn] = {}
         names = []
         for position, (written, column) in enumerate(zip(header, columns, strict=True)):
@@ -100,8 +101,6 @@ class Table:
         words = column.parsed.words
         if words is None and np.isnan(column.parsed.values).all():
             return "empty" if MISSING.issuperset(column.distinct[1].to_pylist()) else "text"
-        if words is not None and column_key(name) in self._known_text:
-            return "text"
         if words is not None and type_inference.holds_dates(column):
             remedy = "Turn them into numbers, such as an age in days, or leave the column out with --drop."
             raise BadInput(f"column {quoted(name)} holds dates or times.", remedy, public=True)

@@ -1,7 +1,6 @@
 """Read ARFF files, through liac-arff."""
 
 import re
-from collections.abc import Collection
 
 import arff
 
@@ -14,7 +13,7 @@ from ppsvm_common.tables.textfile import TextFile
 _TYPED = re.compile(r"""(?i)^\s*@attribute\s+('.*?'|".*?"|\S+)\s+(numeric|real|integer|date)\b.*""")
 
 
-def read_arff(file: TextFile, text: Collection[str]) -> Table:
+def read_arff(file: TextFile) -> Table:
     # Redeclare numeric columns as text, so that ids keep their digits and numbers are checked as in any other format.
     lines = (_TYPED.sub(r"@attribute \1 string", line).replace("\t", " ").strip() for line in file.lines())
     try:
@@ -26,4 +25,4 @@ def read_arff(file: TextFile, text: Collection[str]) -> Table:
     except arff.ArffException:
         fault = "is not valid ARFF, or does not fit the attributes declared above it."
         raise unusable(file.name, fault, at=f"line {file.line}") from None
-    return Table(file.name, header, [RawColumn(cells) for cells in columns], lines=rows, unit="line", text=text)
+    return Table(file.name, header, [RawColumn(cells) for cells in columns], lines=rows, unit="line")

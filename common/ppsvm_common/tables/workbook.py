@@ -19,7 +19,7 @@ from ppsvm_common.text import quoted
 _SAMPLE_ROWS = 200
 
 
-def read_workbook(source: str, stream: BinaryIO, text: Collection[str]) -> Table:
+def read_workbook(source: str, stream: BinaryIO, known: Collection[str]) -> Table:
     try:
         _check_stated_size(source, stream)
         stream.seek(0)
@@ -29,13 +29,13 @@ def read_workbook(source: str, stream: BinaryIO, text: Collection[str]) -> Table
         sheets = [sheet for sheet in loaded if sheet.height > 1]
     except (CalamineError, zipfile.BadZipFile):
         raise unusable(source, "is a damaged workbook.", "Copy it again.") from None
-    sheet = _choose(source, [sheet for sheet in sheets if sheet.width > 1] or sheets, text)
+    sheet = _choose(source, [sheet for sheet in sheets if sheet.width > 1] or sheets, known)
     if len(sheets) > 1:
         source = f"{source} sheet {quoted(sheet.name)}"
-    layout = find_layout(source, "row", list(islice(_records(sheet), _SAMPLE_ROWS)), text)
+    layout = find_layout(source, "row", list(islice(_records(sheet), _SAMPLE_ROWS)), known)
     columns, lines = layout.gather(_records(sheet))
     decimal = _decimal_mark(sheet)
-    table = layout.table([RawColumn(cells, decimal) for cells in columns], lines, text)
+    table = layout.table([RawColumn(cells, decimal) for cells in columns], lines, None, decimal)
     if len(sheets) > 1:
         table.notices += (f"{source} was read, and the other sheets were not.",)
     return table

@@ -62,10 +62,6 @@ def test_faulty_numbers_never_become_categories(refusal, cells):
     assert not table.looks_like_id("c")
 
 
-def test_a_column_known_to_be_text_may_hold_one_word(read):
-    assert read("c,d\n1,1\n2,1\n3,1\nx,1\n", text=["c"]).kind("c") == "text"
-
-
 def test_many_dates_are_refused(refusal):
     table = column(np.arange("2024-01-01", "2024-06-01", dtype="datetime64[D]"))
     assert "dates" in str(refusal(lambda: table.kind("c")))

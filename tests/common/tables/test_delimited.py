@@ -122,7 +122,7 @@ def test_unusual_headers(read, content, names):
 
 
 def test_a_known_column_settles_the_header(read):
-    assert read("9.5,3.5,kind\n1,2,a\n3,4,b\n", text=["Kind"]).names == ("9.5", "3.5", "kind")
+    assert read("9.5,3.5,kind\n1,2,a\n3,4,b\n", known=["Kind"]).names == ("9.5", "3.5", "kind")
 
 
 def test_an_unclear_decimal_mark_is_refused(read, refusal):

@@ -49,7 +49,7 @@ SOURCES = {
     "parquet": lambda read: read(frame().to_parquet()),
     "parquet with categories": lambda read: read(frame().astype({"ward": "category"}).to_parquet(row_group_size=2)),
     "xlsx": lambda read: read(workbook(notes=[["Read me"], ["first"]], data=[["Title"], [], *ROWS])),
-    "xlsx with a code book": lambda read: read(workbook(codes=[["of", "is"], ["label", "y"]], data=ROWS), text=["id"]),
+    "xlsx with a code book": lambda read: read(workbook(codes=[["of", "is"], ["label", "y"]], data=ROWS), known=["id"]),
     "arff": lambda read: read(ARFF),
     "gzipped arff": lambda read: read(gzip.compress(ARFF.replace("\n", "\r\n").encode("utf-8-sig"))),
 }
@@ -96,7 +96,7 @@ def test_faults_name_their_place(read, refusal):
 
 
 def test_two_sheets_of_data_are_ambiguous(read, refusal):
-    refusal(lambda: read(workbook(north=ROWS, south=ROWS), text=["id"]), '"north", "south"')
+    refusal(lambda: read(workbook(north=ROWS, south=ROWS), known=["id"]), '"north", "south"')
 
 
 def test_damaged_files_are_refused(read, refusal):

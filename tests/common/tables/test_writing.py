@@ -31,7 +31,7 @@ def test_any_ids_read_back_unchanged(tmp_path_factory, ids):
     path = tmp_path_factory.getbasetemp() / "ids.csv"
     rows = written(path, {"id": ids, "x": [1] * len(ids)}, False)
     assert [row[0] for row in rows[1:]] == ids
-    assert read_table(path, text=["id"]).ids("id") == ids
+    assert read_table(path, known=["id"]).ids("id") == ids
 
 
 def test_cells_make_a_clean_copy(tmp_path):
