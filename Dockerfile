@@ -1,7 +1,7 @@
 FROM python:3.12-slim AS build
 COPY . /source
 RUN python -m venv /opt/ppsvm \
-    && /opt/ppsvm/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[formats]"
+    && /opt/ppsvm/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[formats,sql]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/ppsvm /opt/ppsvm

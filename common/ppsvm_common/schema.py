@@ -14,7 +14,10 @@ from ppsvm_common.files import atomic_write, read_file
 class Schema(BaseModel):
     """An immutable record that refuses unknown fields and numbers that are not finite."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    # An error about one field would otherwise show the others, and one of those may be a misplaced password.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
+    )
 
     @classmethod
     def parse(cls, data: Any, source: str, *, public: bool = False, context: Any = None) -> Self:

@@ -9,11 +9,17 @@ from pathlib import Path
 from ppsvm_common.errors import BadInput
 from ppsvm_common.tables.delimited import read_delimited
 from ppsvm_common.tables.options import NO_OPTIONS, FileOptions
+from ppsvm_common.tables.statistical import read_statistical, statistical_format
 from ppsvm_common.tables.table import Table, unusable
 from ppsvm_common.tables.textfile import TextFile, not_text
 from ppsvm_common.text import printable
 
-_OPTIONAL_READERS = {"python_calamine": "an Excel workbook", "arff": "an ARFF file", "sklearn": "in LIBSVM format"}
+_OPTIONAL_READERS = {
+    "python_calamine": "an Excel workbook",
+    "arff": "an ARFF file",
+    "sklearn": "in LIBSVM format",
+    "pyreadstat": "a SAS, SPSS or Stata file",
+}
 _LIBSVM_ROW = re.compile(r"[-+.0-9eE]+\s+(qid:\S+\s+)?[0-9]+:[-+.0-9eE]+(\s|$)")
 
 
@@ -21,7 +27,7 @@ def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collecti
     """Read one file. `known` names some columns that it should have, which help to find its header."""
     source = printable(path.name)
     try:
-        return _read(path, source, known)
+        return _read(path, source, options, known)
     except UnicodeDecodeError:
         raise not_text(source) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -30,15 +36,19 @@ def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collecti
         message = f"cannot read {printable(str(path))}: {error.strerror}."
         raise BadInput(message, public="its table cannot be read.") from None
     except ModuleNotFoundError as error:
+        if error.name == "psycopg":
+            raise unusable(source, "is a query.", "To read it, run: pip install 'ppsvm[sql]'") from None
         if (what := _OPTIONAL_READERS.get(str(error.name).partition(".")[0])) is None:
             raise
         raise unusable(source, f"is {what}.", "To read it, run: pip install 'ppsvm[formats]'") from None
 
 
-def _read(path: Path, source: str, known: Collection[str]) -> Table:
+def _read(path: Path, source: str, options: FileOptions, known: Collection[str]) -> Table:
     if path.exists() and not path.is_file():  # A pipe could be read only once.
         raise unusable(source, "is not a regular file.", "Give the path of one saved table.")
     with path.open("rb") as stream:
+        if kind := statistical_format(stream.peek(512)[:512]):
+            return read_statistical(source, path, kind, options)
         magic = stream.read(5)
         if magic.startswith(b"PAR1") and magic[4:] < b" " and not magic[4:].isspace():  # Not a column named PAR1.
             from ppsvm_common.tables.parquet import read_parquet
@@ -50,6 +60,10 @@ def _read(path: Path, source: str, known: Collection[str]) -> Table:
             return read_workbook(source, stream, known)
 
     file = TextFile(path, gzipped=magic.startswith(b"\x1f\x8b"))
+    if path.suffix.lower() == ".sql":
+        from ppsvm_common.tables.sql import read_query
+
+        return read_query(source, "".join(file.lines()), options)
     rows = [row for line in file.head if (row := line.strip()) and not row.startswith(("%", "#"))]
     if rows and rows[0].lower().startswith("@relation"):
         from ppsvm_common.tables.weka import read_arff

@@ -1,12 +1,18 @@
 """What a table's owner may state about its file. Whatever is left out is told from the file itself."""
 
 import io
+import re
 from typing import Annotated, Literal
+from urllib.parse import unquote
 
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt, ValidationError
 
 from ppsvm_common.schema import Schema
 from ppsvm_common.text import quoted
+
+# Both match more than libpq takes. It would misread a URL whose password holds a / or a ?, and quote a part of it.
+_PASSWORD_IN_URL = re.compile(r"://([^/]*:[^/]*|[^?]*:[^?]*)@")
+_SECRET_SETTING = re.compile(r"(password|pwd|secret|scram_\w+_key)\s*=", re.IGNORECASE)
 
 
 def _check_encoding(name: str) -> str:
@@ -15,6 +21,16 @@ def _check_encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise ValueError(f"{quoted(name)} is not the name of an encoding, such as utf-8 or windows-1250") from None
     return name
+
+
+def _refuse_password(database: str) -> str:
+    if _PASSWORD_IN_URL.search(database) or _SECRET_SETTING.search(unquote(database)):
+        fault = ValueError("it must hold no password. Put that in PGPASSWORD, in ~/.pgpass or in a service file")
+        # pydantic would keep the value in the error that it makes of a plain ValueError.
+        raise ValidationError.from_exception_data(
+            "database", [{"type": "value_error", "input": None, "ctx": {"error": fault}}]
+        )
+    return database
 
 
 class FileOptions(Schema):
@@ -26,7 +42,7 @@ class FileOptions(Schema):
     header_line: Annotated[int, Field(ge=0)] | None = None  # 0 for a file without a header.
     data_line: PositiveInt | None = None  # Where the rows start, if more header lies between.
     sheet: str | None = None
-    database: str | None = None  # Where the query in a .sql file runs.
+    database: Annotated[str, AfterValidator(_refuse_password)] | None = None  # Where the query in a .sql file runs.
 
 
 NO_OPTIONS = FileOptions.model_construct()
