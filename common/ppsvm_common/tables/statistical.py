@@ -229,7 +229,7 @@ def _catalogue_labels(path: Path, encoding: str, metadata: Any) -> dict[str, dic
     except pyreadstat.ReadstatError:
         fault, remedy = "is not a SAS catalogue that can be read.", "Copy it again, or move it away to read the codes."
         raise BadInput(f"{source} {fault}", remedy, public=f"the file beside its table {fault} {remedy}") from None
-    formats = {name.upper(): labels for name, labels in formats.items()}
+    formats = {name.upper().rstrip("."): labels for name, labels in formats.items()}
     used = metadata.variable_to_label.items()
     return {column: formats.get(name.upper().rstrip("0123456789."), {}) for column, name in used}
 
