@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple, NoReturn
 
-from ppsvm_common.cli.output import Reported, say
+from ppsvm_common.cli.output import Reported, discard, say, write_aside
 from ppsvm_common.errors import BadInput, NotConverged, PpsvmError
 from ppsvm_common.startup import lasting_objects
 
@@ -99,10 +99,12 @@ class Program:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            code = self.run(sys.argv[1:], lasting_objects)
-            if sys.stdout:
-                sys.stdout.flush()
-        except BrokenPipeError:  # The reader has seen enough, as `head` does. Python would flush again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            code = _READER_LEFT
-        sys.exit(code)
+            try:
+                sys.exit(self.run(sys.argv[1:], lasting_objects))
+            finally:  # argparse exits by itself, after --help or a wrong flag.
+                write_aside("")
+                if sys.stdout:
+                    sys.stdout.flush()
+        except BrokenPipeError:  # The reader has seen enough, as `head` does.
+            discard(sys.stdout)
+            sys.exit(_READER_LEFT)

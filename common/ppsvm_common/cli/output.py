@@ -2,9 +2,10 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TextIO
 
 from ppsvm_common.text import printable
 
@@ -25,9 +26,24 @@ class Reported(Exception):
         self.exit_code = exit_code
 
 
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream nowhere once its reader has left, or Python would fail to flush it as it exits."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def write_aside(text: str) -> None:
+    """Write to standard error. A job goes on though nobody reads its notices, since it may have spent budget."""
+    if sys.stderr:
+        try:
+            print(text, end="", file=sys.stderr, flush=True)
+        except BrokenPipeError:
+            discard(sys.stderr)
+
+
 def say(text: str) -> None:
     _clear_progress()
-    print(printable(text), file=sys.stderr)
+    write_aside(f"{printable(text)}\n")
 
 
 def notify(notices: Iterable[str]) -> None:
@@ -36,7 +52,7 @@ def notify(notices: Iterable[str]) -> None:
 
 
 def show_progress(stage: str, fraction: float) -> None:
-    if sys.stderr.isatty():
+    if sys.stderr and sys.stderr.isatty():
         done = round(_BAR * min(max(fraction, 0), 1))
         print(f"{_CLEAR_LINE}{stage:<26}[{'#' * done}{'.' * (_BAR - done)}]", end="", file=sys.stderr, flush=True)
 
@@ -48,7 +64,7 @@ def show_result(args: argparse.Namespace, result: Mapping[str, Any], lines: Iter
 
 
 def _clear_progress() -> None:
-    if sys.stderr.isatty():
+    if sys.stderr and sys.stderr.isatty():
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
