@@ -14,7 +14,7 @@ from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.errors import BadInput, PpsvmError
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.svm.outputs import OutputLayout
-from ppsvm_coordinator.solvers import solve
+from ppsvm_coordinator.solvers import check_weighted, solve
 from ppsvm_coordinator.solvers.remedies import Remedy
 
 __all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "SurrogateSVC"]
@@ -106,11 +106,11 @@ class _Classifier(ClassifierMixin, _Svm):  # type: ignore[misc]
         check_classification_targets(labels)
         weights = _sample_weights(sample_weight, len(rows))
         self.classes_, indices = np.unique(labels, return_inverse=True)
-        if len(empty := self.classes_[np.bincount(indices, weights) == 0]):
-            raise BadInput(f'every row of class "{empty[0]}" has a weight of zero.', "Drop those rows, or weight them.")
+        check_weighted(self.classes_.tolist(), indices, weights)
         self.class_weight_ = compute_class_weight(
             self.class_weight, classes=self.classes_, y=labels, sample_weight=weights
         )
+        check_weighted(self.classes_.tolist(), indices, self.class_weight_[indices])
         return self._train(rows, indices, weights, self.class_weight_[indices])
 
     def decision_function(self, X: ArrayLike) -> Floats:

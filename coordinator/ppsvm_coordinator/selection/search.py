@@ -100,6 +100,10 @@ def _check_classes(problem: Problem, folds: Indices, splits: int, metric: Metric
         counts = np.bincount(folds[members & (folds >= 0)], minlength=splits)
         if counts.max() == members.sum() or not counts.any():
             raise BadInput(f'class "{name}" has too few rows to be both trained on and held out.', "Use --group.")
+        weighted = np.unique(folds[members & (problem.weights > 0)])
+        if len(weighted) == 1 and weighted[0] >= 0:
+            cause = f'one fold holds all the rows of class "{name}" that have a weight above zero.'
+            raise BadInput(cause, "Give more of its rows a weight.")
         if metric == "auc" and not counts.all():
             cause = f'--metric auc needs every class in every fold, and "{name}" is too rare.'
             raise BadInput(cause, "Use fewer --folds.")

@@ -9,7 +9,7 @@ from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.compute.threads import CORES
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import SvmOptions
-from ppsvm_coordinator.solvers import Solution, solve
+from ppsvm_coordinator.solvers import Solution, check_weighted, solve
 from ppsvm_coordinator.tasks import Progress
 
 
@@ -33,6 +33,7 @@ class Problem:
             classes, names = self.targets.astype(np.int64), self.summary.classes
             counts = np.bincount(classes, minlength=len(names)).tolist()
             targets, weights = classes, weights * np.array(options.class_weights(names, counts))[classes]
+            check_weighted(names, classes, weights)
         kernel = self.summary.kernel(options)
         return solve(self.rows, targets, options, kernel, weights=weights, progress=progress, start=start, cores=cores)
 

@@ -13,6 +13,7 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel, SvmOptions
 from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.svm.predictor import Predictor
+from ppsvm_common.text import quoted
 from ppsvm_coordinator.solvers import surrogate
 from ppsvm_coordinator.solvers.decomposition import SolverSettings
 from ppsvm_coordinator.solvers.dual import BinarySolution, History
@@ -59,6 +60,14 @@ def check_problem(options: SvmOptions, classes: Sequence[str], counts: Sequence[
     totals = np.multiply(options.class_weights(classes, counts), counts)
     if options.type == "nu-svc":
         check_nu(options.nu, totals[totals > 0])
+
+
+def check_weighted(classes: Sequence[object], targets: NDArray[Any], weights: Floats) -> None:
+    """Refuse a class that has no weight, by its name. `targets` holds positions in `classes`."""
+    totals = np.bincount(targets.astype(np.int64), weights)
+    if totals.any() and not totals.all():
+        cause = f"every row of class {quoted(str(classes[(totals == 0).argmax()]))} has a weight of zero."
+        raise BadInput(cause, "Drop those rows, or weight them.")
 
 
 def solve(
@@ -136,8 +145,7 @@ def _count_classes(targets: NDArray[Any], weights: Floats, options: SvmOptions) 
     totals = np.bincount(targets.astype(np.int64), weights).astype(np.float64)
     if len(totals) < 2:
         raise BadInput("the label has only one class; a classifier needs two.")
-    if not totals.all():
-        raise BadInput(f"class {totals.argmin()} (in sorted order, from 0) has no row with a weight above zero.")
+    check_weighted(range(len(totals)), targets, weights)  # A caller that has the classes' names has checked by now.
     if options.type == "nu-svc":
         check_nu(options.nu, totals)
     return len(totals)

@@ -125,7 +125,7 @@ def test_rows_of_weight_zero_are_left_out():
     np.testing.assert_array_equal(weighted.support, dropped.support + 3)
     np.testing.assert_array_equal(weighted.predictor.centres, rows[weighted.support])
     np.testing.assert_allclose(weighted.predictor.scores(rows), dropped.predictor.scores(rows), atol=1e-12)
-    with pytest.raises(BadInput, match=r"class 0 .* no row with a weight"):
+    with pytest.raises(BadInput, match='class "0" has a weight of zero'):
         solve(rows, labels, SvmOptions(), RBF, weights=labels * 1.0)
     with pytest.raises(BadInput, match="every weight is zero"):
         solve(rows, labels, SvmOptions(), RBF, weights=np.zeros(20))
