@@ -4,6 +4,7 @@ It runs in a process of its own. Its C parser crashes on some damaged files, and
 """
 
 import codecs
+import gc
 import json
 import mmap
 import os
@@ -107,7 +108,8 @@ def read_statistical(source: str, path: Path, kind: str, options: FileOptions) -
     if reader.returncode == -signal.SIGKILL or b"MemoryError" in reader.stderr:
         raise MemoryError
     if reader.returncode:
-        raise _damaged(source, kind, reader.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+        last_line = reader.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise _damaged(source, kind, last_line.rpartition("ReadstatError: ")[2])
     data = pa.ipc.open_stream(reader.stdout).read_all()
     columns = [
         RawColumn(to_numpy(cells, np.float32 if cells.type == pa.float32() else np.float64))
@@ -120,6 +122,7 @@ def read_statistical(source: str, path: Path, kind: str, options: FileOptions) -
 
 def write_converted(source: str, path: str, kind: str, encoding: str) -> None:
     """In the reading process, write the table to standard output as Arrow, or its fault as JSON."""
+    gc.disable()  # Each collection would walk through every cell.
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # The parser prints some of its complaints.
         try:
@@ -137,20 +140,19 @@ def _damaged(source: str, kind: str, detail: str = "") -> BadInput:
     return BadInput(cause, remedy, public=f"its table {fault}. {remedy}")
 
 
-def _parse(source: str, path: Path, kind: str, encoding: str, **settings: Any) -> tuple[dict[str, list[Any]], Any]:
+def _parse(source: str, path: Path, kind: str, encoding: str, **settings: Any) -> Any:
     """Return the cells and the metadata. Every kind of missing code comes as None."""
     import pyreadstat
 
     if encoding and kind != "por":  # A portable file carries its own table of characters.
         settings["encoding"] = codecs.lookup(encoding).name.removesuffix("-sig")
     try:
-        cells, metadata = getattr(pyreadstat, f"read_{kind}")(path, output_format="dict", **settings)
+        return getattr(pyreadstat, f"read_{kind}")(path, output_format="dict", **settings)
     except (UnicodeDecodeError, pyreadstat.ReadstatError) as error:
         if not isinstance(error, UnicodeDecodeError) and not re.search("encoding|character set", str(error)):
             raise
         remedy = "Name its encoding, such as windows-1252, with the encoding key of party.toml or with --encoding."
         raise unusable(source, "is damaged, or holds text in another encoding than was expected.", remedy) from None
-    return cells, metadata
 
 
 def _convert(source: str, path: Path, kind: str, encoding: str) -> Any:
@@ -176,7 +178,7 @@ def _convert(source: str, path: Path, kind: str, encoding: str) -> Any:
         if stored == "string":
             columns.append(strings([own.get(cell, cell) or "" for cell in values]))
             continue
-        numbers: NDArray[Any] = np.array(values, np.float32 if stored == "float" else np.float64)
+        numbers: NDArray[Any] = np.fromiter(values, np.float32 if stored == "float" else np.float64, len(values))
         own = _without_missing(own, declared.get(name, []))
         display = metadata.original_variable_types[name] or ""
         if (times := _times(numbers.astype(np.float64, copy=False), _PROGRAMS[kind], display)) is not None:
