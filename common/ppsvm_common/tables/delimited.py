@@ -1,81 +1,78 @@
 """Read CSV, TSV and columns that are set apart by spaces.
 
-Python's `csv` module defines what a file means. A long file with one row on each line goes through Arrow's parser
-instead, which makes the whole read 5 times as fast. Arrow cannot number lines, nor skip a space before a quote.
+Arrow's parser makes the cells. It cannot number lines, skip a space before a quote or take rows of several widths, and
+it lets bad quoting pass. So `_Rows` first marks those in each block of lines, with a few passes over its bytes.
 """
 
-import csv
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
-from ppsvm_common import limits
-from ppsvm_common.arrays import Indices
+from ppsvm_common import bits, limits
+from ppsvm_common.arrays import Flags, Indices
+from ppsvm_common.bits import Bits
+from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import decimal_mark
-from ppsvm_common.tables.arrow import Strings, from_numpy, to_numpy
-from ppsvm_common.tables.column import EITHER_MARK, RawColumn
+from ppsvm_common.tables.arrow import Strings, from_numpy, strings
+from ppsvm_common.tables.column import EITHER_MARK, RawColumn, matches
 from ppsvm_common.tables.header_detection import Record, TableLayout, filled, find_layout, usual_width
+from ppsvm_common.tables.options import FileOptions, setting
 from ppsvm_common.tables.table import Table, check_size, unusable
-from ppsvm_common.tables.textfile import TextFile
+from ppsvm_common.tables.textfile import BLOCK_BYTES, CR, LF, TextFile
 
 # Each separator's weight. The first of equals wins, since commas may be decimal marks and spaces occur in any text.
 _SEPARATORS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, " ": 0.5}
-_LONG_FILE_LINES = 1000
+_SPACE, _QUOTE = b' "'
+_SPACES = r"[\s\pZ\v\x1c-\x1f\x85]*"
+_BLANK_CELL = f'(?:{_SPACES}-*{_SPACES}| *"{_SPACES}-*{_SPACES}"{_SPACES})'  # One that is not `filled`, as written.
 
 
-def read_delimited(file: TextFile, known: Collection[str]) -> Table:
-    samples = {separator: _sample(file, separator) for separator in _SEPARATORS}
-    separator = max(samples, key=lambda separator: _fit(samples[separator]) * _SEPARATORS[separator])
-    if not _fit(samples[separator]):
-        separator = ","
-    sample = samples[separator] or list(records(file.name, file.head, separator))  # Raises what `_sample` hid.
-    layout = find_layout(file.name, "line", sample, known)
-    check_size(file.name, file.line_count - layout.first_line + 1, layout.width)
-
-    gathered = None
-    if file.line_count > _LONG_FILE_LINES and separator != " " and not file.has_space_before_quote:
-        gathered = _gather_quickly(file, layout, separator)
-    cells, lines = gathered or layout.gather(records(file.name, file.lines(), separator))
-
-    data = [[cell.strip() for cell in row] for line, row in sample if line >= layout.first_line]
-    decimal = decimal_mark(islice(chain.from_iterable(data), 5000))
-    if separator == "," and decimal == ",":
-        decimal = None  # One cell of "1,2" must not turn another column's 1.234 into thousands.
-    if separator == ";" and decimal is None:
-        decimal = EITHER_MARK  # Where semicolons are usual, 1.234 is usually a whole number.
-    columns = [RawColumn(each, decimal) for each in cells]
+def read_delimited(file: TextFile, options: FileOptions, known: Collection[str]) -> Table:
+    separator, sample = _sample(file, options)
+    layout = find_layout(file.name, "line", sample, known, options)
+    layout.check()
+    check_size(file.name, len(file.lines) - layout.first_line + 1, layout.width)
+    cells, lines = _gather(file, layout, separator)
+    data = (cell.strip() for line, row in sample if line >= layout.first_line for cell in row)
+    decimal = options.decimal or _decimal_mark(data, separator)
+    columns = [RawColumn(each, decimal, declared=options.decimal is not None) for each in cells]
     return layout.table(columns, lines, separator, decimal)
 
 
-def records(source: str, lines: Iterable[str], separator: str) -> Iterator[Record]:
-    """Yield the rows that are not blank."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            if filled(cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        fault = "has a quotation mark that is not closed where its cell ends."
-        raise unusable(source, fault, 'Inside a cell, write " as "".', at=f"line {line}") from None
+def _decimal_mark(cells: Iterator[str], separator: str) -> str | None:
+    decimal = decimal_mark(islice(cells, 5000))
+    if separator == "," and decimal == ",":
+        return None  # One cell of "1,2" must not turn another column's 1.234 into thousands.
+    if separator == ";" and decimal is None:
+        return EITHER_MARK  # Where semicolons are usual, 1.234 is usually a whole number.
+    return decimal
 
 
-def _sample(file: TextFile, separator: str) -> list[Record]:
-    """Return the first rows, as far as they can be read with this separator."""
-    sample: list[Record] = []
-    if separator == "," or any(separator in line for line in file.head):
-        with suppress(ValueError):
-            sample.extend(records(file.name, file.head, separator))
-    return sample
+def _sample(file: TextFile, options: FileOptions) -> tuple[str, list[Record]]:
+    """Return the separator, and the first rows as far as they can be read with it."""
+    top = options.header_line or (options.data_line if options.header_line == 0 else None) or 1
+    heads = {top: file.head(top)}
+    if options.data_line is not None and options.data_line > top:
+        heads[top] = heads[top][: min(options.data_line - top, len(heads[top]))]
+        heads[options.data_line] = file.head(options.data_line)
+    text = "".join(chain.from_iterable(head.to_pylist() for head in heads.values()))
+    default = options.separator or ","
+    tried = [default] if options.separator else [each for each in _SEPARATORS if each == default or each in text]
+    parts = {each: [_Rows(head, line, each) for line, head in heads.items() if len(head)] for each in tried}
+    samples = {each: [record for rows in parts[each] for record in rows.records()] for each in tried}
+    fits = {each: _fit(samples[each]) * _SEPARATORS.get(each, 1) for each in tried}
+    separator = max(fits, key=fits.__getitem__) if any(fits.values()) else default
+    above = parts[separator][:1]
+    if above and above[0].unfinished and not any(line < above[0].next_line for line, _ in samples[separator]):
+        raise _bad_quoting(file.name, above[0].next_line, f"If that line is a title, set {setting('header_line')}.")
+    return separator, samples[separator]
 
 
 def _fit(sample: list[Record]) -> float:
@@ -84,27 +81,159 @@ def _fit(sample: list[Record]) -> float:
     return round(fraction * len(sample)) if width > 1 else 0
 
 
-def _gather_quickly(file: TextFile, layout: TableLayout, separator: str) -> tuple[list[Strings], Indices] | None:
-    """Return what `TableLayout.gather` would, or None if any line is not exactly one row."""
-    names = [str(position) for position in range(layout.width)]
-    try:
-        with file.open() as stream:
-            table = pyarrow.csv.read_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    column_names=names, skip_rows=layout.first_line - 1, block_size=max(2**20, 2**13 * layout.width)
-                ),
-                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-    except pa.ArrowInvalid:
-        return None
-    lines = np.arange(layout.first_line, file.line_count + 1)
-    if table.num_rows != len(lines):
-        return None
-    blank = np.ones(len(lines), bool)
-    for cells in table.columns:
-        blank &= to_numpy(pc.binary_length(pc.utf8_trim(pc.utf8_trim_whitespace(cells), "-")), np.int32) == 0
-        if not blank.any():
-            return table.columns, lines
-    return table.filter(from_numpy(~blank)).columns, lines[~blank]
+def _bad_quoting(source: str, line: int, more: str = "") -> BadInput:
+    fault = "has a quotation mark that is not closed where its cell ends."
+    return unusable(source, fault, f'Inside a cell, write " as "". {more}'.rstrip(), at=f"line {line}")
+
+
+def _gather(file: TextFile, layout: TableLayout, separator: str) -> tuple[list[Strings], Indices]:
+    """Return the data's columns, and each row's line. Arrow parses one block while the next is marked."""
+    parsed, lines = [], []
+    threads = pa.cpu_count()
+    with ThreadPoolExecutor(threads) as pool:
+        for rows in _blocks(file, layout, separator):
+            text, kept = rows.regular(layout)
+            if len(kept):
+                parsed.append(pool.submit(_parse, text, separator, layout.width))
+                lines.append(kept)
+                if len(parsed) > threads:
+                    parsed[-threads - 1].result()  # Blocks that wait take memory.
+    if not parsed:
+        raise unusable(file.name, "has no rows of data.")
+    return pa.concat_tables(block.result() for block in parsed).columns, np.concatenate(lines)
+
+
+def _blocks(file: TextFile, layout: TableLayout, separator: str) -> Iterator["_Rows"]:
+    """Yield the data in blocks of whole rows, up to any bad quoting."""
+    line, count = layout.first_line, len(file.lines)
+    size = max(BLOCK_BYTES, 2**12 * layout.width)
+    while line <= count:
+        stop = int(np.searchsorted(file.offsets, file.offsets[line - 1] + size))
+        rows = _Rows(file.lines[line - 1 : stop], line, separator)
+        yield rows
+        stuck = rows.next_line == line
+        if rows.misquoted or (rows.unfinished and stop >= count) or (stuck and size > limits.MAX_LINE_BYTES):
+            raise _bad_quoting(file.name, rows.next_line)
+        line, size = rows.next_line, size * 2 if stuck else size
+
+
+def _parse(text: NDArray[np.uint8], separator: str, width: int) -> Any:
+    """Parse rows of one width into an Arrow table of text. `text` starts with an empty line."""
+    names = [str(position) for position in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(text)),
+        pyarrow.csv.ReadOptions(column_names=names, skip_rows=1, block_size=len(text) + 1, use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+
+
+class _Rows:
+    """The whole rows in some lines, up to the first with bad quoting. `next_line` is the line after them."""
+
+    def __init__(self, lines: Strings, first_line: int, separator: str) -> None:
+        if separator == " ":
+            lines = pc.utf8_trim_whitespace(pc.replace_substring(lines, "\t", " "))
+            lines = pc.binary_join_element_wise(lines, *strings(["", "\n"]))
+        _, offsets, content = lines.buffers()
+        offsets = np.frombuffer(offsets, np.int64)[lines.offset :][: len(lines) + 1]
+        # An empty line goes first, so that every byte has one before it.
+        text = np.concatenate([[np.uint8(LF)], np.frombuffer(content, np.uint8)[offsets[0] : offsets[-1]]])
+        offsets = offsets - offsets[0] + 1
+        self._text, self._separator = text, separator
+        separators = bits.pack(text == ord(separator))
+        self._quoted, fault = _settle_quotes(text, separators, separator)
+        self._padding = np.zeros_like(separators)
+        if separator == " ":
+            self._padding = separators & bits.shift(separators, 1) & ~self._quoted
+        self._cuts = separators & ~(self._quoted | self._padding)  # The separators that end a cell.
+
+        firsts = np.flatnonzero(~bits.flags_at(self._quoted, offsets - 1) & (offsets <= fault))
+        self._bounds, self._lines = offsets[firsts], first_line + firsts[:-1]
+        self._widths = bits.count_between(self._cuts, self._bounds) + 1
+        self.next_line = first_line + int(firsts[-1])
+        self.misquoted = fault < len(text)
+        self.unfinished = firsts[-1] < len(lines)
+
+    def records(self) -> list[Record]:
+        """Return the rows that are not blank, whatever their widths, by parsing them with each cell on its own line."""
+        if not len(self._lines):
+            return []
+        text = np.where(bits.unpack(self._cuts, len(self._text)), LF, self._text)
+        text[self._bounds - 1] = LF
+        text = self._without(text, self._padding | (bits.pack(text == CR) & ~self._quoted))
+        cells = iter(pc.utf8_ltrim(_parse(text, self._separator, 1).column(0), " ").to_pylist())
+        rows = (list(islice(cells, width)) for width in self._widths.tolist())
+        return [(line, row) for line, row in zip(self._lines.tolist(), rows, strict=True) if filled(row)]
+
+    def regular(self, layout: TableLayout) -> tuple[NDArray[np.uint8], Indices]:
+        """Return the rows as plain CSV of the layout's width, and their lines. Blank rows and last blank cells go."""
+        text, starts, stops = self._text, self._bounds[:-1], self._bounds[1:]
+        letters = bits.pack(text.view(np.int8) > ord("-")) & ~self._cuts
+        blank = bits.count_between(letters, self._bounds) == 0  # This rules out nearly every row at little cost.
+        blank[blank] = self._blank(starts[blank], stops[blank])
+        ragged, long = ~blank & (self._widths < layout.width), ~blank & (self._widths > layout.width)
+        tails = starts[:0]
+        if long.any():
+            cuts = np.flatnonzero(bits.unpack(self._cuts, len(text)))
+            tails = cuts[np.searchsorted(cuts, starts[long]) + layout.width - 1]
+            ragged[long] = ~self._blank(tails + 1, stops[long])
+        if ragged.any():
+            raise layout.ragged(self._lines[ragged][0], self._widths[ragged][0])
+        dropped = self._padding
+        if blank.any() or long.any():
+            text[stops[long] - 1] = LF
+            dropped = dropped | bits.spans(len(text), np.r_[starts[blank], tails], np.r_[stops[blank], stops[long] - 1])
+        return self._without(text, dropped), self._lines[~blank]
+
+    def _without(self, text: NDArray[np.uint8], dropped: Bits) -> NDArray[np.uint8]:
+        text = text[: self._bounds[-1]]
+        return text[bits.unpack(~dropped, len(text))] if dropped.any() else text
+
+    def _blank(self, starts: Indices, stops: Indices) -> Flags:
+        """Whether each of these stretches, which rise, holds only blank cells."""
+        if not len(starts):
+            return np.zeros(0, bool)
+        offsets = np.column_stack([starts, stops]).ravel()
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self._text)]
+        pieces = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+        pattern = rf"^{_BLANK_CELL}(?:\x{ord(self._separator):02x}{_BLANK_CELL})*$"
+        return matches(pieces.take(from_numpy(np.arange(0, len(pieces), 2))), pattern)
+
+
+def _settle_quotes(text: NDArray[np.uint8], separators: Bits, separator: str) -> tuple[Bits, int]:
+    """Flag the bytes inside quotes, and find the first that wrongly follows a closing quote, or else the text's end.
+
+    Where spaces precede an opening quote, the quote is moved before them in `text`. Cells are trimmed later.
+    """
+    quotes = bits.pack(text == _QUOTE)
+    if not quotes.any():
+        return quotes, len(text)
+    edges = separators | bits.pack(text == LF) | bits.pack(text == CR)
+    spaces = bits.pack(text == _SPACE) & ~separators
+    leading = bits.spread(edges, spaces, 1)
+    may_open = bits.shift(edges | leading, 1)
+    quoted = bits.parity(quotes)
+    if (quotes & quoted & ~may_open & ~bits.shift(quotes, 1)).any():
+        quotes &= ~_plain_quotes(quotes, may_open, len(text))
+        quoted = bits.parity(quotes)
+
+    closing = quotes & ~quoted & ~bits.shift(quotes, -1)
+    closed = closing | bits.spread(closing, spaces, 1)
+    bad = bits.shift(closed, 1) & ~(edges | spaces)
+    if (late := quotes & quoted & bits.shift(leading, 1)).any():
+        first = bits.spread(late, spaces, -1) & bits.shift(edges, 1)
+        text ^= bits.unpack(late | first, len(text)) * np.uint8(_SPACE ^ _QUOTE)
+    return quoted, int(bits.unpack(bad, len(text)).argmax()) if bad.any() else len(text)
+
+
+def _plain_quotes(quotes: Bits, may_open: Bits, size: int) -> Bits:
+    """Flag the quotation marks in cells that are not quoted, as in 5'10"."""
+    starts, stops = np.flatnonzero(bits.unpack(quotes ^ bits.shift(quotes, 1), size)).reshape(-1, 2).T
+    odd, at_edge = (stops - starts) % 2 == 1, bits.flags_at(may_open, starts)
+    # An even run of quotes changes nothing. An odd run at a cell's edge opens a cell or closes one.
+    # Any other odd run closes a cell or is plain, so what follows it is outside quotes either way.
+    flips = np.cumsum(odd & at_edge)
+    inside = (flips - np.maximum.accumulate(flips * (odd & ~at_edge))) % 2 == 1
+    plain = ~at_edge & ~np.append(False, inside[:-1])
+    return bits.spans(size, starts[plain], stops[plain])

@@ -11,16 +11,14 @@ from ppsvm_common.tables.delimited import read_delimited
 from ppsvm_common.tables.options import NO_OPTIONS, FileOptions
 from ppsvm_common.tables.statistical import read_statistical, statistical_format
 from ppsvm_common.tables.table import Table, unusable
-from ppsvm_common.tables.textfile import TextFile, not_text
+from ppsvm_common.tables.textfile import TextFile
 from ppsvm_common.text import printable
 
-_OPTIONAL_READERS = {
-    "python_calamine": "an Excel workbook",
-    "arff": "an ARFF file",
-    "sklearn": "in LIBSVM format",
-    "pyreadstat": "a SAS, SPSS or Stata file",
-}
-_LIBSVM_ROW = re.compile(r"[-+.0-9eE]+\s+(qid:\S+\s+)?[0-9]+:[-+.0-9eE]+(\s|$)")
+_OPTIONAL_READERS = {"arff": "an ARFF file", "sklearn": "in LIBSVM format", "pyreadstat": "a SAS, SPSS or Stata file"}
+_NUMBER = r"[-+]?(?:[.0-9]+(?:e[-+]?[0-9]+)?|nan|inf|infinity)"
+_LIBSVM_LABELS = rf"(?:{_NUMBER}|[0-9]+(?:,[0-9]+)+)"
+_LIBSVM_PAIR = rf"[0-9]+:(?:{_NUMBER}|\?)(?:\s|$)"
+_LIBSVM_ROW = re.compile(rf"(?i){_LIBSVM_LABELS}\s+(?:qid:\S+\s+)?{_LIBSVM_PAIR}")
 
 
 def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collection[str] = ()) -> Table:
@@ -28,8 +26,6 @@ def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collecti
     source = printable(path.name)
     try:
         return _read(path, source, options, known)
-    except UnicodeDecodeError:
-        raise not_text(source) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise unusable(source, "is damaged or cut short.", "Copy it again.") from None
     except OSError as error:
@@ -57,21 +53,28 @@ def _read(path: Path, source: str, options: FileOptions, known: Collection[str])
         if magic.startswith(b"PK\x03\x04"):
             from ppsvm_common.tables.workbook import read_workbook
 
-            return read_workbook(source, stream, known)
+            return read_workbook(source, stream, options, known)
 
-    file = TextFile(path, gzipped=magic.startswith(b"\x1f\x8b"))
+    file = TextFile(path, options.encoding, gzipped=magic.startswith(b"\x1f\x8b"))
     if path.suffix.lower() == ".sql":
         from ppsvm_common.tables.sql import read_query
 
-        return read_query(source, "".join(file.lines()), options)
-    rows = [row for line in file.head if (row := line.strip()) and not row.startswith(("%", "#"))]
+        table = read_query(source, "".join(file), options)
+    else:
+        table = _read_text(file, options, known)
+    table.notices = file.notices + table.notices
+    return table
+
+
+def _read_text(file: TextFile, options: FileOptions, known: Collection[str]) -> Table:
+    rows = [row for line in file.head().to_pylist() if (row := line.strip()) and not row.startswith(("%", "#"))]
     if rows and rows[0].lower().startswith("@relation"):
         from ppsvm_common.tables.weka import read_arff
 
         return read_arff(file)
     # In LIBSVM's format a row of zeros is just its label, so look at the first row that has more.
-    if _LIBSVM_ROW.match(next((row for row in rows if len(row.split()) > 1), "")):
+    if _LIBSVM_ROW.match(next((row for row in rows if not re.fullmatch(f"(?i){_LIBSVM_LABELS}", row)), "")):
         from ppsvm_common.tables.libsvm import read_libsvm
 
         return read_libsvm(file)
-    return read_delimited(file, known)
+    return read_delimited(file, options, known)

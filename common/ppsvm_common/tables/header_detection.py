@@ -1,9 +1,10 @@
 """Find the table in a file's rows: past any title, with or without a header."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, islice, pairwise
+from itertools import dropwhile, islice, pairwise, zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +14,14 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import MISSING_AMONG_NUMBERS, column_key, is_number
 from ppsvm_common.tables.arrow import Strings, strings
 from ppsvm_common.tables.column import RawColumn
+from ppsvm_common.tables.options import NO_OPTIONS, FileOptions, setting
 from ppsvm_common.tables.table import Table, check_size, unusable
 
 Record = tuple[int, list[str]]  # The line on which a row starts, and its cells.
 _BATCH_CELLS = 500_000
+_MORE_HEADER_ROWS = 6  # The most that are looked for under a header.
+# A cell that tells nothing of its row: a missing marker, or a mistyped number.
+_NO_NAME = re.compile(r"(?i)\W*|\.[a-z_]|#.*[!?]|unk(nown)?|n[./]?[adkr]\.?|inf|missing|\W*[0-9].*")
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,22 @@ class TableLayout:
     width: int
     first_line: int  # The line on which the data starts.
     notices: tuple[str, ...] = ()
+    more_header: Sequence[int] = ()  # The first lines of the data, if they look like more header.
+
+    def check(self) -> None:
+        """Refuse a table with more header under its header."""
+        if not (lines := self.more_header):
+            return
+        if len(lines) == 1:
+            which, them = f"{self.unit} {lines[0]} looks", "it"
+        else:
+            which, them = f"{self.unit}s {lines[0]} {'and' if len(lines) == 2 else 'to'} {lines[-1]} look", "them"
+        raise BadInput(
+            f"{self.source} {which} like more header, not data.",
+            f"Remove {them}, or give the {self.unit} on which the data starts as {setting('data_line')}.",
+            place=f"{self.source} {self.unit} {lines[0]}",
+            public=f"its table seems to have more header under its header. Remove that, or set {setting('data_line')}.",
+        )
 
     def gather(self, records: Iterable[Record]) -> tuple[list[Strings], Indices]:
         """Return the data's columns, and each row's line."""
@@ -38,19 +59,25 @@ class TableLayout:
             check_size(self.source, rows, self.width)
             for line, cells in batch:
                 if len(cells) != self.width and (len(cells) < self.width or filled(cells[self.width :])):
-                    place = f"{self.source} {self.unit} {line}"
-                    raise BadInput(
-                        f"{place} has {len(cells)} cells where the table has {self.width} columns.",
-                        f"Correct or remove that {self.unit}; a cell that holds the separator needs quotes.",
-                        place=place,
-                        public="its table has a row with too few or too many cells.",
-                    )
+                    raise self.ragged(line, len(cells))
             columns = zip(*(cells for _, cells in batch), strict=False)
             batches.append([strings(cells) for cells in islice(columns, self.width)])
             lines.append(np.array([line for line, _ in batch]))
         return [pa.chunked_array(chunks) for chunks in zip(*batches, strict=True)], np.concatenate(lines)
 
+    def ragged(self, line: int, cells: int) -> BadInput:
+        place = f"{self.source} {self.unit} {line}"
+        return BadInput(
+            f"{place} has {cells} cells where the table has {self.width} columns.",
+            f"Correct or remove that {self.unit}; a cell that holds the separator needs quotes. "
+            f"If the table has other columns, set {setting('separator')}, or {setting('header_line')}.",
+            place=place,
+            public="its table has a row with too few or too many cells.",
+        )
+
     def table(self, columns: Sequence[RawColumn], lines: Indices, separator: str | None, decimal: str | None) -> Table:
+        if all(column.blank for column in columns):
+            raise unusable(self.source, "has no rows of data.")
         while self.header is None and len(columns) > 1 and columns[-1].blank:
             columns = columns[:-1]  # Rows that end in a separator still have their label last.
         table = Table(
@@ -81,34 +108,58 @@ def usual_width(sample: Sequence[Record]) -> tuple[int, float]:
     return width, widths[width] / widths.total()
 
 
-def find_layout(source: str, unit: str, sample: Sequence[Record], known: Collection[str]) -> TableLayout:
+def find_layout(
+    source: str, unit: str, sample: Sequence[Record], known: Collection[str], options: FileOptions = NO_OPTIONS
+) -> TableLayout:
     """Lay out a table from its first rows that are not blank. `known` names some columns that it should have."""
-    if not sample:
-        raise unusable(source, "has no rows of data.")
+    header_line, data_line = options.header_line, options.data_line
+    if header_line and data_line and data_line <= header_line:
+        raise unusable(source, "cannot have its data above its header.", f"Correct {setting('data_line')}.")
+    if header_line:
+        sample = [(line, cells) for line, cells in sample if line == header_line or line >= (data_line or header_line)]
+        if not sample or sample[0][0] != header_line:
+            raise unusable(source, f"has no header on the stated {unit}.", f"Correct {setting('header_line')}.")
+    elif header_line == 0:
+        sample = [(line, cells) for line, cells in sample if line >= (data_line or 1)]
+    if not sample or sample[-1][0] < (data_line or 1):
+        raise unusable(source, "has no rows of data.", f"Correct {setting('data_line')}." if data_line else "")
     width = usual_width(sample)[0]
     check_size(source, columns=width)
-    rows = [[cell.strip() for cell in cells] for _, cells in sample]
-    used = len({position for row in rows for position, cell in enumerate(row[:width]) if cell})
+    lines, rows = [line for line, _ in sample], [[cell.strip() for cell in cells] for _, cells in sample]
     keys = {column_key(name) for name in known}
-    start = next((at for at, row in enumerate(rows) if not _is_title(row, width, used, keys)), 0)
-    full = next((at for at in range(start, len(rows)) if len(rows[at]) >= width), start)
-    if not any(map(is_number, rows[full])) and _is_header(rows[full], rows[full + 1 :], keys, evidence=1):
-        start = full  # Short rows above a header are part of the title.
-    first, body = rows[start], rows[start + 1 :]
+    start = 0 if header_line else _title_rows(rows, width, keys)
+    above = sum(line < (data_line or 1) for line in lines)
+    if data_line and start >= above:  # No header lies above the data.
+        return TableLayout(source, unit, None, width, data_line)
+    below = max(start + 1, above)
+    first, body = rows[start], rows[below:]
     notices: tuple[str, ...] = ()
     if start:
-        notices = (f"{source}: skipped the text above {unit} {sample[start][0]} as a title.",)
-    if len(first) == width - 1 and not any(map(is_number, first)):
+        remedy = f"If that is wrong, set {setting('header_line')}."
+        notices = (f"{source}: skipped the text above {unit} {lines[start]} as a title. {remedy}",)
+    if header_line != 0 and len(first) == width - 1 and not any(map(is_number, first)):
         if not any(filled(row[width - 1 :]) for row in body):
             width -= 1  # Each row of data ends in a separator.
         elif _names_rows([row[0] for row in body]):
             first = ["", *first]  # R writes no name above its row names.
-    if not _is_header(first, body, keys):
-        return TableLayout(source, unit, None, width, sample[start][0], notices)
+    if header_line == 0 or not (header_line or _is_header(first, body, keys)):
+        return TableLayout(source, unit, None, width, data_line or lines[start], notices)
     if len(first) < width or filled(first[width:]):
         width = len(first)  # The rows that disagree are then reported.
+    check_size(source, columns=width)
+    more = [] if data_line else lines[below : below + _more_header_rows(body)]
     header = [first[0].removeprefix("# "), *first[1:width]]
-    return TableLayout(source, unit, header, width, sample[start + 1][0] if body else sample[start][0] + 1, notices)
+    first_line = data_line or (lines[below] if body else lines[start] + 1)
+    return TableLayout(source, unit, header, width, first_line, notices, more)
+
+
+def _title_rows(rows: list[list[str]], width: int, keys: set[str]) -> int:
+    used = len({position for row in rows for position, cell in enumerate(row[:width]) if cell})
+    start = next((at for at, row in enumerate(rows) if not _is_title(row, width, used, keys)), 0)
+    full = next((at for at in range(start, len(rows)) if len(rows[at]) >= width), start)
+    if not any(map(is_number, rows[full])) and _is_header(rows[full], rows[full + 1 :], keys, evidence=1):
+        return full  # Short rows above a header are part of the title.
+    return start
 
 
 def _is_title(row: list[str], width: int, used: int, keys: set[str]) -> bool:
@@ -150,6 +201,51 @@ def _is_header(first: list[str], body: list[list[str]], keys: set[str], evidence
             data += 1
     rising = all(map(str.isdigit, numbers)) and all(int(low) < int(high) for low, high in pairwise(numbers))
     return names >= max(data, evidence) or (names > 0 and rising)  # Years and wavelengths can be names.
+
+
+def _more_header_rows(body: list[list[str]]) -> int:
+    """Count the rows under a header that describe the columns too, as units or a survey's questions do."""
+    columns = list(islice(zip_longest(*body[:50], fillvalue=""), 100))
+    shape_of = {cell: _shape(cell) for cell in set().union(*columns)}
+    shapes = [[shape_of[cell] for cell in column] for column in columns]
+    for count in range(min(_MORE_HEADER_ROWS, len(body) - 2), 0, -1):
+        below = [Counter(filter(None, column[count:])) for column in shapes]
+        if all(_describes(row, below) for row in body[:count]):
+            return count
+    return 0
+
+
+def _shape(cell: str) -> str:
+    """Spell alike the cells that differ only in their digits: numbers, dates, ids. A missing cell has no shape."""
+    if cell in MISSING_AMONG_NUMBERS:
+        return ""
+    return "0" if is_number(cell) else re.sub("[0-9]+", "0", cell.casefold())
+
+
+def _describes(row: list[str], below: list[Counter[str]]) -> bool:
+    """Whether a row has words where the rows below have numbers or other levels, and almost no cell like theirs."""
+    if len(row) > 2 and row == [str(number + 1) for number in range(len(row))]:  # Numbered questions.
+        return any(shapes.total() > 3 and "0" not in shapes for shapes in below[:3]) and len(below) == len(row)
+    over_numbers, over_levels = [], []
+    alike = 0
+    for cell, shapes in zip(row, below, strict=False):
+        if not (shape := _shape(cell)) or not shapes:
+            continue
+        numeric = shapes["0"] > shapes.total() / 2
+        if shape in shapes or (numeric and not any(map(str.isalpha, cell))):
+            alike += 1
+        elif _NO_NAME.fullmatch(cell):
+            continue
+        elif numeric:
+            over_numbers.append(cell)
+        elif list(shapes.values()).count(1) <= shapes.total() / 20:  # So a level not seen below would be a surprise.
+            over_levels.append(cell)
+    words = over_numbers + over_levels
+    if len(set(words)) <= 4 * alike:
+        return False
+    if over_numbers:
+        return len(words) > 1 or (len(below) > 1 and sum(map(bool, row)) == 1)
+    return len(set(words)) > 1 and max(shapes.total() for shapes in below) >= 20
 
 
 def _ends_in_total(column: RawColumn) -> bool:

@@ -46,3 +46,8 @@ class FileOptions(Schema):
 
 
 NO_OPTIONS = FileOptions.model_construct()
+
+
+def setting(key: str) -> str:
+    """Name one of `FileOptions` in a message."""
+    return f"{key} in party.toml or --{key.replace('_', '-')}"

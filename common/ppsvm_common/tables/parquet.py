@@ -1,5 +1,7 @@
 """Read Parquet files."""
 
+import uuid
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -8,10 +10,26 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from ppsvm_common.errors import BadInput
+from ppsvm_common.spelling import column_key
 from ppsvm_common.tables.arrow import from_numpy, strings, to_numpy
 from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.tables.table import Table, check_size, unusable
 from ppsvm_common.text import quoted
+
+
+class _ParquetTable(Table):
+    """A column of lists, records or bytes is a fault only where it is used."""
+
+    def __init__(self, source: str, header: Sequence[str], columns: Sequence[RawColumn | None], rows: int) -> None:
+        self._unreadable = {column_key(name) for name, cells in zip(header, columns, strict=True) if cells is None}
+        blank = RawColumn(np.full(rows if self._unreadable else 0, np.nan))
+        super().__init__(source, header, [blank if cells is None else cells for cells in columns])
+
+    def column(self, name: str) -> RawColumn:
+        if column_key(name) in self._unreadable:
+            cause = f"column {quoted(name)} holds neither numbers nor text."
+            raise BadInput(cause, "Leave it out with --drop, or save the table without it.", public=True)
+        return super().column(name)
 
 
 def read_parquet(source: str, stream: BinaryIO) -> Table:
@@ -21,19 +39,30 @@ def read_parquet(source: str, stream: BinaryIO) -> Table:
         size = sum(stated.row_group(group).total_byte_size for group in range(stated.num_row_groups))
         check_size(source, stated.num_rows, stated.num_columns, size)
         data = file.read()
-    except (pa.ArrowException, OSError):
+        data.validate(full=True)
+        header = data.column_names
+        uuids = {column.path for column in file.schema if column.logical_type.type == "UUID"}
+    except (pa.ArrowException, OSError, UnicodeDecodeError):
         raise unusable(source, "is a damaged or encrypted Parquet file.", "Copy it again.") from None
-    columns = [_column(name, cells) for name, cells in zip(data.column_names, data.columns, strict=True)]
-    return Table(source, data.column_names, columns)
+    columns = [
+        _uuids(cells) if name in uuids else _column(cells) for name, cells in zip(header, data.columns, strict=True)
+    ]
+    return _ParquetTable(source, header, columns, data.num_rows)
 
 
-def _column(name: str, cells: Any) -> RawColumn:
+def _uuids(cells: Any) -> RawColumn:
+    values = cells.cast(pa.binary(16)).to_pylist()
+    return RawColumn(strings(["" if value is None else str(uuid.UUID(bytes=value)) for value in values]))
+
+
+def _column(cells: Any) -> RawColumn | None:
     if pa.types.is_floating(cells.type):
-        return RawColumn(to_numpy(pc.coalesce(cells.cast(pa.float64()), from_numpy(np.array([np.nan]))[0]), np.float64))
+        dtype = np.float32 if pa.types.is_float32(cells.type) else np.float64
+        missing = from_numpy(np.array([np.nan], dtype))[0]
+        return RawColumn(to_numpy(pc.coalesce(cells.cast(missing.type), missing), dtype))
     if pa.types.is_signed_integer(cells.type) and not cells.null_count:
         return RawColumn(to_numpy(cells, np.int64))
     try:
         return RawColumn(pc.coalesce(cells.cast(pa.large_string()), strings([""])[0]))
     except pa.ArrowException:
-        cause = f"column {quoted(name)} holds neither numbers nor text."
-        raise BadInput(cause, "Save the table without it.", public=True) from None
+        return None

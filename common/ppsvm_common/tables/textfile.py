@@ -1,70 +1,115 @@
-"""A table's text file, gzipped or not, whose size is checked before any of it is loaded."""
+"""A table's text file, gzipped or not, as lines of UTF-8. Its size is checked before it is loaded."""
 
+import codecs
 import gzip
-import io
+import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
 
+import charset_normalizer
 import numpy as np
+import pyarrow as pa
 
 from ppsvm_common import limits
+from ppsvm_common.arrays import Indices
 from ppsvm_common.errors import BadInput
+from ppsvm_common.tables.arrow import Strings
+from ppsvm_common.tables.options import setting
 from ppsvm_common.tables.table import check_size, unusable
 from ppsvm_common.text import printable
 
+LF, CR = b"\n\r"
+BLOCK_BYTES = 2**20
+_KEPT_BYTES = 2**28  # A gzipped file is unpacked once, unless it is so large that it must be measured first.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # In order of preference. UTF-16 and 32 need a byte-order mark.
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19\x1b]")
 
-def not_text(source: str, reason: str = "") -> BadInput:
-    return unusable(source, f"{reason}is not UTF-8 text, Parquet or xlsx.", 'Save it as "CSV UTF-8".')
+
+def not_a_table(source: str, reason: str = "") -> BadInput:
+    remedy = f'Save it as "CSV UTF-8" or, if it is text, name its encoding with {setting("encoding")}.'
+    return unusable(source, f"{reason}is neither text in a known encoding nor a format that ppsvm reads.", remedy)
 
 
 class TextFile:
-    def __init__(self, path: Path, *, gzipped: bool) -> None:
+    def __init__(self, path: Path, encoding: str | None, *, gzipped: bool) -> None:
         self.name = printable(path.name)
-        self._path, self._gzipped = path, gzipped
-        self.line_count = 0
-        self.line = 0  # The last line that `lines` gave, for readers that do not say where they fail.
-        self.has_space_before_quote = False
-        self._measure()
-        self.head = self._first_lines()
+        self.notices: tuple[str, ...] = ()
+        self.line = 0  # The last line that iterating gave, for readers that do not say where they fail.
+        text = self._as_utf8(self._load(path, gzipped), encoding)
+        if b"\0" in text:
+            raise not_a_table(self.name, "holds a NUL byte, so it ")
+        if not text.endswith((b"\n", b"\r")):
+            text += b"\n"
+        self.offsets = _line_offsets(text)
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(text)]
+        self.lines: Strings = pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
 
-    def open(self) -> IO[bytes]:
-        return cast(IO[bytes], gzip.open(self._path)) if self._gzipped else self._path.open("rb")
-
-    def lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(self.open(), encoding="utf-8-sig", newline="") as text:
-            for number, line in enumerate(text, 1):
+    def __iter__(self) -> Iterator[str]:
+        for start in range(0, len(self.lines), 100):
+            for number, line in enumerate(self.lines[start : start + 100].to_pylist(), start + 1):
                 self.line = number
                 yield line
 
-    def _measure(self) -> None:
-        check_size(self.name, size=self._path.stat().st_size)
-        size = unbroken = 0
-        last = b"\n"
-        with self.open() as stream:
-            while block := stream.read(2**20):
-                if b"\0" in block:
-                    raise not_text(self.name, "holds a NUL byte, so it ")
-                ending = b"\n" if b"\n" in block else b"\r"
-                breaks = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(ending))
-                self.line_count += int(breaks)
-                size += len(block)
-                unbroken = 0 if breaks else unbroken + len(block)
-                check_size(self.name, rows=self.line_count - 1, size=size)
-                if unbroken >= limits.MAX_LINE_BYTES:
-                    raise unusable(self.name, f"has a line of over {limits.MAX_LINE_BYTES:,} bytes, the limit.")
-                self.has_space_before_quote |= b'"' in block and b' "' in last + block
-                last = block[-1:]
-        self.line_count += last not in b"\r\n"
-
-    def _first_lines(self) -> list[str]:
-        """Read enough lines to tell the format and the layout, however long the comments and however wide the rows."""
-        head = []
+    def head(self, first_line: int = 1) -> Strings:
+        """Return enough lines to tell the format and the layout, however long the comments or wide the rows."""
+        lines = self.lines[min(first_line - 1, len(self.lines)) :]
         rows = size = 0
-        for line in self.lines():
-            head.append(line)
+        for count, each in enumerate(lines, 1):
+            line = each.as_py()
             size += len(line)
             rows += bool(line.strip()) and not line.startswith(("#", "%"))
             if rows >= 200 or (rows >= 12 and size > 100_000) or size > limits.MAX_LINE_BYTES:
-                break
-        return head
+                return lines[:count]
+        return lines
+
+    def _load(self, path: Path, gzipped: bool) -> bytes:
+        check_size(self.name, size=path.stat().st_size)
+        blocks = []
+        size = lines = unbroken = 0
+        with gzip.open(path) if gzipped else path.open("rb") as stream:
+            while block := stream.read(BLOCK_BYTES):
+                breaks = int(np.count_nonzero(np.frombuffer(block, np.uint8) == (LF if LF in block else CR)))
+                lines += breaks
+                size += len(block)
+                unbroken = 0 if breaks else unbroken + len(block)
+                check_size(self.name, rows=lines - 1, size=size)
+                if unbroken >= limits.MAX_LINE_BYTES:
+                    raise unusable(self.name, f"has a line of over {limits.MAX_LINE_BYTES:,} bytes, the limit.")
+                if gzipped and size <= _KEPT_BYTES:
+                    blocks.append(block)
+            if gzipped and size <= _KEPT_BYTES:
+                return b"".join(blocks)
+            blocks.clear()
+            stream.seek(0)
+            return stream.read(size)
+
+    def _as_utf8(self, raw: bytes, encoding: str | None) -> bytes:
+        if encoding is not None:
+            try:
+                return raw.decode(encoding).encode().removeprefix(codecs.BOM_UTF8)
+            except UnicodeError:
+                fault = "is not text in the encoding that was stated."
+                raise unusable(self.name, fault, f"Correct or remove {setting('encoding')}.") from None
+        # With no threshold, the library lists each encoding that fits, however odd the text looks in it.
+        fitting = charset_normalizer.from_bytes(
+            raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        match = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+        if match is None or (match.encoding == "cp1252" and _CONTROL.search(raw, 0, BLOCK_BYTES)):
+            raise not_a_table(self.name)
+        if match.encoding == "cp1252":
+            remedy = f"If its letters come out wrong, name its encoding with {setting('encoding')}."
+            self.notices = (f"{self.name} is not UTF-8, so it was read as Windows-1252. {remedy}",)
+        return (raw if match.encoding == "utf_8" else str(match).encode()).removeprefix(codecs.BOM_UTF8)
+
+
+def _line_offsets(text: bytes) -> Indices:
+    """Return where each line starts, and then where the last one ends. A line ends in LF, CR LF or CR."""
+    codes, has_cr = np.frombuffer(text, np.uint8), CR in text
+    offsets = [np.zeros(1, np.int64)]
+    for start in range(0, len(text), BLOCK_BYTES):
+        block = codes[start : start + BLOCK_BYTES]
+        ends = start + np.flatnonzero((block == LF) | (block == CR) if has_cr else block == LF)
+        offsets.append(1 + ends[(codes[ends] == LF) | (codes.take(ends + 1, mode="clip") != LF)])
+    return np.concatenate(offsets)

@@ -1,4 +1,7 @@
+import csv
 import gzip
+import io
+import random
 import subprocess
 import sys
 
@@ -6,10 +9,10 @@ import numpy as np
 import pytest
 
 from ppsvm_common import limits
-from ppsvm_common.tables import read_table
+from ppsvm_common.tables import FileOptions, delimited, read_table, textfile
 
 HEADER = ["id", "dose", "income", "ward", "label"]
-SIZES = pytest.mark.parametrize("count", [6, 1200], ids=["short", "long"])  # Each has its own reader.
+SIZES = pytest.mark.parametrize("count", [6, 1200], ids=["short", "long"])
 
 
 def clean_rows(count):
@@ -42,6 +45,9 @@ FORMS = {
     "runs of spaces": lambda rows: join(quote(rows), "   ", " \n"),
     "space after comma": lambda rows: join(rows, ", "),
     "space before quote": lambda rows: join(quote(rows), ", "),
+    "spaces around quotes": lambda rows: join(quote(rows), "  ,  "),
+    "utf-16": lambda rows: join(rows, "\t", "\r\n").encode("utf-16"),
+    "big-endian utf-16, gzipped": lambda rows: gzip.compress(("\ufeff" + join(rows)).encode("utf-16-be")),
     "bom and crlf": lambda rows: "\ufeff" + join(rows, ending="\r\n"),
     "cr": lambda rows: join(rows, ending="\r"),
     "no last newline": lambda rows: join(rows)[:-1],
@@ -68,7 +74,6 @@ def test_each_form_gives_the_clean_table(read, form, count):
     rows = clean_rows(count)
     table = read(FORMS[form]([HEADER, *rows]))
     assert table.names == tuple(HEADER)
-    assert [table.kind(name) for name in HEADER[1:]] == ["number", "number", "text", "text"]
     assert table.ids("id") == [row[0] for row in rows]
     np.testing.assert_array_equal(table.numbers("dose"), [float(row[1] or "nan") for row in rows])
     np.testing.assert_array_equal(table.numbers("income"), [float(row[2]) for row in rows])
@@ -84,11 +89,11 @@ def test_a_fault_names_its_true_line(read, refusal, count, ward):
     rows[0][3], rows[-1][1] = ward, "4O"
     content = "Title\n\n" + join([HEADER, *rows[:2]]) + "\n,,,,\n" + join(rows[2:])
     table = read(content)
-    refusal(lambda: table.kind("dose"), f"patients.csv line {len(content.splitlines())} ", '"4O"')
+    refusal(lambda: table.numbers("dose"), f"patients.csv line {len(content.splitlines())} ", '"4O"')
 
 
 @SIZES
-@pytest.mark.parametrize("row", ["9,1,2,a", "9,1,2,a,y,extra", '9,1,2,"a,y'])
+@pytest.mark.parametrize("row", ["9,1,2,a", "9,1,2,a,y,extra", '9,1,2,"a,y', '9,"1"5,2,a,y', '9,1,2,a,"y'])
 def test_a_broken_row_is_refused(read, refusal, count, row):
     rows = clean_rows(count)
     refusal(lambda: read(join([HEADER, *rows[:-2]]) + row + "\n" + join(rows[-2:])), f"line {count} ")
@@ -126,9 +131,9 @@ def test_a_known_column_settles_the_header(read):
 
 
 def test_an_unclear_decimal_mark_is_refused(read, refusal):
-    refusal(lambda: read("a;b\n1,234;1\n2,500;2\n").kind("a"), "line 2", "1,234")
-    refusal(lambda: read("a;b\n1,5;1\n2,5;1\n3.5;2\n").kind("a"), "line 4", "3.5")
-    refusal(lambda: read("a;b\n932;1\n1.169;2\n").kind("a"), "line 3", "1.169")
+    refusal(lambda: read("a;b\n1,234;1\n2,500;2\n").numbers("a"), "line 2", "1,234")
+    refusal(lambda: read("a;b\n1,5;1\n2,5;1\n3.5;2\n").numbers("a"), "line 4", "3.5")
+    refusal(lambda: read("a;b\n932;1\n1.169;2\n").numbers("a"), "line 3", "1.169")
     assert read("a;b\n932;1\n1.169;2.5\n").numbers("a").tolist() == [932, 1.169]
 
 
@@ -143,9 +148,9 @@ def test_a_list_in_one_cell_does_not_change_other_numbers(read):
         ("a,b\n", "no rows"),
         ("Age,b, age\n1,2,3\n", "two columns"),
         ("site,n\nx,1\ny,2\nTotal,3\n", "totals"),
-        ("a,b\nZürich,1\n".encode("latin-1"), "UTF-8"),
-        (b"a,b\n" + b"x,1\n" * 5000 + b"Z\xfcrich,1\n", "UTF-8"),
-        ("a,b\n1,2\n".encode("utf-16"), "UTF-8"),
+        (random.Random(0).randbytes(5000), "neither text"),
+        (b"\x01\x02\xff\x03,\xe9\n\x05,\x04\n", "neither text"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         (gzip.compress(b"a,b\n1,2\n")[:-6], "cut short"),
     ],
     ids=range(8),
@@ -166,7 +171,7 @@ def test_a_file_name_is_only_a_name(read, refusal, tmp_path):
 )
 def test_limits_hold_before_the_rows_are_kept(read, refusal, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)
-    monkeypatch.delattr("ppsvm_common.tables.header_detection.TableLayout.gather")
+    monkeypatch.delattr(delimited, "_gather")
     content = gzip.compress(join([HEADER, *clean_rows(100)]).encode())
     assert f"more than {value:,}" in refusal(lambda: read(content)).for_others().text
 
@@ -178,16 +183,192 @@ def test_an_endless_line_is_refused(read, refusal):
     )
 
 
-def test_pandas_is_never_imported(tmp_path):
+def test_pandas_and_numba_are_never_imported(tmp_path):
     (tmp_path / "in.csv").write_text(FORMS["blank rows"]([HEADER, *clean_rows(1200)]))
     script = """
 import pathlib, sys
 from ppsvm_common.tables.writing import write_table
-from ppsvm_common.tables import read_table
+from ppsvm_common.tables import FileOptions, delimited, read_table, textfile
 table = read_table(pathlib.Path("in.csv"))
 for name in table.names:
-    table.kind(name), table.categories(name), table.looks_like_id(name)
+    table.categories(name)
 write_table(pathlib.Path("out.csv"), {"id": table.ids("id"), "dose": table.numbers("dose")}, for_spreadsheet=True)
-sys.exit("pandas" in sys.modules)
+sys.exit("pandas" in sys.modules or "numba" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def cells(table):
+    return [list(row) for row in zip(*(table.column(name).text.to_pylist() for name in table.names), strict=True)]
+
+
+def random_text(draw, separator, count):
+    """Rows of three cells under a header, with every kind of quoting and, now and then, a fault."""
+
+    def cell():
+        if draw.random() < 0.5:
+            inner = draw.choices(["a", "é", " ", '""', separator, "\n", "\r\n", "\r", "-"], k=draw.randrange(5))
+            return " " * draw.choice([0, 0, 1, 70]) + '"' + "".join(inner) + '"'
+        return draw.choice(["x", "1.5", "5'10\"", 'a""b', "\ufeffz", "-", *([] if separator == " " else ["", ' a "b'])])
+
+    def row():
+        if draw.random() < 0.1:
+            return draw.choice(["", "  ", separator * draw.randrange(6), f'""{separator}--'])
+        return separator.join([cell(), cell(), cell(), *draw.choice([[], [], [""], ['""', "-"]])])
+
+    rows = [separator.join("abc"), separator.join("123"), *(row() for _ in range(count))]
+    if draw.random() < 0.4:
+        fault = draw.choice([['"1"5', "2", "3"], ["1", "2", '"3'], ['""x', "2", "3"], ["1", "2"], list("1234")])
+        rows.insert(draw.choice([len(rows), draw.randrange(2, len(rows))]), separator.join(fault))
+    return "".join(row + draw.choice(["\n", "\r\n", "\r"]) for row in rows)[: draw.choice([None, -1])]
+
+
+def read_by_python(text, separator):
+    """Return each row's line and cells as the `csv` module reads them, or the first line with a fault."""
+    lines = io.StringIO(text, newline="")
+    lines = (line.strip() + "\n" for line in lines) if separator == " " else lines
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = [], 1
+    try:
+        for row in reader:
+            filled = [bool(cell.strip().strip("-")) for cell in row]
+            if any(filled) and (len(row) < 3 or any(filled[3:])):
+                return line
+            if any(filled):
+                rows.append((line, [cell.strip() for cell in row[:3]]))
+            line = reader.line_num + 1
+    except csv.Error:
+        return line
+    return rows[1:]
+
+
+@pytest.mark.parametrize("separator", ",\t; ")
+@pytest.mark.parametrize(("count", "files"), [(4, 80), (1500, 4)], ids=["short", "long"])
+def test_any_file_is_read_as_the_csv_module_reads_it(read, refusal, monkeypatch, separator, count, files):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(textfile, "BLOCK_BYTES", 101)
+    draw = random.Random(count)
+    options = FileOptions(separator=separator, header_line=1, data_line=2)
+    for _ in range(files):
+        text = random_text(draw, separator, count)
+        if isinstance(expected := read_by_python(text, separator), int):
+            refusal(lambda text=text: read(text, options=options), f"line {expected} ")
+        else:
+            table = read(text, options=options)
+            assert cells(table) == [row for _, row in expected]
+            assert list(map(table.where, range(table.rows))) == [f"patients.csv line {line}" for line, _ in expected]
+
+
+def test_a_cell_may_be_longer_than_a_block_but_not_endless(read, refusal, monkeypatch):
+    note = "word,\n" * 400_000
+    text = "a,b\n" + "1,x\n" * 300 + f'2,"{note}"\n3,y\n'
+    assert cells(read(text))[-2:] == [["2", note.strip()], ["3", "y"]]
+    monkeypatch.setattr(limits, "MAX_LINE_BYTES", 2**19)
+    refusal(lambda: read(text), "line 302 ")
+
+
+def test_a_large_gzipped_file_is_measured_and_then_read(read, monkeypatch):
+    monkeypatch.setattr(textfile, "_KEPT_BYTES", 4)
+    assert cells(read(gzip.compress(b"a,b\n1,2\n"))) == [["1", "2"]]
+
+
+@pytest.mark.parametrize("count", [0, 300_000])
+@pytest.mark.parametrize("ward", ["Zürich", "é", "€ §¤±µ", "Œuvre “x”"])
+def test_one_accent_tells_windows_1252(read, count, ward):
+    table = read(("n,ward\n" + "1,x\n" * count + f"2,{ward}").encode("cp1252"), known=["ward"])
+    assert table.column("ward").text[count].as_py() == ward
+    assert "Windows-1252" in table.notices[0] and "encoding in party.toml or --encoding" in table.notices[0]
+
+
+@pytest.mark.parametrize("ward", ["Ã©Ã©Â\x81", "\x01\x02\x1b$B", "日本語ж§¤±", "coding: cp1252 é", "+/v8"])
+def test_valid_utf8_is_read_as_utf8_however_odd(read, ward):
+    table = read(f"n,ward\n1,{ward}\n")
+    assert (cells(table), table.notices) == ([["1", ward]], ())
+
+
+def test_a_stated_encoding_is_used(read, refusal):
+    for encoding in "windows-1250", "utf-16-le", "utf-8-sig":
+        table = read("n,ward\n1,Łódź\n".encode(encoding), options=FileOptions(encoding=encoding))
+        assert (table.names, cells(table), table.notices) == (("n", "ward"), [["1", "Łódź"]], ())
+    assert "--encoding" in str(refusal(lambda: read(b"a\n\xfc\n", options=FileOptions(encoding="utf-8"))))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "names", "line"),
+    [
+        ("a;x:b\n1:2\n", {"separator": ":"}, ("a;x", "b"), 2),
+        ("a,x b,y\n1\t  2\n", {"separator": " "}, ("a,x", "b,y"), 2),
+        ('"Trial" 7\nx,y\n7.5,8.5\n\n1,2\n', {"header_line": 3}, ("7.5", "8.5"), 5),
+        ("x,y\n" * 300 + "a,b\n1,2\n", {"header_line": 301}, ("a", "b"), 302),
+        ("a,b\n" + "x,y,z\n" * 300 + "1,2\n", {"header_line": 1, "data_line": 302}, ("a", "b"), 302),
+        ('Title\na,b\n"kg" a day\n1,2\n', {"data_line": 4}, ("a", "b"), 4),
+        ("a,b\n1,2\n", {"header_line": 0, "data_line": 2}, ("x1", "label"), 2),
+        ("Title\n1,2\n", {"data_line": 2}, ("x1", "label"), 2),
+        ("a,b\n1,2\n", {"sheet": "north", "database": "trial"}, ("a", "b"), 2),
+    ],
+    ids=range(9),
+)
+def test_a_stated_layout_is_used(read, content, options, names, line):
+    table = read(content, options=FileOptions(**options))
+    assert (table.names, cells(table), table.where(0)) == (names, [["1", "2"]], f"patients.csv line {line}")
+    assert table.separator == options.get("separator", ",")
+
+
+def test_a_header_line_of_0_keeps_every_row(read):
+    assert cells(read("x,y\n1,2\n", options=FileOptions(header_line=0))) == [["x", "y"], ["1", "2"]]
+
+
+@pytest.mark.parametrize(("decimal", "values"), [(",", [1234, 1.234]), (".", [1.234, 1234])])
+def test_a_stated_decimal_mark_is_used(read, decimal, values):
+    table = read("a;b\n1.234;x\n1,234;y\n", options=FileOptions(decimal=decimal))
+    assert (table.numbers("a").tolist(), table.decimal) == (values, decimal)
+
+
+@pytest.mark.parametrize(
+    "options", [{"header_line": 2}, {"header_line": 10**30}, {"data_line": 9}, {"header_line": 3, "data_line": 3}]
+)
+def test_a_stated_line_that_cannot_be_right_is_named(read, refusal, options):
+    error = refusal(lambda: read("a,b\n\n1,2\n", options=FileOptions(**options)))
+    assert f"{list(options)[-1]} in party.toml" in error.for_others().text
+
+
+SURVEY = [[str(30 + row), f"{row % 7}.5", ["no", "yes"][row % 2], ["ill", "well"][row % 3 > 0]] for row in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("more", "lines"),
+    [
+        ("Your age,Marker level,Do you smoke?,Outcome\nQ1,Q2,Q3,Q4", "lines 2 and 3 look"),
+        (",,Do you smoke?,Outcome\n,,Q3,Q4", "lines 2 and 3 look"),
+        ("Age,Marker,Smoker,Outcome\nyears,mg/dL,,\n" + ",".join(['"{""ImportId"":""QID1""}"'] * 4), "lines 2 to 4"),
+        ("years,mg/dL,,", "line 2 looks"),
+        ("years,,,", "line 2 looks"),
+        ("cm,cm,-,-", "line 2 looks"),
+        ("1,2,3,4", "line 2 looks"),
+    ],
+)
+def test_more_header_is_refused_until_the_data_line_is_stated(read, refusal, more, lines):
+    content = f"age,marker,smoker,label\n{more}\n{join(SURVEY)}"
+    error = refusal(lambda: read(content), lines)
+    assert "data_line in party.toml or --data-line" in error.for_others().text
+    assert not any(map(str.isdigit, error.for_others().text))
+    assert cells(read(content, options=FileOptions(data_line=more.count("\n") + 3))) == SURVEY
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "4O,1.5,no,ill",
+        "forty,1.5,never,sick",
+        "UNK,UNK,,",
+        ".a,.b,.c,.d",
+        "#NULL!,#DIV/0!,#NULL!,ill",
+        "refused,refused,no,ill",
+        "forty,high,no,ill",
+        ">89,<0.1,,",
+        ",,former,",
+        "?,?,YES,Ill",
+    ],
+)
+def test_an_odd_first_row_is_not_more_header(read, row):
+    assert cells(read(f"age,marker,smoker,label\n{row}\n{join(SURVEY)}")) == [row.split(","), *SURVEY]
