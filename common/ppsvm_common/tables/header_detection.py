@@ -20,8 +20,9 @@ from ppsvm_common.tables.table import Table, check_size, unusable
 Record = tuple[int, list[str]]  # The line on which a row starts, and its cells.
 _BATCH_CELLS = 500_000
 _MORE_HEADER_ROWS = 6  # The most that are looked for under a header.
+_SURE_ROWS = 20  # Enough to tell what a column of text never holds.
 # A cell that tells nothing of its row: a missing marker, or a mistyped number.
-_NO_NAME = re.compile(r"(?i)\W*|\.[a-z_]|#.*[!?]|unk(nown)?|n[./]?[adkr]\.?|inf|missing|\W*[0-9].*")
+_NO_NAME = re.compile(r"(?i)[-*?._ ]*|\.[a-z_]|#.*[!?]|unk(nown)?|n[./]?[adkr]\.?|inf|missing|\W*[0-9]\S*( \S+)?")
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,21 @@ class TableLayout:
     width: int
     first_line: int  # The line on which the data starts.
     notices: tuple[str, ...] = ()
-    more_header: Sequence[int] = ()  # The first lines of the data, if they look like more header.
+    more_header: Sequence[int] = ()  # Where each row starts that looks like more header, and then the row after them.
 
     def check(self) -> None:
         """Refuse a table with more header under its header."""
-        if not (lines := self.more_header):
+        if not self.more_header:
             return
+        *lines, data_line = self.more_header
         if len(lines) == 1:
             which, them = f"{self.unit} {lines[0]} looks", "it"
         else:
             which, them = f"{self.unit}s {lines[0]} {'and' if len(lines) == 2 else 'to'} {lines[-1]} look", "them"
         raise BadInput(
             f"{self.source} {which} like more header, not data.",
-            f"Remove {them}, or give the {self.unit} on which the data starts as {setting('data_line')}.",
+            f"Remove {them}, or set {setting('data_line')} to {data_line}. "
+            f"If the data does start on {self.unit} {lines[0]}, set it to {lines[0]}.",
             place=f"{self.source} {self.unit} {lines[0]}",
             public=f"its table seems to have more header under its header. Remove that, or set {setting('data_line')}.",
         )
@@ -147,10 +150,13 @@ def find_layout(
     if len(first) < width or filled(first[width:]):
         width = len(first)  # The rows that disagree are then reported.
     check_size(source, columns=width)
-    more = [] if data_line else lines[below : below + _more_header_rows(body)]
+    more = 0 if data_line else _more_header_rows(body)
     header = [first[0].removeprefix("# "), *first[1:width]]
-    first_line = data_line or (lines[below] if body else lines[start] + 1)
-    return TableLayout(source, unit, header, width, first_line, notices, more)
+    header_lines = 1 + len(re.findall("\r\n?|\n", ",".join(sample[start][1])))
+    first_line = data_line or (lines[below] if body else lines[start] + header_lines)
+    return TableLayout(
+        source, unit, header, width, first_line, notices, lines[below : below + more + 1] if more else ()
+    )
 
 
 def _title_rows(rows: list[list[str]], width: int, keys: set[str]) -> int:
@@ -225,14 +231,14 @@ def _shape(cell: str) -> str:
 def _describes(row: list[str], below: list[Counter[str]]) -> bool:
     """Whether a row has words where the rows below have numbers or other levels, and almost no cell like theirs."""
     if len(row) > 2 and row == [str(number + 1) for number in range(len(row))]:  # Numbered questions.
-        return any(shapes.total() > 3 and "0" not in shapes for shapes in below[:3]) and len(below) == len(row)
+        return any(shapes.total() >= _SURE_ROWS and "0" not in shapes for shapes in below)
     over_numbers, over_levels = [], []
     alike = 0
     for cell, shapes in zip(row, below, strict=False):
         if not (shape := _shape(cell)) or not shapes:
             continue
         numeric = shapes["0"] > shapes.total() / 2
-        if shape in shapes or (numeric and not any(map(str.isalpha, cell))):
+        if shape in shapes or (numeric and re.fullmatch(r"\W*0[\W0]*", shape)):
             alike += 1
         elif _NO_NAME.fullmatch(cell):
             continue
@@ -245,7 +251,7 @@ def _describes(row: list[str], below: list[Counter[str]]) -> bool:
         return False
     if over_numbers:
         return len(words) > 1 or (len(below) > 1 and sum(map(bool, row)) == 1)
-    return len(set(words)) > 1 and max(shapes.total() for shapes in below) >= 20
+    return len(set(words)) > 1 and max(shapes.total() for shapes in below) >= _SURE_ROWS
 
 
 def _ends_in_total(column: RawColumn) -> bool:

@@ -23,7 +23,8 @@ LF, CR = b"\n\r"
 BLOCK_BYTES = 2**20
 _KEPT_BYTES = 2**28  # A gzipped file is unpacked once, unless it is so large that it must be measured first.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # In order of preference. UTF-16 and 32 need a byte-order mark.
-_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19\x1b]")
+# A UTF-8 mark or a control character, which no Windows-1252 table holds.
+_NOT_1252 = re.compile(rb"^\xef\xbb\xbf|[\x01-\x08\x0e-\x19\x1b]")
 
 
 def not_a_table(source: str, reason: str = "") -> BadInput:
@@ -96,7 +97,7 @@ class TextFile:
             raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
         )
         match = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-        if match is None or (match.encoding == "cp1252" and _CONTROL.search(raw, 0, BLOCK_BYTES)):
+        if match is None or (match.encoding == "cp1252" and _NOT_1252.search(raw, 0, BLOCK_BYTES)):
             raise not_a_table(self.name)
         if match.encoding == "cp1252":
             remedy = f"If its letters come out wrong, name its encoding with {setting('encoding')}."

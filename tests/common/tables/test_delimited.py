@@ -146,6 +146,8 @@ def test_a_list_in_one_cell_does_not_change_other_numbers(read):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
+        ('"a\nb"\n', "no rows"),
+        (b"\xef\xbb\xbfa,b\nZ\xfcrich,1\n", "neither text"),
         ("Age,b, age\n1,2,3\n", "two columns"),
         ("site,n\nx,1\ny,2\nTotal,3\n", "totals"),
         (random.Random(0).randbytes(5000), "neither text"),
@@ -153,7 +155,7 @@ def test_a_list_in_one_cell_does_not_change_other_numbers(read):
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         (gzip.compress(b"a,b\n1,2\n")[:-6], "cut short"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_unusable_file_names_the_cause(read, refusal, content, cause):
     assert cause in refusal(lambda: read(content), "patients.csv").for_others().text
@@ -342,6 +344,8 @@ SURVEY = [[str(30 + row), f"{row % 7}.5", ["no", "yes"][row % 2], ["ill", "well"
         (",,Do you smoke?,Outcome\n,,Q3,Q4", "lines 2 and 3 look"),
         ("Age,Marker,Smoker,Outcome\nyears,mg/dL,,\n" + ",".join(['"{""ImportId"":""QID1""}"'] * 4), "lines 2 to 4"),
         ("years,mg/dL,,", "line 2 looks"),
+        ("years,%,,", "line 2 looks"),
+        ("1. Your age,2. Marker level,3. Do you smoke?,4. The outcome", "line 2 looks"),
         ("years,,,", "line 2 looks"),
         ("cm,cm,-,-", "line 2 looks"),
         ("1,2,3,4", "line 2 looks"),
@@ -349,10 +353,11 @@ SURVEY = [[str(30 + row), f"{row % 7}.5", ["no", "yes"][row % 2], ["ill", "well"
 )
 def test_more_header_is_refused_until_the_data_line_is_stated(read, refusal, more, lines):
     content = f"age,marker,smoker,label\n{more}\n{join(SURVEY)}"
-    error = refusal(lambda: read(content), lines)
+    data_line = more.count("\n") + 3
+    error = refusal(lambda: read(content), lines, f"--data-line to {data_line}.")
     assert "data_line in party.toml or --data-line" in error.for_others().text
     assert not any(map(str.isdigit, error.for_others().text))
-    assert cells(read(content, options=FileOptions(data_line=more.count("\n") + 3))) == SURVEY
+    assert cells(read(content, options=FileOptions(data_line=data_line))) == SURVEY
 
 
 @pytest.mark.parametrize(
