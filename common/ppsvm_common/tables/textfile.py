@@ -28,7 +28,7 @@ _NOT_1252 = re.compile(rb"^\xef\xbb\xbf|[\x01-\x08\x0e-\x19\x1b]")
 
 
 def not_a_table(source: str, reason: str = "") -> BadInput:
-    remedy = f'Save it as "CSV UTF-8" or, if it is text, name its encoding with {setting("encoding")}.'
+    remedy = f'Save it as "CSV UTF-8" or, if it is text, set {setting("encoding")}.'
     return unusable(source, f"{reason}is neither text in a known encoding nor a format that ppsvm reads.", remedy)
 
 
@@ -100,7 +100,7 @@ class TextFile:
         if match is None or (match.encoding == "cp1252" and _NOT_1252.search(raw, 0, BLOCK_BYTES)):
             raise not_a_table(self.name)
         if match.encoding == "cp1252":
-            remedy = f"If its letters come out wrong, name its encoding with {setting('encoding')}."
+            remedy = f"If its letters come out wrong, set {setting('encoding')}."
             self.notices = (f"{self.name} is not UTF-8, so it was read as Windows-1252. {remedy}",)
         return (raw if match.encoding == "utf_8" else str(match).encode()).removeprefix(codecs.BOM_UTF8)
 

@@ -98,7 +98,7 @@ def _choose(source: str, sheets: list[CalamineSheet], options: FileOptions, know
     fitting = [sheet for sheet in sheets if len(sheets) == 1 or keys & _header_keys(source, sheet, options)]
     if len(fitting) != 1:
         fault = "has several sheets that could be the table"
-        remedy = f"Name the right one with {setting('sheet')}."
+        remedy = f"To choose one, set {setting('sheet')}."
         names = ", ".join(quoted(sheet.name) for sheet in fitting or sheets)
         raise BadInput(f"{source} {fault}: {names}.", remedy, public=f"its workbook {fault}. {remedy}")
     return fitting[0]
