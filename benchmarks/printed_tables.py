@@ -97,7 +97,7 @@ LIU_COLUMNS = [
 def measure_hu(folder: Path, line: HuLine) -> list[str]:
     frame = pd.read_csv(folder / f"{line.table}.csv.gz", na_values="?").drop(columns="id", errors="ignore")
     frame = frame.fillna(0) if line.table == "arrhythmia" else frame.dropna()  # As Hu does.
-    problem, _ = pose(table_from(frame), ColumnRoles(label="label"), SvmOptions(), ColumnOptions(), min_rows=1)
+    problem, *_ = pose(table_from(frame), ColumnRoles(label="label"), SvmOptions(), ColumnOptions(), min_rows=1)
     labels, blocks = problem.targets, deal(problem.rows, problem.summary.encoding, line.how)
     factor = factor_of(PROTOCOLS[line.how.partition](blocks, Views()))
 

@@ -7,7 +7,7 @@ from ppsvm_common.errors import BadInput, NotConverged, Notice, PpsvmError, Refu
 
 if TYPE_CHECKING:
     from ppsvm.api.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM, SurrogateSVC
-    from ppsvm.api.model import TrainedModel, load_model
+    from ppsvm.api.model import TrainedModel, load_model, read_table
     from ppsvm.api.study import Study, fit, simulate
 
 __all__ = [
@@ -27,10 +27,12 @@ __all__ = [
     "Unreachable",
     "fit",
     "load_model",
+    "read_table",
     "simulate",
 ]
 
-_MODULE_OF = {"Study": "study", "fit": "study", "simulate": "study", "TrainedModel": "model", "load_model": "model"}
+_MODULE_OF = dict.fromkeys(["Study", "fit", "simulate"], "study")
+_MODULE_OF |= dict.fromkeys(["TrainedModel", "load_model", "read_table"], "model")
 
 
 def __getattr__(name: str) -> Any:

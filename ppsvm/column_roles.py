@@ -1,25 +1,73 @@
-"""Which columns of one local table are its id and its label."""
+"""What the owner of one local table says of its columns: the id, the label, and a dictionary."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
 
 from ppsvm_common.data.columns import Column, ColumnOptions, describe_columns, survey_columns
-from ppsvm_common.data.labels import LabelGroups, check_all_labelled
+from ppsvm_common.data.labels import LabelGroups, check_all_labelled, check_not_a_quantity
+from ppsvm_common.dictionary.checks import check_classes, check_column, check_lone_labels
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, Dictionary
+from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.schema import Schema
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.config import DEFAULT_ID
 from ppsvm_common.tables import Table
+from ppsvm_common.text import quoted
+
+
+def dictionary_from(stated: Any) -> Dictionary | None:
+    """Take the path of a dictionary, or the same as a dict."""
+    if isinstance(stated, str | os.PathLike):
+        return Dictionary.read_toml(Path(stated))
+    return None if stated is None else Dictionary.parse(stated, "the dictionary")
 
 
 class ColumnRoles(Schema):
+    """These are also terms of a study."""
+
     label: str | None
     label_groups: LabelGroups = {}  # noqa: RUF012 (pydantic copies it)
-    id_column: str = "id"
+    id_column: str = DEFAULT_ID
+    dictionary: Dictionary | None = None
 
-    def plan(self, table: Table, options: ColumnOptions) -> tuple[tuple[Column, ...], list[str]]:
-        infos = describe_columns(table, [self.id_column, self.label], public=False)
-        return survey_columns({"": list(infos)}, options).result()
+    @classmethod
+    def of(cls, label: str | None, id_column: str, groups: LabelGroups, dictionary: Dictionary | None) -> Self:
+        """The dictionary names the label and the id unless the user does, who must not contradict it."""
+        stated = dictionary or NO_DICTIONARY
+        if label and stated.label and column_key(label) != column_key(stated.label):
+            raise BadInput(f"--label is {quoted(label)}, but the dictionary's label is {quoted(stated.label)}.")
+        id_column = (stated.id or id_column) if id_column == DEFAULT_ID else id_column
+        return cls(label=label or stated.label, id_column=id_column, label_groups=groups, dictionary=dictionary)
 
-    def check_label(self, table: Table, options: SvmOptions) -> None:
+    @property
+    def known(self) -> list[str]:
+        """Some columns that the table should have, which help to find its header."""
+        return [self.id_column, *(self.dictionary or NO_DICTIONARY).columns]
+
+    def read(self, table: Table, *, cohort: bool = True) -> Interpretation:
+        return Interpretation.of(table, self.dictionary or NO_DICTIONARY, self.id_column, self.label, cohort=cohort)
+
+    def plan(self, read: Interpretation, options: ColumnOptions) -> tuple[tuple[Column, ...], list[str]]:
+        """Choose the columns, with all that the table's owner should hear of them."""
+        infos = describe_columns(read, public=False)
+        reserved = [self.id_column, self.label]
+        columns, notices = survey_columns({"": list(infos)}, options, read.declared, reserved).result()
+        return columns, [*read.table.notices, *notices, *read.remarks(column.header for column in columns)]
+
+    def check_label(self, read: Interpretation, options: SvmOptions) -> None:
         if options.type == "one-class":
             return
         if self.label is None:
             raise BadInput(f"--type {options.type} needs --label.")
+        table = read.table
         check_all_labelled(table, self.label, options.classifies)
+        if table.entry(self.label).kind == "number":
+            check_column(table, self.label)
+        if options.classifies:
+            check_not_a_quantity(table.labels(self.label))
+            check_classes(table, self.label)
+            if not self.label_groups:
+                check_lone_labels(table, self.label)

@@ -73,7 +73,7 @@ def _read(bench: Bench, name: str) -> Result:
 
         def read() -> list[np.ndarray]:
             table = read_table(path)
-            return [table.numbers(name) for name in table.names if table.kind(name) == "number"]
+            return [table.numbers(name) for name in table.names if name != "label"]
 
         seconds, ours = timed(read)
         peer, theirs = timed(lambda: pd.read_csv(path, low_memory=False).select_dtypes("number"))

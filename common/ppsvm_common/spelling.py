@@ -41,6 +41,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def tidy(text: str) -> str:
     """Give each accent one form, reduce spaces to single ones, and remove invisible marks."""
+    if text.isascii():
+        return " ".join(text.split())
     return " ".join(re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", text)).split())
 
 
@@ -59,6 +61,11 @@ def level_key(text: str) -> str:
 def column_key(name: str) -> str:
     """Return the key by which headers match: `Blood Pressure` is `blood_pressure`."""
     return tidy(name).casefold().replace(" ", "_")
+
+
+def words_of(name: str) -> str:
+    """Split a name into words: `PatientID` and `patient_id` are both `patient id`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def label_key(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ppsvm_common.dictionary.entries import Dictionary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import make_private_folder
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Member, Membership, Party, StudyConfig
@@ -43,6 +44,10 @@ def drop_parties(folder: Path, names: Sequence[str]) -> StudyConfig:
             raise BadInput(f"The study has no party {name}. Its parties are {', '.join(study.party_names)}.")
     parties = [party for party in study.parties if party.name not in names]
     return adopt(folder, _checked(dict(study) | {"parties": parties}))
+
+
+def set_dictionary(folder: Path, dictionary: Dictionary | None) -> StudyConfig:
+    return adopt(folder, _checked(dict(_coordinated(folder)) | {"dictionary": dictionary}))
 
 
 def renew_coordinator(folder: Path) -> StudyConfig:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import Field, PositiveFloat
 
 from ppsvm_common.data.columns import Column, ColumnOptions, Survey, survey_columns
+from ppsvm_common.dictionary.file_shape import FileShape, positions_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.schema import Schema
@@ -16,6 +17,7 @@ from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Mode, Training
 from ppsvm_common.svm.selection import Selection
 from ppsvm_common.text import listed, quoted
+from ppsvm_coordinator.private.encode import FigureParts
 from ppsvm_coordinator.private.figures import Figures
 from ppsvm_coordinator.private.quote import Quote
 from ppsvm_coordinator.selection.cluster import check_workers
@@ -52,6 +54,7 @@ class Plan:
     tables: list[PlannedTable]
     notices: list[str]
     quote: Quote | None  # In the default mode.
+    file_shape: FileShape | None
 
 
 def plan_training(membership: Membership, descriptions: Sequence[Description], request: Request) -> Plan:
@@ -61,7 +64,15 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
     columns, notices = survey_tables(study, described, request.columns).result()
     if request.disclose == "model":
         stored = Figures.stored(membership.folder, study, columns)
-        quote = Quote.of(study.partition, descriptions, request.options, request.dp_epsilon, stored)
+        quote = Quote.of(
+            study.partition,
+            descriptions,
+            request.options,
+            request.dp_epsilon,
+            stored,
+            FigureParts.of(study, columns),
+            study.has_cohort,
+        )
     task = Training(
         disclose=request.disclose,
         options=request.options,
@@ -93,12 +104,14 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
     for fault in lacking_columns(study, described, columns):
         raise fault
     check_label_is_held(study, label or "", any(table.answers for table in tables))
-    return Plan(task, tables, notices, quote)
+    positions = positions_of(info.name for each in descriptions for table in each.tables for info in table.columns)
+    return Plan(task, tables, notices, quote, positions and FileShape(positions=positions))
 
 
 def survey_tables(study: StudyConfig, described: Mapping[str, Description], options: ColumnOptions) -> Survey:
     infos = {name: [info for table in answer.tables for info in table.columns] for name, answer in described.items()}
-    return survey_columns(infos, options, distinct=study.partition == "vertical")
+    reserved = [study.id_column, study.label] if len(described) == len(study.parties) else None
+    return survey_columns(infos, options, study.declared, reserved, distinct=study.partition == "vertical")
 
 
 def lacking_columns(
@@ -111,7 +124,7 @@ def lacking_columns(
         for table in description.tables:
             held = table.held(columns, party)
             if lacking := [quoted(column.name) for index, column in enumerate(columns) if index not in held]:
-                remedy = "In a horizontal study all have the same columns: rename or add them, or use --drop."
+                remedy = "All need the same columns: add them, map its own names in its party.toml, or use --drop."
                 cause = f"its table has no column {listed(lacking, 20)}, which another table has."
                 yield BadInput(cause, remedy, member=name)
 

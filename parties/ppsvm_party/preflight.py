@@ -1,24 +1,34 @@
 """A party's preflight of its own files. Its findings stay here, so they may quote cells."""
 
 import asyncio
+import contextlib
 from pathlib import Path
+from typing import Any
 
-from ppsvm_common.data.columns import ColumnOptions, describe_columns, survey_columns
+from ppsvm_common.data.columns import ColumnOptions, survey_columns
+from ppsvm_common.data.labels import check_not_a_quantity
+from ppsvm_common.dictionary.checks import check_lone_labels
 from ppsvm_common.errors import BadInput, PpsvmError
 from ppsvm_common.net.transport import is_loopback
+from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Party, StudyConfig
 from ppsvm_common.study.enrolment import NEXT_KEY_FILE, short_fingerprint
 from ppsvm_common.study.identity import KEY_FILE, Identity
-from ppsvm_common.study.job import Mode
+from ppsvm_common.study.job import ID_GLOB, Mode
+from ppsvm_common.study.model_file import Header, Model, model_path
 from ppsvm_common.study.preflight import Preflight
-from ppsvm_common.tables import Table, read_table
+from ppsvm_common.study.site_comparison import compare_with_pooled
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.ledger import Ledger
 from ppsvm_party.policy.migration import old_releases
 from ppsvm_party.server.health import check_health
-from ppsvm_party.table_checks import check_row_count, check_table
+from ppsvm_party.site import OwnTable
+from ppsvm_party.table_checks import check_row_count, check_site_columns
+
+# Until a party joins, its tables are read with no label and no dictionary.
+_NO_STUDY = StudyConfig.model_construct(**dict[str, Any](partition="horizontal"))
 
 
 def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Preflight:
@@ -51,6 +61,9 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
         report.check_policy(name, config, disclose)
         report.check_budget(name, config, Budget(folder, config).spent_or_fault(), disclose)
         _check_tables(report, name, folder, config, study, columns)
+        if any("`columns." in finding.text for finding in report.findings[name]):
+            local = f"A line that has only `missing` or `first_year` also works in your {CONFIG_FILE}."
+            report.warn(name, "columns", f'{local} Send any other to the coordinator, for "ppsvm study amend".')
         if isinstance(me, Party) and name not in out_of_date:
             _check_daemon(report, folder, config, me)
     return report
@@ -59,20 +72,55 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
 def _check_tables(
     report: Preflight, name: str, folder: Path, config: PartyConfig, study: StudyConfig | None, options: ColumnOptions
 ) -> None:
-    tables: list[Table] = []
-    reserved = [study.id_column, study.label] if study else []
-    for at, file in enumerate([*config.tables, *config.scoring_tables]):
+    terms = study or _NO_STUDY
+    tables: list[OwnTable] = []
+    for file in config.tables:
         with report.noting(name, "files"):
-            table = read_table(folder / file, known=[study.id_column] if study else [])
-            if at < len(config.tables):
-                tables.append(table)
-                report.warn(name, "files", *table.notices)
-                report.add(name, check_table(table, study, public=False) if study else [])
-    if len(tables) == len(config.tables):
-        report.add(name, check_row_count(sum(table.rows for table in tables), config.min_rows))
-    # A party may hold nothing but labels.
-    if infos := [info for table in tables for info in describe_columns(table, reserved, public=False)]:
-        report.add_survey(survey_columns({"": infos}, options), name)
+            tables.append(own := OwnTable.open(folder / file, terms, config, public=False))
+            report.warn(name, "files", *own.table.notices)
+            report.add(name, own.info.findings)
+    for file in config.scoring_tables:
+        with report.noting(name, "files"):
+            config.read_table(folder / file, [terms.id_column])
+    if whole := len(tables) == len(config.tables):
+        report.add(name, check_row_count(sum(own.info.rows for own in tables), config.min_rows))
+        with report.noting(name, "columns"):
+            check_site_columns(config, [own.table for own in tables])
+    # A party may hold nothing but labels, and only in a horizontal study has it every column.
+    if infos := [info for own in tables for info in own.info.columns]:
+        reserved = [terms.id_column, terms.label] if whole and terms.partition == "horizontal" else None
+        report.add_survey(survey := survey_columns({"": infos}, options, terms.declared, reserved), name)
+        used, model = {column_key(column.header) for column in survey.columns}, _latest_model(folder, terms)
+        for own in tables:
+            names = [info.name for info in own.info.columns if column_key(info.name) in used and not info.fault]
+            report.warn(name, "columns", *own.read.remarks(names), *own.read.idle_columns(names))
+            if terms.label and own.info.has_label and not own.info.findings:
+                _warn_of_lone_labels(report, name, own, terms.label)
+            with contextlib.suppress(BadInput):  # A column that can no longer be read is reported above.
+                for _, warning in compare_with_pooled(model, own.read, name) if model else ():
+                    report.warn(name, "columns", f"In the latest job: {warning}")
+
+
+def _warn_of_lone_labels(report: Preflight, name: str, own: OwnTable, label: str) -> None:
+    """This stops no job, since the class may be common at other parties."""
+    try:
+        check_not_a_quantity(own.table.labels(label))
+    except BadInput:
+        return
+    try:
+        check_lone_labels(own.table, label)
+    except BadInput as doubt:
+        report.warn(name, "labels", doubt.text)
+
+
+def _latest_model(folder: Path, study: StudyConfig) -> Header | None:
+    """Find the newest model, if this study's present terms gave it."""
+    with contextlib.suppress(BadInput):
+        if paths := list(model_path(folder, "").parent.glob(f"{ID_GLOB}.ppsvm")):
+            header = Model.load(max(paths, key=lambda path: path.stat().st_mtime_ns)).header
+            if header.origin and header.dictionary == study.model_dictionary(header.origin.columns):
+                return header
+    return None
 
 
 def _check_daemon(report: Preflight, folder: Path, config: PartyConfig, me: Party) -> None:

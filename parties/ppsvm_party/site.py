@@ -7,45 +7,49 @@ from typing import Self
 
 from ppsvm_common.arrays import Flags, Ring
 from ppsvm_common.data.columns import describe_columns
+from ppsvm_common.dictionary.interpretation import Interpretation
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import CONFIG_FILE, Membership, StudyConfig
 from ppsvm_common.study.description import Description, Finding, TableInfo
-from ppsvm_common.tables import Table, read_table
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.pseudonyms import digest_cells, digest_ids
 from ppsvm_party.store.queries import Queries
-from ppsvm_party.table_checks import check_row_count, check_table, table_faults
+from ppsvm_party.table_checks import check_row_count, check_site_columns, check_table, table_faults
 
 
 @dataclass
 class OwnTable:
-    table: Table
+    read: Interpretation
     info: TableInfo
     id_column: str
     _last_digest: tuple[object, bytes] = field(default=(None, b""), repr=False)
 
     @classmethod
-    def read(cls, path: Path, study: StudyConfig) -> Self:
-        table = read_table(path, known=[name for name in (study.id_column, study.label) if name])
-        info = TableInfo(
-            columns=describe_columns(table, [study.id_column, study.label], public=True),
-            rows=table.rows,
-            has_label=study.label is not None and table.has(study.label),
-            has_id=table.has(study.id_column),
-            findings=check_table(table, study, public=True),
+    def open(cls, path: Path, study: StudyConfig, config: PartyConfig, *, public: bool = True) -> Self:
+        """With `public`, the faults in `info` are worded so that they may leave."""
+        raw = config.read_table(path, [study.id_column, study.label or study.id_column, *study.declared.columns])
+        read = Interpretation.of(
+            raw, study.declared, study.id_column, study.label, config.columns, cohort=study.has_cohort
         )
-        return cls(table, info, study.id_column)
+        info = TableInfo(
+            columns=describe_columns(read, public=public),
+            rows=raw.rows,  # How many of them are in the cohort depends on their cells.
+            has_label=study.label is not None and read.table.has(study.label),
+            has_id=read.table.has(study.id_column),
+            findings=check_table(read.table, study, public=public),
+        )
+        return cls(read, info, study.id_column)
+
+    @property
+    def table(self) -> ReadTable:
+        """The cohort's rows."""
+        return self.read.table
 
     def faults(self, study: StudyConfig) -> list[BadInput]:
         """Return the errors behind the faults that this table's description reports."""
         faults = [error for _, error in table_faults(self.table, study)] if self.info.findings else []
-        for info in self.info.columns:
-            try:
-                if info.fault:
-                    self.table.kind(info.name)
-            except BadInput as error:
-                faults.append(error)
-        return faults
+        return faults + [fault for info in self.info.columns if info.fault and (fault := self.read.fault(info.name))]
 
     @cached_property
     def id_digests(self) -> Ring:
@@ -76,11 +80,12 @@ class Site:
         tables = []
         for path in (folder / name for name in config.tables):
             try:
-                tables.append(OwnTable.read(path, membership.study))
+                tables.append(OwnTable.open(path, membership.study, config))
             except BadInput as error:
                 if not for_daemon or not path.is_file():
                     raise
                 raise BadInput(f"{error.place or path}: {error.for_others().text}") from None
+        check_site_columns(config, [own.table for own in tables])
         return cls(membership, config, tables)
 
     @property
@@ -105,7 +110,7 @@ class Site:
 
     @property
     def rows(self) -> int:
-        return sum(own.table.rows for own in self.tables)
+        return sum(own.info.rows for own in self.tables)
 
     def describe(self, staged: tuple[str, ...], spent: float | Finding = 0.0) -> Description:
         """`spent` is the budget's rho, or why that is not known."""

@@ -1,17 +1,19 @@
-"""The faults of a table's labels and ids that show without any other party."""
+"""The faults of a table's labels, ids and mapped columns that show without any other party."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from ppsvm_common.data.labels import check_all_labelled
+from ppsvm_common.dictionary.checks import check_classes, check_column
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.limits import MAX_CLASSES
-from ppsvm_common.study.config import StudyConfig
+from ppsvm_common.study.config import CONFIG_FILE, StudyConfig
 from ppsvm_common.study.description import WARNING, Finding, Topic
-from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
+from ppsvm_party.config import PartyConfig
 
 # What a spreadsheet or a data frame makes of whole numbers: 7.0, 7,00 or 1.23457E+15.
 _FLOAT_ID = re.compile(r"^(?:[0-9]+[.,]0+|[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+)$", re.MULTILINE)
@@ -21,13 +23,13 @@ class _Doubt(BadInput):
     exit_code = WARNING
 
 
-def check_table(table: Table, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
+def check_table(table: ReadTable, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
     """List the faults. With `public`, their wording may leave the party: it holds no count, cell, line or path."""
     return tuple(Finding.of(topic, error, public=public) for topic, error in table_faults(table, study))
 
 
-def table_faults(table: Table, study: StudyConfig) -> Iterator[tuple[Topic, BadInput]]:
-    checks: dict[Topic, Callable[[Table, StudyConfig], None]] = {"labels": _check_labels, "ids": _check_ids}
+def table_faults(table: ReadTable, study: StudyConfig) -> Iterator[tuple[Topic, BadInput]]:
+    checks: dict[Topic, Callable[[ReadTable, StudyConfig], None]] = {"labels": _check_labels, "ids": _check_ids}
     for topic, check in checks.items():
         try:
             check(table, study)
@@ -40,25 +42,34 @@ def check_row_count(rows: int, min_rows: int) -> tuple[Finding, ...]:
     return (Finding.of("policy", refusal),) if rows < min_rows else ()
 
 
-def _check_labels(table: Table, study: StudyConfig) -> None:
+def check_site_columns(config: PartyConfig, tables: Sequence[ReadTable]) -> None:
+    """A misspelled name would leave a column unconverted, with nothing to show it."""
+    for name, own in (config.columns or {}).items():
+        if not any(table.settings(name) is own for table in tables):
+            raise BadInput(f"{CONFIG_FILE} has settings for column {quoted(own.name or name)}, but no table has it.")
+
+
+def _check_labels(table: ReadTable, study: StudyConfig) -> None:
     horizontal = study.partition == "horizontal"
     if study.label is None or not (horizontal or table.has(study.label)):
         return
     classifies = not _holds_quantities(table, study.label)
+    if table.entry(study.label).kind == "number":
+        check_column(table, study.label)
     if horizontal:
         check_all_labelled(table, study.label, classifies)
-    elif classifies:
-        table.labels(study.label)  # Blank labels are no fault here: another party may hold them.
+    if classifies:
+        check_classes(table, study.label)  # Blank labels are no fault here: another party may hold them.
 
 
-def _holds_quantities(table: Table, label: str) -> bool:
+def _holds_quantities(table: ReadTable, label: str) -> bool:
     try:
         return len(np.unique(table.numbers(label))) > MAX_CLASSES
     except BadInput:
         return False
 
 
-def _check_ids(table: Table, study: StudyConfig) -> None:
+def _check_ids(table: ReadTable, study: StudyConfig) -> None:
     if study.partition != "horizontal" and (found := _FLOAT_ID.search("\n".join(table.ids(study.id_column)))):
         doubt = f"id column {quoted(study.id_column)} holds ids that look like floats"
         advice = "Ids are matched as text, so 7.0 is not 7: export them as every other party writes them."

@@ -1,6 +1,5 @@
 """Train on one local table, with the encoding and the solvers that a study uses."""
 
-import re
 import time
 
 import numpy as np
@@ -8,11 +7,11 @@ import numpy as np
 from ppsvm.api.model import TrainedModel
 from ppsvm.api.options import Settings
 from ppsvm.column_roles import ColumnRoles
-from ppsvm_common.data.columns import ColumnOptions
-from ppsvm_common.data.encoding import Summary
+from ppsvm_common.data.columns import ColumnOptions, job_dictionary
 from ppsvm_common.data.labels import class_cells, sample_weights, targets_of, unused_groups
 from ppsvm_common.data.statistics import Statistics
-from ppsvm_common.errors import BadInput
+from ppsvm_common.dictionary.file_shape import FileShape
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import DEFAULT_MIN_ROWS
 from ppsvm_common.study.job import new_id
@@ -29,30 +28,25 @@ from ppsvm_coordinator.tasks import Progress
 
 def pose(
     table: Table, roles: ColumnRoles, options: SvmOptions, columns: ColumnOptions, min_rows: int = DEFAULT_MIN_ROWS
-) -> tuple[Problem, list[str]]:
-    """Encode the table as a study would encode it, with notices for the user."""
-    roles.check_label(table, options)
-    planned, notices = roles.plan(table, columns)
+) -> tuple[Problem, ReadTable, list[str]]:
+    """Encode the table as a study would encode it. Also returns it as it was read, and notices for the user."""
+    read = roles.read(table)
+    planned, notices = roles.plan(read, columns)
+    roles.check_label(read, options)
+    table = read.table.with_entries(job_dictionary(read.table.dictionary, planned).columns)
     every_row, stats = np.arange(table.rows), Statistics()
     stats.add_cells(table, every_row, dict(enumerate(planned)))
     if options.classifies and roles.label:
         stats.add_classes(class_cells(table, roles.label, roles.label_groups), every_row)
-    summary = stats.summarize(planned, table.rows, columns.scale, min_rows)
-    _check_not_a_quantity(summary)
+    declared = bool(read.declared.classes_of(roles.label))
+    summary = stats.summarize(planned, table.rows, columns.scale, min_rows, declared=declared)
+    summary = summary.with_positive(read.declared.positive)
     check_problem(options, summary.classes, summary.class_counts)
     targets = targets_of(table, roles.label, roles.label_groups, options, summary.classes)
     weights = sample_weights(table, columns.weight, every_row)
     problem = Problem(summary, summary.encoding.encode(table), targets, weights)
     notices += unused_groups(roles.label_groups, summary.classes)
-    return problem, [*table.notices, *notices, *stats.notices(planned, min_rows)]
-
-
-def _check_not_a_quantity(summary: Summary) -> None:
-    """Refuse to treat each value of a quantity as a class. In a study, `min_rows` for each class does that."""
-    classes = summary.classes
-    if len(classes) > max(20, summary.rows / 10) and any(re.fullmatch(r"-?\d*\.\d+", name) for name in classes):
-        cause = f"The label has {len(classes):,} different numbers in {summary.rows:,} rows, so it is not a class."
-        raise BadInput(cause, "To predict a quantity, use --type epsilon-svr.")
+    return problem, table, [*notices, *stats.notices(planned, min_rows)]
 
 
 def fit_table(
@@ -67,7 +61,7 @@ def fit_table(
     options, columns, selection, dask = settings.options, settings.columns, settings.selection, settings.dask
     check_workers(dask, selection)
     started = time.perf_counter()
-    problem, notices = pose(table, roles, options, columns, min_rows)
+    problem, read, notices = pose(table, roles, options, columns, min_rows)
     search_result = SearchResult(options)
     if selection:
         check_folds(selection, problem.summary, 1)
@@ -75,6 +69,14 @@ def fit_table(
         search_result = select(problem, folds, options, selection, max(min_rows, 1), progress or (lambda _: None), dask)
     solution = problem.solve(search_result.options, progress)
     result = TrainingResult(solution.predictor, search_result, solution.iterations, solution.history)
-    model = result.model(id=new_id(), summary=problem.summary, label=roles.label, label_groups=roles.label_groups)
+    inputs = read.dictionary.inputs(column.name for column in problem.summary.encoding.columns)
+    model = result.model(
+        id=new_id(),
+        summary=problem.summary,
+        label=roles.label,
+        label_groups=roles.label_groups,
+        dictionary=read.dictionary.model_copy(update={"id": roles.id_column}),
+        file_shape=FileShape.of(read, inputs),
+    )
     outcome = result.finish(model, started, notices)
     return TrainedModel(outcome.model, fold_scores=outcome.fold_scores)

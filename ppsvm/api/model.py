@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,14 @@ from ppsvm.export import Format, export
 from ppsvm.frames import table_from
 from ppsvm.report import write_report
 from ppsvm.simulation.scoring import predict
+from ppsvm_common import tables
 from ppsvm_common.arrays import Floats
 from ppsvm_common.errors import BadInput, Notice
 from ppsvm_common.study.model_file import Header, Model, Privacy, Run
 from ppsvm_common.svm.metrics import Grid, Validation
-from ppsvm_common.tables import Table, read_table
+from ppsvm_common.tables import FileOptions, Table
 from ppsvm_common.text import listed
-from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS, Predictions, home_of
+from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS, Predictions, home_of, own_config, read_rows
 
 PathLike = str | os.PathLike[str]
 # A pandas or polars DataFrame, a dict of columns, a 2-D array, or the path of a table.
@@ -42,6 +43,8 @@ class TrainedModel:
         self.wait = DEFAULT_WAIT_SECONDS
         # The scores of each candidate of `grid`, by fold. They are not stored, and training on shares opens none.
         self.fold_scores = fold_scores
+        # What the sites of a simulated study would tell their own operators. It has no noise, so it is not stored.
+        self.warnings: list[str] = []
 
     def __repr__(self) -> str:
         options, summary = self.header.options, self.header.summary
@@ -76,12 +79,12 @@ class TrainedModel:
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The classes in sorted order: whole numbers or booleans if all are written as such, else text."""
+        """The classes, sorted but with a positive one last: whole numbers or booleans if so written, else text."""
         classes = self.header.summary.classes
         if all(name.removeprefix("-").isdecimal() and str(int(name)) == name for name in classes):
             return np.array([int(name) for name in classes])
-        if classes == ("False", "True"):
-            return np.array([False, True])
+        if set(classes) == {"False", "True"}:
+            return np.array([name == "True" for name in classes])
         return np.array(classes, object)
 
     def predict(self, rows: Data) -> NDArray[Any]:
@@ -113,8 +116,10 @@ class TrainedModel:
     def predictions(self, rows: Data) -> Predictions:
         """Return scores, predictions and notices from one pass over the rows."""
         if isinstance(rows, np.ndarray | list):
-            rows = _by_name(rows, [column.name for column in self.header.summary.encoding.columns])
-        return predict(self.model, as_table(rows), self.home, self.wait)
+            rows = _by_name(rows, self.header.inputs)
+        own = own_config(self.model, self.home)
+        table = read_rows(self.model, Path(rows), own) if isinstance(rows, str | os.PathLike) else table_from(rows)
+        return predict(self.model, table, self.home, self.wait, site=own.columns if own else None)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. A private model's copy remembers its member's folder."""
@@ -165,5 +170,13 @@ def load_model(path: PathLike, *, study: PathLike | None = None) -> TrainedModel
     return TrainedModel(model, Path(study) if study else home_of(model, Path(path)))
 
 
-def as_table(data: Data, text: tuple[str, ...] = ()) -> Table:
-    return read_table(Path(data), known=text) if isinstance(data, str | os.PathLike) else table_from(data)
+def read_table(path: PathLike, **options: Any) -> Table:
+    """Read a file with the settings that the command line takes, such as `encoding`, `decimal` or `sheet`.
+
+    The result serves wherever a table does. Any other file is simply given by its path.
+    """
+    return tables.read_table(Path(path), FileOptions.parse(options, "the file's options"))
+
+
+def as_table(data: Data, known: Sequence[str] = ()) -> Table:
+    return tables.read_table(Path(data), known=known) if isinstance(data, str | os.PathLike) else table_from(data)

@@ -1,6 +1,7 @@
 """Studies from Python: a real one, a simulated one, or one local table."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
@@ -10,12 +11,13 @@ from typing import Any, Unpack
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, warn
 from ppsvm.api.options import Options, Settings, names_of
-from ppsvm.column_roles import ColumnRoles
+from ppsvm.column_roles import ColumnRoles, dictionary_from
 from ppsvm.event_loop import wait_for
 from ppsvm.frames import named_columns, table_from
+from ppsvm.simulation.owner import Owner
 from ppsvm.simulation.simulator import OWNERS_POLICY, simulation
 from ppsvm.simulation.split import DEFAULT_PARTIES, Split
-from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, Partition
@@ -24,6 +26,7 @@ from ppsvm_common.study.job import Mode
 from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.tables import Table
+from ppsvm_common.text import quoted
 from ppsvm_coordinator.jobs import answer_queries, train
 from ppsvm_coordinator.preflight import check_parties
 from ppsvm_coordinator.protocol.session import Watch
@@ -52,7 +55,7 @@ class Study:
         # About the folder, or how a simulated study was made. A job's own are in its model.
         self.notices = protect_folder(self.folder)
         self._progress = progress
-        self._settled = ColumnOptions()
+        self._owner: Owner | None = None  # In a simulation.
 
     def __repr__(self) -> str:
         study = self._membership.study
@@ -72,17 +75,27 @@ class Study:
 
     def run(self, disclose: Mode, settings: Settings, stated: Callable[[float, float], None] = _quiet) -> TrainedModel:
         """Train or tune, with checked options. `stated` hears a private job's epsilon and delta before it opens."""
-        settled, asked = self._settled, settings.columns
-        merged = {"keep": settled.keep + asked.keep, "categorical": settled.categorical + asked.categorical}
-        columns = asked.model_copy(update=merged | {"weight": asked.weight or settled.weight})
+        columns = self._columns(settings.columns)
         request = settings.request(disclose).model_copy(update={"columns": columns})
+        if self._owner:
+            self._owner.check(settings.options, columns)
         _load_compiled_code(disclose)
         outcome = wait_for(train(self._membership, request, Watch(self._progress, stated=stated), settings.dask))
-        return TrainedModel(outcome.model, self.folder, outcome.fold_scores)
+        trained = TrainedModel(outcome.model, self.folder, outcome.fold_scores)
+        if self._owner:
+            header = trained.header.model_copy(update={"file_shape": self._owner.file_shape(trained.header)})
+            trained.model = dataclasses.replace(trained.model, header=header)
+            trained.warnings = self._owner.warnings(header)
+        return trained
+
+    def _columns(self, asked: ColumnOptions) -> ColumnOptions:
+        settled = self._owner.columns if self._owner else ColumnOptions()
+        merged = {name: getattr(settled, name) + getattr(asked, name) for name in COLUMN_LISTS}
+        return asked.model_copy(update=merged | {"weight": asked.weight or settled.weight})
 
     def check(self, *, disclose: Mode = "model") -> Preflight:
         """List every problem that would stop a job, by member. No data moves. Its `exit_code` is 0 if there is none."""
-        return wait_for(check_parties(self._membership, disclose, self._settled))
+        return wait_for(check_parties(self._membership, disclose, self._columns(ColumnOptions())))
 
     def answer(self) -> list[tuple[str, int]]:
         """Score the rows that parties have waiting. Returns who asked, and for how many rows."""
@@ -102,6 +115,7 @@ def simulate(
     allow: Mode = "model",
     id: str = "id",
     groups: Groups | None = None,
+    dictionary: PathLike | Mapping[str, Any] | None = None,
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     categorical: Sequence[str] = (),
@@ -115,6 +129,7 @@ def simulate(
 
     `data` is a table to cut among `parties`: a pandas or polars DataFrame, a dict of columns, a 2-D array or a path.
     Or it maps each party's name to its own table. `label` names the label column, or is the labels themselves.
+    `dictionary` is the path of a data dictionary, or the same as a dict.
     You act for every party: `allow`, `min_rows` and `min_rows_per_weight` are their policy. Their privacy budget
     never runs out, and a job has the noise that it would have in a real study. `seed` decides which rows go where,
     and never reaches a mask or the noise.
@@ -126,14 +141,14 @@ def simulate(
     if isinstance(data, Mapping) and data and all(map(_is_table, data.values())):
         if not isinstance(label, str | None):
             raise BadInput("With a table for each party, `label` must be the name of a column.")
-        labelled = {name: _labelled(own, label, id, groups, columns) for name, own in data.items()}
+        labelled = {name: _labelled(own, label, id, groups, dictionary, columns) for name, own in data.items()}
         tables, roles = {name: table for name, (table, _) in labelled.items()}, next(iter(labelled.values()))[1]
     else:
-        tables, roles = _labelled(data, label, id, groups, columns)
+        tables, roles = _labelled(data, label, id, groups, dictionary, columns)
     progress("starting daemons", 0)
     with simulation(tables, roles, how, columns, lambda: _load_compiled_code(allow)) as running:
         study = Study(running.coordinator.folder, progress=progress)
-        study.notices, study._settled = running.notices, running.columns
+        study.notices, study._owner = running.owner.notices, running.owner
         yield study
 
 
@@ -143,12 +158,13 @@ def fit(
     *,
     id: str = "id",
     groups: Groups | None = None,
+    dictionary: PathLike | Mapping[str, Any] | None = None,
     min_rows: int = DEFAULT_MIN_ROWS,
     **options: Unpack[Options],
 ) -> TrainedModel:
     """Train on one local table, with a study's encoding and solvers. The arguments are those of `simulate`."""
     settings = Settings.of(options)
-    table, roles = _labelled(data, label, id, groups, settings.columns)
+    table, roles = _labelled(data, label, id, groups, dictionary, settings.columns)
     return _noted(fit_table(table, roles, settings, min_rows))
 
 
@@ -158,7 +174,7 @@ def _load_compiled_code(disclose: Mode) -> None:
 
 
 def _noted(model: TrainedModel, earlier: Sequence[str] = ()) -> TrainedModel:
-    warn([*earlier, *model.run.notices], depth=2)
+    warn([*earlier, *model.run.notices, *model.warnings], depth=2)
     return model
 
 
@@ -167,17 +183,20 @@ def _is_table(value: object) -> bool:
 
 
 def _labelled(
-    data: Data, label: Any, id_column: str, groups: Groups | None, columns: ColumnOptions
+    data: Data, label: Any, id_column: str, groups: Groups | None, stated: Any, columns: ColumnOptions
 ) -> tuple[Table, ColumnRoles]:
+    dictionary = dictionary_from(stated)
     if isinstance(label, Integral):  # A DataFrame may have numbers for names.
         label = str(label)
     if label is not None and not isinstance(label, str):
         if isinstance(data, str | os.PathLike):
             raise BadInput("With the path of a table, `label` must be the name of a column.")
-        named = named_columns(data)
-        if any(column_key(name) == "label" for name, _ in named):
-            raise BadInput('The table has a column "label" and labels were passed too.', "Pass its name instead.")
-        data, label = table_from(dict([*named, ("label", label)])), "label"
+        named, name = named_columns(data), (dictionary and dictionary.label) or "label"
+        if any(column_key(each) == column_key(name) for each, _ in named):
+            raise BadInput(
+                f"The table has a column {quoted(name)} and labels were passed too.", "Pass its name instead."
+            )
+        data, label = table_from(dict([*named, (name, label)])), name
     label_groups = {str(name): names_of(members) for name, members in (groups or {}).items()}
-    table = as_table(data, (id_column, *columns.categorical))
-    return table, ColumnRoles(label=label, id_column=id_column, label_groups=label_groups)
+    roles = ColumnRoles.of(label, id_column, label_groups, dictionary)
+    return as_table(data, [*roles.known, *columns.categorical]), roles

@@ -80,6 +80,7 @@ class Secrets:
 def encoded(header: Header, table: Table) -> tuple[Floats, Indices]:
     """Return the rows and their classes as this job has them."""
     assert header.label is not None  # An audit needs one.
+    table = header.read(table)
     classes = class_indices(class_cells(table, header.label, header.label_groups), header.summary.classes)
     return header.summary.encoding.encode(table), classes
 

@@ -55,10 +55,10 @@ def audit(
     more = [each.model_copy(update={"gamma": 2 * gamma}) for each in trials[:-1]]
     with scratch_folder() as temporary:
         stopped = temporary / "study"
-        with simulation(sample.members, roles, how, sample.columns, attack_baselines) as study:
+        with simulation(sample.members, sample.roles, how, ColumnOptions(), attack_baselines) as study:
 
             def record(mode: Mode, options: SvmOptions, epsilon: float | None = None) -> Recording:
-                request = Request(disclose=mode, options=options, columns=study.columns, dp_epsilon=epsilon)
+                request = Request(disclose=mode, options=options, columns=study.owner.columns, dp_epsilon=epsilon)
                 return Recording(study.coordinator, request)
 
             progress("recording real jobs", 0.2)

@@ -9,12 +9,14 @@ from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.data.columns import ColumnOptions
+from ppsvm_common.data.columns import ColumnOptions, job_dictionary
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.data.labels import class_cells
+from ppsvm_common.dictionary.entries import Dictionary, Entry
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.tables import Table
+from ppsvm_common.tables import Categories, Table
 from ppsvm_common.text import quoted
 
 _OUTSIDERS_PER_MEMBER = 1 / 4
@@ -24,9 +26,9 @@ _MOST_ROWS, _MOST_FEATURES, _MOST_PARTIES = 4_000, 4_000, 16
 
 @dataclass(frozen=True)
 class Sample:
-    members: Table  # The training rows, shuffled and without ids.
+    members: Table  # The training rows, as they were read, shuffled and without ids.
     candidates: Table  # The members, then the outsiders.
-    columns: ColumnOptions  # With each column's use and kind settled on the whole table.
+    roles: ColumnRoles  # With each column's kind settled on the whole table.
     encoding: Encoding
     rows: Floats  # The members, encoded.
     label: str
@@ -43,14 +45,16 @@ def draw(
         raise BadInput(f"an audit takes at most --parties {_MOST_PARTIES} and --rows {_MOST_ROWS}.")
     if roles.label is None:
         raise BadInput("an audit needs --label.")
-    roles.check_label(table, options)
+    read = roles.read(table)
+    planned, notices = roles.plan(read, columns)
+    roles.check_label(read, options)
+    table = read.table.with_entries(job_dictionary(read.table.dictionary, planned).columns)
     min_rows = how.policy.min_rows
     if min(table.rows, most) < _FEWEST_ROWS:
         raise BadInput(f"an audit needs at least {_FEWEST_ROWS} rows, and has {min(table.rows, most)}.")
     cells = class_cells(table, roles.label, roles.label_groups)
     members, outsiders = _pick(np.unique(cells.levels, return_inverse=True)[1][cells.codes], most, min_rows, how.seed)
 
-    planned, notices = roles.plan(table, columns)
     kept = []
     for column in planned:
         if column.kind == "text":
@@ -61,23 +65,43 @@ def draw(
             kept.append(column)
         else:
             notices.append(f"Column {quoted(column.name)} has too few cells in the audited rows, and is left out.")
-    names = [column.header for column in kept]
-    settled = ColumnOptions(keep=tuple(names), categorical=tuple(c.header for c in kept if c.kind == "text"))
-
-    picked = np.concatenate([members, outsiders])
-    drawn = {name: np.array(table.cells(name), object)[picked].tolist() for name in (*names, roles.label)}
-    member_table = table_from({name: column[: len(members)] for name, column in drawn.items()})
-    problem, encoding_notices = pose(member_table, roles, options, settled, min_rows)
-    encoding, candidates = problem.summary.encoding, table_from(drawn)
+    label, picked = roles.label, np.concatenate([members, outsiders])
+    drawn = {column.header: _cells(table, column.header, picked) for column in kept}
+    drawn[label] = _levels(table.labels(label), picked)
+    entries = {column.header: _plain_entry(table.entry(column.header)) for column in kept}
+    entries[label] = Entry(kind="category", levels=dict.fromkeys(table.entry(label).level_names, ()) or None)
+    dictionary = Dictionary(columns=entries, positive=read.declared.positive)
+    roles = ColumnRoles(label=label, label_groups=roles.label_groups, id_column=roles.id_column, dictionary=dictionary)
+    candidates = ReadTable(table_from(drawn), dictionary)
+    member_table = candidates.only(np.arange(len(members)))
+    problem, _, encoding_notices = pose(member_table.raw, roles, options, ColumnOptions(), min_rows)
+    encoding = problem.summary.encoding
     if encoding.features > _MOST_FEATURES:
         cause = f"an audit takes at most {_MOST_FEATURES:,} encoded columns, and this table has {encoding.features:,}."
         raise BadInput(cause, "Use --drop.")
     outsider_rows = encoding.encode(candidates)[len(members) :]
-    notices = [*table.notices, *notices, *encoding_notices]
+    notices = list(dict.fromkeys([*notices, *encoding_notices]))
     classes = problem.targets.astype(np.int64)
-    return Sample(
-        member_table, candidates, settled, encoding, problem.rows, roles.label, classes, outsider_rows, notices
+    return Sample(member_table, candidates, roles, encoding, problem.rows, label, classes, outsider_rows, notices)
+
+
+def _cells(table: ReadTable, name: str, rows: Indices) -> Floats | list[str]:
+    return (
+        table.numbers(name)[rows]
+        if table.entry(name).kind in ("number", "date")
+        else _levels(table.categories(name), rows)
     )
+
+
+def _levels(cells: Categories, rows: Indices) -> list[str]:
+    return [cells.levels[code] if code >= 0 else "" for code in cells.codes[rows].tolist()]
+
+
+def _plain_entry(entry: Entry) -> Entry:
+    """Describe cells that are already read, with what the default mode takes from a dictionary."""
+    if entry.kind in ("number", "date"):
+        return Entry(kind="number", missing=(), range=entry.range and entry.ends)
+    return Entry(kind=entry.kind, levels=dict.fromkeys(entry.level_names, ()) or None)
 
 
 def _pick(classes: Indices, most: int, min_rows: int, seed: int) -> tuple[Indices, Indices]:

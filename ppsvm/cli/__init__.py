@@ -20,6 +20,7 @@ COMMANDS = {
     "study add": _own("ppsvm.cli.study", "add parties from their cards"),
     "study replace": _own("ppsvm.cli.study", "take parties' new cards in place of their old ones"),
     "study drop": _own("ppsvm.cli.study", "take parties out of the study"),
+    "study amend": _own("ppsvm.cli.study", "give the study a data dictionary, or another one"),
     "study answer": _own("ppsvm.cli.study", "score the rows that parties have waiting", json=False),
     **PARTY_COMMANDS,
     **{name: PARTY_COMMANDS[name]._replace(module="ppsvm.cli.roles") for name in ("check", "study renew", "predict")},

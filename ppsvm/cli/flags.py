@@ -8,7 +8,17 @@ from typing import Any, get_args
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.export import Format
 from ppsvm.simulation.split import Split
-from ppsvm_common.cli.flags import Parser, add_allow, add_column_lists, add_disclose, add_field, add_folder, comma_list
+from ppsvm_common.cli.flags import (
+    Parser,
+    add_allow,
+    add_column_lists,
+    add_disclose,
+    add_field,
+    add_file_options,
+    add_folder,
+    add_with_id,
+    comma_list,
+)
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
@@ -34,11 +44,13 @@ def add_train(parser: Parser) -> None:
     add_folder(parser, "the coordinator's folder")
     _add_privacy(parser)
     _add_training(parser, seed=True)
+    add_file_options(parser)
 
 
 def add_tune(parser: Parser) -> None:
     parser.add_argument("source", type=Path, metavar="DIR|TABLE", help="the coordinator's folder, or a local table")
     _add_roles(parser)
+    add_file_options(parser)
     _add_split(parser, required=False)
     _add_privacy(parser)
     _add_training(parser, seed=False, grid=True)
@@ -57,6 +69,7 @@ def add_export(parser: Parser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the file to write")
     text = "libsvm: also encode a raw table for svm-predict"
     parser.add_argument("--rows", nargs=2, type=Path, metavar=("TABLE", "OUT"), help=text)
+    add_file_options(parser)
 
 
 def add_split(parser: Parser) -> None:
@@ -108,14 +121,22 @@ def add_drop(parser: Parser) -> None:
     parser.add_argument("names", nargs="+", metavar="NAME", help="a party")
 
 
+def add_amend(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    parser.add_argument("--dictionary", type=Path, required=True, metavar="FILE", help="in place of the study's own")
+
+
 def add_answer(parser: Parser) -> None:
     add_folder(parser, "the coordinator's folder")
     parser.add_argument("--watch", action="store_true", help="keep answering until stopped")
 
 
 def _add_table(parser: Parser) -> None:
-    parser.add_argument("table", type=Path, metavar="TABLE", help="CSV, TSV, Parquet, xlsx, ARFF or LIBSVM format")
+    parser.add_argument(
+        "table", type=Path, metavar="TABLE", help="CSV, xlsx, Parquet, SAS, SPSS, Stata, ARFF, LIBSVM or SQL"
+    )
     _add_roles(parser)
+    add_file_options(parser)
 
 
 def _add_roles(parser: Parser) -> None:
@@ -124,6 +145,7 @@ def _add_roles(parser: Parser) -> None:
     parser.add_argument("--id", default=default, metavar="COL", help=f"never a feature (default: {default})")
     text = 'make these labels one class; labels in no group form the class "rest" (repeatable)'
     parser.add_argument("--group", action="append", default=[], metavar="[NAME=]LABEL,...", help=text)
+    parser.add_argument("--dictionary", type=Path, metavar="FILE", help='what the cells mean; see "ppsvm dictionary"')
 
 
 def _add_privacy(parser: Parser) -> None:
@@ -194,6 +216,7 @@ def _add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
     results = parser.add_argument_group("results")
     results.add_argument("--test", type=Path, metavar="TABLE", help="score this table with the model")
     results.add_argument("--scores", type=Path, metavar="OUT.csv", help="write the scores of --test, or else of TABLE")
+    add_with_id(results)
     results.add_argument("--model", type=Path, metavar="OUT", help="write the model to this file")
 
 

@@ -3,12 +3,11 @@
 from ppsvm.export import export, export_notices, export_paths
 from ppsvm.export.libsvm import write_rows
 from ppsvm.report import write_report
-from ppsvm_common.cli.flags import Args, check_outputs
+from ppsvm_common.cli.flags import Args, check_outputs, file_options
 from ppsvm_common.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.model_file import Model
-from ppsvm_common.tables import read_table
-from ppsvm_party.client.predictions import predict
+from ppsvm_party.client.predictions import predict, read_rows
 
 
 def run_report(args: Args) -> None:
@@ -24,7 +23,7 @@ def run_export(args: Args) -> None:
     check_outputs([args.out], [])  # A folder such as "." has no name to put a file beside.
     check_outputs([*export_paths(args.format, args.out), encoded], [args.model, source])
     model = Model.load(args.model)
-    table = read_table(source) if source else None
+    table = read_rows(model, source, options=file_options(args)) if source else None
     written = export(model, args.format, args.out)
     notify(notices := export_notices(model, args.format))
     if table and encoded:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from ppsvm.api.options import Options, Settings
-from ppsvm.column_roles import ColumnRoles
+from ppsvm.column_roles import ColumnRoles, dictionary_from
 from ppsvm.simulation.split import Split
-from ppsvm_common.cli.flags import Args, comma_list, given
+from ppsvm_common.cli.flags import Args, comma_list, file_options, given
 from ppsvm_common.data.labels import LabelGroups
 from ppsvm_common.errors import BadInput
+from ppsvm_common.tables import Table, read_table
 
 POLICY_FLAGS = ("min_rows", "min_rows_per_weight")
 
@@ -20,7 +21,11 @@ def roles_of(args: Args) -> ColumnRoles:
         if (name or text) in groups:
             raise BadInput("two label groups have the same name.", "Rename one, or list their labels together.")
         groups[name or text] = tuple(comma_list(labels or text))
-    return ColumnRoles(label=args.label, id_column=args.id, label_groups=groups)
+    return ColumnRoles.of(args.label, args.id, groups, dictionary_from(args.dictionary))
+
+
+def table_of(args: Args, roles: ColumnRoles) -> Table:
+    return read_table(args.table, file_options(args), known=[*roles.known, *getattr(args, "categorical", ())])
 
 
 def settings_of(args: Args, *, tune: bool = False) -> Settings:

@@ -19,10 +19,10 @@ def run_renew(args: Args) -> None:
 
 
 def run_predict(args: Args) -> None:
-    def score(model: Any, table: Any, folder: Path, wait: float) -> Any:
+    def score(model: Any, table: Any, folder: Path, wait: float, site: Any) -> Any:
         # No real party has the coordinator's folder beside its own.
         local = (folder.resolve().parent / COORDINATOR).exists()
         half = import_module("ppsvm.simulation.scoring" if local else "ppsvm_party.client.predictions")
-        return half.predict(model, table, folder, wait)
+        return half.predict(model, table, folder, wait, site=site)
 
     predict.run_predict(args, score)

@@ -9,14 +9,13 @@ from ppsvm_common.cli.flags import Args, given
 from ppsvm_common.cli.output import notify, say, show_progress, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_BUDGET_EPSILON, MAX_ROWS
-from ppsvm_common.tables import read_table
 
 
 def run_split(args: Args) -> None:
     policy = given(args, ["allow", "dp_epsilon"]) | {"max_queries": MAX_ROWS, "min_rows_per_total_weight": 0}
     how = records.split_of(args, **policy)
-    table = read_table(args.table, known=[args.id])
-    study, notices = split(table, records.roles_of(args), how, args.out, weight=args.weight, replace=args.replace)
+    table = records.table_of(args, roles := records.roles_of(args))
+    study, notices = split(table, roles, how, args.out, weight=args.weight, replace=args.replace)
     notify([*table.notices, *notices])
     say(granted_text(how.policy))
     folders = {member.name: str(args.out / member.name) for member in study.members}
@@ -35,7 +34,7 @@ def run_audit(args: Args) -> None:
 
     roles, settings = records.roles_of(args), records.settings_of(args)
     how = records.split_of(args, allow="kernel", dp_epsilon=MAX_BUDGET_EPSILON, min_rows_per_total_weight=0)
-    table = read_table(args.table, known=[args.id, *args.categorical])
+    table = records.table_of(args, roles)
     result = audit(
         table, roles, how, settings.options, settings.columns, args.rows, settings.stated_epsilon, show_progress
     )

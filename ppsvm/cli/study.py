@@ -7,11 +7,12 @@ from ppsvm.cli import records
 from ppsvm.event_loop import wait_for
 from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import Reported, notify, say
+from ppsvm_common.dictionary.entries import Dictionary
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.enrolment import short_fingerprint, terms_text
 from ppsvm_common.study.member_folder import protect_folder
-from ppsvm_coordinator.enrolment import add_parties, create_study, drop_parties, renew_coordinator
+from ppsvm_coordinator.enrolment import add_parties, create_study, drop_parties, renew_coordinator, set_dictionary
 from ppsvm_coordinator.jobs import answer_queries
 from ppsvm_coordinator.preflight import check_parties
 from ppsvm_party.cli import check
@@ -25,7 +26,7 @@ _MEMBERS_CHANGED = (
 
 def run_create(args: Args) -> None:
     terms = {"name": args.name or args.folder.resolve().name, "partition": args.split}
-    study = create_study(args.folder, args.cards, terms | records.roles_of(args).model_dump())
+    study = create_study(args.folder, args.cards, terms | dict(records.roles_of(args)))
     if study.label is None:
         notify(["Without --label, this study can train only --type one-class."])
     _announce(args, study)
@@ -43,6 +44,10 @@ def run_replace(args: Args) -> None:
 def run_drop(args: Args) -> None:
     _announce(args, drop_parties(args.folder, args.names))
     notify([_MEMBERS_CHANGED])
+
+
+def run_amend(args: Args) -> None:
+    _announce(args, set_dictionary(args.folder, Dictionary.read_toml(args.dictionary)))
 
 
 def run_renew(args: Args) -> None:

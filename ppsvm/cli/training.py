@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from ppsvm.api.local_fit import fit_table
@@ -9,11 +10,13 @@ from ppsvm.api.model import TrainedModel
 from ppsvm.api.study import Study, simulate
 from ppsvm.cli import records
 from ppsvm.cli.privacy_text import describe_privacy, state_cost
+from ppsvm.cli.reading_text import describe_reading
 from ppsvm.cli.records import POLICY_FLAGS
 from ppsvm.cli.validation_text import describe_selection
+from ppsvm.column_roles import ColumnRoles
 from ppsvm.simulation.scoring import local_members
 from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text, implied_rows_per_weight
-from ppsvm_common.cli.flags import Args, check_outputs, given
+from ppsvm_common.cli.flags import Args, check_outputs, file_options, given
 from ppsvm_common.cli.output import describe_figures, notify, say, show_progress, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.steps import SOLVE
@@ -26,7 +29,7 @@ from ppsvm_party.client.remote_scoring import FROM_A_PARTY
 
 def run_fit(args: Args, tune: bool = False) -> None:
     roles, settings = records.roles_of(args), records.settings_of(args, tune=tune)
-    table, scored = _read_tables(args)
+    table, scored = _read_tables(args, roles)
     progress = functools.partial(show_progress, SOLVE)
     _finish(args, fit_table(table, roles, settings, progress=progress, **given(args, ["min_rows"])), scored)
 
@@ -34,12 +37,12 @@ def run_fit(args: Args, tune: bool = False) -> None:
 def run_simulate(args: Args, tune: bool = False) -> None:
     roles, settings = records.roles_of(args), records.settings_of(args, tune=tune)
     request = settings.request(args.disclose)
-    table, scored = _read_tables(args)
-    roles.check_label(table, settings.options)
+    table, scored = _read_tables(args, roles)
     policy = {"allow": args.disclose, "min_rows_per_weight": implied_rows_per_weight(request)}
     policy |= given(args, POLICY_FLAGS)
     say(granted_text(Policy.parse(policy | OWNERS_POLICY, "the split flags")))
-    how = {"split": args.split, "id": roles.id_column, "groups": roles.label_groups} | given(args, ["parties", "seed"])
+    how = {"split": args.split, "id": roles.id_column, "groups": roles.label_groups, "dictionary": roles.dictionary}
+    how |= given(args, ["parties", "seed"])
     columns = settings.columns.model_dump(exclude={"scale"})
     with simulate(table, roles.label, progress=show_progress, **how, **columns, **policy) as study:
         notify(study.notices)
@@ -53,7 +56,7 @@ def run_train(args: Args, tune: bool = False) -> None:
     if args.test and keeps_rows(args.disclose, settings.options) and not local_members(args.folder.resolve()):
         raise BadInput("--test cannot be used here.", FROM_A_PARTY)
     check_outputs([args.scores, args.model], [args.test])
-    scored = _read_test(args)
+    scored = _read_test(args, ())
     study = Study(args.folder, progress=show_progress)
     notify(study.notices)
     _finish(args, study.run(args.disclose, settings, state_cost), scored, lasting=True)
@@ -62,7 +65,7 @@ def run_train(args: Args, tune: bool = False) -> None:
 def run_tune(args: Args) -> None:
     args.folder = args.table = args.source
     if args.source.is_dir():
-        unused = ["label", "group", "split", "parties", *POLICY_FLAGS]
+        unused = ["label", "group", "dictionary", "split", "parties", *POLICY_FLAGS]
         _refuse(args, unused, "is for a table. A study's own files settle it.")
     elif not args.split:
         unused = ["disclose", "dp_epsilon", "parties", "min_rows_per_weight"]
@@ -79,22 +82,25 @@ def _refuse(args: Args, names: list[str], why: str) -> None:
             raise BadInput(f"--{name.replace('_', '-')} {why}")
 
 
-def _read_tables(args: Args) -> tuple[Table, Table | None]:
+def _read_tables(args: Args, roles: ColumnRoles) -> tuple[Table, Table | None]:
     """Read the table to train on, and the one to score."""
-    check_outputs([args.scores, args.model], [args.table, args.test])
-    table = read_table(args.table, known=[args.id, *args.categorical])
-    return table, _read_test(args) or (table if args.scores else None)
+    check_outputs([args.scores, args.model], [args.table, args.test, args.dictionary])
+    table = records.table_of(args, roles)
+    scored = _read_test(args, () if table.headless else table.names) or (table if args.scores else None)
+    if scored and args.with_id:
+        scored.column(roles.id_column)  # Refuses before any training.
+    return table, scored
 
 
-def _read_test(args: Args) -> Table | None:
-    return read_table(args.test, known=args.categorical) if args.test else None
+def _read_test(args: Args, known: Sequence[str]) -> Table | None:
+    return read_table(args.test, file_options(args), known=[*known, *args.categorical]) if args.test else None
 
 
 def _finish(args: Args, trained: TrainedModel, scored: Table | None, *, lasting: bool = False) -> None:
     """Write what was asked for, and print the result. `lasting` says that the model's study outlives the command."""
     path = args.model
     result, lines = _describe(trained)
-    notify(result["notices"])
+    notify([*result["notices"], *trained.warnings])
     if path:
         (trained if lasting else TrainedModel(trained.model)).save(path)
     elif trained.home and lasting:
@@ -106,7 +112,7 @@ def _finish(args: Args, trained: TrainedModel, scored: Table | None, *, lasting:
         predictions = trained.predictions(scored)
         notify(predictions.notices())
         if args.scores:
-            predictions.write(args.scores)
+            predictions.write(args.scores, predictions.id_column if args.with_id else None)
         quality, which = predictions.quality(), "test" if args.test else "training"
         result |= {f"{which}_{name}": value for name, value in quality.items()}
         lines.append(f"Scored {scored.rows:,} {which} rows{describe_figures(quality)}")
@@ -146,4 +152,5 @@ def _describe(trained: TrainedModel) -> tuple[dict[str, Any], list[str]]:
         )
     spent, privacy_lines = describe_privacy(header)
     judged, validation_lines = describe_selection(trained)
-    return result | spent | judged, lines + privacy_lines + validation_lines
+    read, reading_lines = describe_reading(header)
+    return result | spent | judged | read, lines + privacy_lines + validation_lines + reading_lines

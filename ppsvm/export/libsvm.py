@@ -53,7 +53,7 @@ def write_model(model: Model, out: Path) -> None:
 def write_rows(model: Model, table: Table, out: Path) -> None:
     """Encode a raw table and write it. Each row's label, if it has one, lets `svm-predict` report the accuracy."""
     header = model.header
-    encoding, classes = header.summary.encoding, header.summary.classes
+    encoding, classes, table = header.summary.encoding, header.summary.classes, header.read(table)
     targets = np.full(table.rows, -1.0 if classes else 0.0)
     if header.label and table.has(header.label):
         targets = np.nan_to_num(targets_of(table, header.label, header.label_groups, header.options, classes))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ppsvm.event_loop import wait_for
+from ppsvm_common.dictionary.entries import SiteColumns
 from ppsvm_common.study.config import COORDINATOR, STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model
@@ -14,10 +15,16 @@ from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS, Predictions
 LOCAL_MARK = "made-by-split"
 
 
-def predict(model: Model, table: Table, folder: Path | None = None, wait: float = DEFAULT_WAIT_SECONDS) -> Predictions:
+def predict(
+    model: Model,
+    table: Table,
+    folder: Path | None = None,
+    wait: float = DEFAULT_WAIT_SECONDS,
+    site: SiteColumns | None = None,
+) -> Predictions:
     """Score as a party does, but answer the query at once if `folder` is in such a study."""
     if not (folder and (members := local_members(folder.resolve()))):
-        return predictions.predict(model, table, folder, wait)
+        return predictions.predict(model, table, folder, wait, site=site)
     coordinator, party = members
 
     def answer(client: int, query: Query) -> None:
@@ -25,7 +32,7 @@ def predict(model: Model, table: Table, folder: Path | None = None, wait: float 
 
         wait_for(score(Membership.load(coordinator), client, query))
 
-    return predictions.predict(model, table, party, wait, answer)
+    return predictions.predict(model, table, party, wait, answer, site)
 
 
 def local_members(folder: Path) -> tuple[Path, Path] | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.simulation.launcher import launched
+from ppsvm.simulation.owner import Owner, SiteTables, WholeTable
 from ppsvm.simulation.scratch import scratch_folder
 from ppsvm.simulation.split import Split, deal, split
 from ppsvm_common.data.columns import ColumnOptions
@@ -33,10 +34,7 @@ _GRANTED = {
 @dataclass(frozen=True)
 class Simulation:
     coordinator: Membership
-    # The analyst's options, with each column's kind and use settled on the whole table: one part of it might
-    # pass for numbers, or for ids, where the whole does not.
-    columns: ColumnOptions
-    notices: list[str]
+    owner: Owner
 
 
 @contextlib.contextmanager
@@ -54,18 +52,16 @@ def simulation(
     parties = how.parties if isinstance(table, Table) else len(table)
     # The launcher is there before any table is written, so that it can remove them whenever this process is killed.
     with scratch_folder() as folder, launched(parties, folder) as start:
+        owner: Owner
         if isinstance(table, Table):
-            planned, notices = roles.plan(table, columns)
-            used = tuple(column.header for column in planned)
-            text = tuple(column.header for column in planned if column.kind == "text")
-            columns = ColumnOptions(scale=columns.scale, weight=columns.weight, keep=used, categorical=text)
-            study, split_notices = split(table, roles, how, folder, features=used, weight=columns.weight)
-            notices = [*table.notices, *notices, *split_notices]
+            owner = WholeTable.settle(table, roles, columns)
+            study, notices = split(owner.read, owner.roles, how, folder, features=owner.features, weight=columns.weight)
+            owner.notices.extend(notices)
         else:
-            study = deal(table, roles, how, folder)
-            notices = [notice for own in table.values() for notice in own.notices]
+            owner = SiteTables.settle(table, roles, columns, how.partition)
+            study = deal({name: read.whole for name, read in owner.reads.items()}, roles, how, folder)
         start([folder / name for name in study.party_names], meanwhile)
-        yield Simulation(Membership.load(folder / COORDINATOR), columns, notices)
+        yield Simulation(Membership.load(folder / COORDINATOR), owner)
 
 
 def implied_rows_per_weight(request: Request) -> float:

@@ -13,6 +13,7 @@ from ppsvm.column_roles import ColumnRoles
 from ppsvm.simulation.ports import free_ports
 from ppsvm.simulation.scoring import LOCAL_MARK
 from ppsvm_common.arrays import Indices
+from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, make_private_folder
 from ppsvm_common.limits import MAX_PARTIES
@@ -46,7 +47,7 @@ class Piece:
 
 
 def split(
-    table: Table,
+    source: Table | Interpretation,
     roles: ColumnRoles,
     how: Split,
     out: Path,
@@ -56,12 +57,17 @@ def split(
     replace: bool = False,
 ) -> tuple[StudyConfig, list[str]]:
     """Write a folder for each member under `out`. Returns the study, and notices for the user."""
-    with_label = [name for name in (roles.label, weight) if name]
+    read = source if isinstance(source, Interpretation) else roles.read(source)
+    dictionary, horizontal = read.declared, how.partition == "horizontal"
+    # In a horizontal study each party finds its own part of the cohort.
+    table = read.whole if horizontal else read.table
+    with_label = dictionary.inputs(name for name in (roles.label, weight) if name)
     for name in with_label:
-        table.cells(name)  # Refuses a column that is not there.
+        table.column(name)  # Refuses a column that is not there.
     reserved = {column_key(name) for name in (roles.id_column, *with_label)}
-    features = [name for name in features or table.names if column_key(name) not in reserved]
-    pieces = cut(table.rows, features, with_label, how)
+    wanted = [*(features or read.guesses), *(dictionary.cohort if horizontal else ())]
+    bundles = _bundles([dictionary.inputs([name]) for name in wanted], reserved)
+    pieces = cut(table.rows, list(bundles), with_label, how)
     names = [f"party-{number}" for number in range(1, how.parties + 1)]
     study = _make_members(table.source[-200:], names, roles, how, out, replace)
     ids, notices = _ids(table, roles.id_column)
@@ -69,11 +75,27 @@ def split(
         own = [piece for piece in pieces if piece.party == index]
         tables = (
             {roles.id_column: ids[piece.rows]}
-            | {column: table.cells_at(column, piece.rows) for column in piece.columns}
+            | {
+                column: table.cells_at(column, piece.rows)
+                for name in piece.columns
+                for column in bundles.get(name, [name])
+            }
             for piece in own
         )
         _furnish(out / party.name, party.address, tables, how.policy)
     return study, notices
+
+
+def _bundles(inputs: list[list[str]], reserved: set[str]) -> dict[str, list[str]]:
+    """Gather the columns that must stay at one party, since one column is derived from them. The first names each."""
+    bundle_of: dict[str, list[str]] = {}
+    for names in inputs:
+        found = [bundle_of.setdefault(column_key(name), [name]) for name in names if column_key(name) not in reserved]
+        for other in found[1:]:
+            if other is not found[0]:
+                found[0].extend(other)
+                bundle_of |= dict.fromkeys(map(column_key, other), found[0])
+    return {bundle[0]: bundle for bundle in bundle_of.values()}
 
 
 def deal(tables: Mapping[str, Table], roles: ColumnRoles, how: Split, out: Path) -> StudyConfig:
@@ -102,7 +124,7 @@ def _make_members(
         "coordinator": coordinator,
         "parties": [party | {"address": address} for party, address in zip(parties, addresses, strict=True)],
     }
-    study = StudyConfig.parse({"name": title, "partition": how.partition, **roles.model_dump(), **members}, "the study")
+    study = StudyConfig.parse({"name": title, "partition": how.partition, **dict(roles), **members}, "the study")
     _make_room([out / name for name in identities], replace)
     for name, identity in identities.items():
         make_private_folder(out / name)

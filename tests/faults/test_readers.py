@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from ppsvm_common.dictionary.entries import Dictionary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.net import channel as channels
 from ppsvm_common.net.channel import Channel, decode_envelope
@@ -189,7 +190,15 @@ def member(name, **more):
 
 NORTH, SOUTH = member("north", address="north.example.org:7443"), member("south", address="[::1]:7443")
 RECORDS = {
-    PartyConfig: PartyConfig(scoring_tables=("new.csv",)).model_dump(mode="json"),
+    PartyConfig: PartyConfig(
+        scoring_tables=("new.csv",), columns={"a": {"name": "b", "factor": 2, "codes": {"1": "x"}}}
+    ).model_dump(mode="json", exclude_none=True),
+    Dictionary: {
+        "label": "y",
+        "columns": {"y": {"classes": {"a": [1], "b": []}}, "x": {"range": [0, 1], "missing": [9]}},
+        "derived": {"z": {"bins": "x", "edges": [0.5]}, "w": {"ratio": ["x", "v"]}},
+        "cohort": {"x": {"above": 0}},
+    },
     Card: {"version": 1, "party": NORTH},
     StudyConfig: {
         "name": "heart",

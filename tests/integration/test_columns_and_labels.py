@@ -45,7 +45,7 @@ def test_one_against_one_point_zero_in_labels_and_levels(tmp_path, clean):
 
 def test_missing_markers_differ_and_none_is_a_category_among_words(tmp_path, clean):
     clean.loc[::7, "d"] = clean.loc[::9, "ward"] = np.nan
-    clean.loc[::4, "smoker"] = "None"
+    clean.loc[1::9, "ward"] = clean.loc[2::9, "ward"] = "None"
 
     def mark(site):
         numbers = np.resize(["?", "NA", "N/A", "NULL", "None", "-", "."], len(site))
@@ -61,7 +61,7 @@ def test_a_column_that_one_site_never_measured(tmp_path, clean, column, marker):
 
 
 def test_none_alone_at_one_site_is_a_level_beside_the_others_words(tmp_path, clean):
-    clean.loc[80:, "smoker"] = "None"
+    clean.loc[80:, "ward"] = "None"
     assert_trains_like(Enrolled(tmp_path, halves(clean)), clean)
 
 
@@ -74,8 +74,8 @@ def test_a_level_that_one_site_lacks_and_one_that_no_site_has(tmp_path, clean):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_levels_that_differ_only_by_case_are_pointed_out(tmp_path, clean, mode):
-    result = train(with_south(tmp_path, clean, lambda site: site.assign(smoker=site.smoker.str.title())), mode=mode)
-    assert any('"smoker"' in notice and "only by case" in notice for notice in result.json["notices"])
+    result = train(with_south(tmp_path, clean, lambda site: site.assign(ward=site.ward.str.title())), mode=mode)
+    assert any('"ward"' in notice and "only by case" in notice for notice in result.json["notices"])
 
 
 def test_each_site_holds_one_class_only(tmp_path, clean):

@@ -154,7 +154,8 @@ def test_unscaled_columns_are_right_or_refused(tmp_path):
 
 
 def test_a_study_and_fit_encode_alike(served, tmp_path):
-    patients().to_csv(tmp_path / "table.csv", index=False)
+    # Sites may spell booleans differently, so a study names them False and True.
+    patients().eval("smoker = smoker == 'yes'").to_csv(tmp_path / "table.csv", index=False)
     assert run("fit", tmp_path / "table.csv", "--label", "label", "--model", tmp_path / "local").code == 0
     together = Model.load(served.coordinator / served.train(*KERNEL).json["model"]).header.summary
     local = Model.load(tmp_path / "local").header.summary

@@ -79,6 +79,7 @@ def test_a_partys_commands_load_only_its_own_packages(tmp_path, program):
     assert "intact" in terminal.run("party log", north)
     assert "Budget: epsilon 30" in terminal.run("party budget", north)
     assert "Nothing waits" in terminal.run("party approve", north)
+    assert 'label = "label"' in terminal.run("dictionary", table, "--label", "label")
     assert "Made a new key" in terminal.run("study renew", north)
 
     assert terminal.loaded.keys() == PARTY_COMMANDS.keys()

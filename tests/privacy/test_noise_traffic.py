@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppsvm.frames import table_from
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import Description
@@ -117,9 +116,9 @@ def test_a_lone_name_or_a_size_that_rests_on_a_cell_would_show(tmp_path, monkeyp
 
     async def drop_incomplete_rows(context, site, task):
         (own,) = site.tables
-        complete = own.table.categories("smoker").codes >= 0
-        frame = study.read(context.index)[complete]
-        return await align(context, replace(site, tables=[replace(own, table=table_from(frame))]), task)
+        table = own.table.only(np.flatnonzero(own.table.categories("smoker").codes >= 0))
+        fewer = replace(own, read=replace(own.read, table=table), info=own.info.model_copy(update={"rows": table.rows}))
+        return await align(context, replace(site, tables=[fewer]), task)
 
     before = replay(study, queries[:2])
     make_one_row_hostile(study)

@@ -241,4 +241,4 @@ def test_a_rare_level_is_never_named(studies, monkeypatch):
     seen = b"".join(array.tobytes() for arrays in recording.arrays.values() for array in arrays)
     assert b"north" in seen and b"annex" not in seen
     names = sum(recording.arrays[party, "received", "summary/names"][0] for party in recording.blocks)
-    assert set(map(read_name, names)) == {"north", "south", "east", "yes", "no", "fair", "good"}
+    assert set(map(read_name, names)) == {"north", "south", "east", "True", "False", "fair", "good"}

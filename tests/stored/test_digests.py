@@ -5,6 +5,7 @@ import typing
 import pytest
 from pydantic import BaseModel, create_model
 
+from ppsvm_common.dictionary.entries import Dictionary
 from ppsvm_common.study.config import StudyConfig
 from tests.stored.files import STUDIES, V1
 
@@ -42,7 +43,8 @@ def grown(value):
 
 def test_every_field_is_digested_or_excluded():
     listed = {f"{schema}.{name}" for schema, names in IN_TERMS.items() for name in names.split()}
-    assert set(fields_within(StudyConfig)) == listed | set(EXCLUDED)
+    whole = {"StudyConfig.dictionary", *fields_within(Dictionary)}  # All that a dictionary states is digested.
+    assert set(fields_within(StudyConfig)) == listed | whole | set(EXCLUDED)
 
 
 @pytest.mark.parametrize("split", STUDIES)

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from ppsvm_common.net.key_round import public_prg, transcript_of
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.study.config import StudyConfig
+from ppsvm_party.config import PartyConfig
 from ppsvm_party.protocol.keys import Relay, _derive
 from ppsvm_party.protocol.summarize import _item
 from ppsvm_party.pseudonyms import digest_ids, pseudonymise
@@ -111,7 +112,9 @@ def test_the_keyed_hash_of_a_level():
 def test_the_ledgers_digest_of_a_table(tmp_path):
     """If this changed, every owner would have to approve the next exact job."""
     (tmp_path / "table.csv").write_text("id,ward,age\np1,east,1.5\np2,süd,007\np3,west,2\n", encoding="utf-8")
-    table = OwnTable.read(tmp_path / "table.csv", StudyConfig.read_toml(V1 / "horizontal/north/study.toml"))
+    table = OwnTable.open(
+        tmp_path / "table.csv", StudyConfig.read_toml(V1 / "horizontal/north/study.toml"), PartyConfig()
+    )
     cells = struct.pack("<2q", 3, 3) + b"0071.5" + struct.pack("<2q", 4, 4) + "südeast".encode()
     expected = sha256(b"(['age', 'ward'], ['text', 'text'], 2)" + cells)
     assert table.digest(("age", "ward"), np.array([True, True, False])) == expected

@@ -12,6 +12,7 @@ from ppsvm_common.files import check_replaceable
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Mode
+from ppsvm_common.tables.options import NO_OPTIONS, DateOrder, FileOptions
 
 Parser = argparse.ArgumentParser
 FlagGroup = argparse._ActionsContainer  # A parser, or one of its groups.
@@ -59,6 +60,31 @@ def add_allow(parser: Parser, whose: str) -> None:
 def add_column_lists(group: FlagGroup) -> None:
     for name, text in COLUMN_LISTS.items():
         group.add_argument(f"--{name}", action="extend", type=comma_list, default=[], metavar="COL,...", help=text)
+
+
+def add_file_options(parser: Parser) -> None:
+    group = parser.add_argument_group("the table's file, where it does not tell these itself")
+    add_field(group, FileOptions, "separator", "one character, or tab", type=_separator, metavar="CHAR")
+    add_field(group, FileOptions, "decimal", "the decimal mark", choices=[".", ","], metavar="MARK")
+    add_field(group, FileOptions, "date_order", "of cells such as 01/02/2024", choices=get_args(DateOrder))
+    add_field(group, FileOptions, "encoding", "such as windows-1250", metavar="NAME")
+    add_field(group, FileOptions, "header_line", "the line of the columns' names; 0 for none", type=int, metavar="N")
+    add_field(group, FileOptions, "data_line", "the line on which the rows start", type=int, metavar="N")
+    add_field(group, FileOptions, "sheet", "of a workbook", metavar="NAME")
+    add_field(group, FileOptions, "database", "where the query in a .sql file runs; never a password", metavar="URL")
+
+
+def file_options(args: Args, otherwise: FileOptions = NO_OPTIONS) -> FileOptions:
+    stated = {name: getattr(otherwise, name) for name in FileOptions.model_fields}
+    return FileOptions.parse(stated | given(args, FileOptions.model_fields), "the flags")
+
+
+def add_with_id(group: FlagGroup) -> None:
+    group.add_argument("--with-id", action="store_true", help="start each line of the scores with the row's id")
+
+
+def _separator(text: str) -> str:
+    return "\t" if text in ("tab", "\\t") else text
 
 
 def comma_list(text: str) -> list[str]:

@@ -1,19 +1,22 @@
 """Which columns a job uses, as what, and who holds them. It rests on headers and kinds, never on cells."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from ppsvm_common.data.encoding import Scale
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Derived, Dictionary, Entry, FeatureKind
+from ppsvm_common.dictionary.inference.kinds import plain_entry
+from ppsvm_common.dictionary.interpretation import Interpretation, each_column
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_COLUMNS
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
-from ppsvm_common.tables import Table
+from ppsvm_common.text import quoted
 
 # The options that list columns, and what each does.
 COLUMN_LISTS = {
@@ -21,6 +24,8 @@ COLUMN_LISTS = {
     "keep": "use these although they look like ids",
     "categorical": "read these numbers as category codes",
 }
+_NUMERIC = ("number", "date")
+_HOLDS = {"number": "numbers", "date": "dates"}
 
 
 class ColumnOptions(Schema):
@@ -35,9 +40,10 @@ class ColumnOptions(Schema):
 
 class ColumnInfo(Schema):
     name: str
-    kind: Literal["number", "text", "empty"]
+    kind: FeatureKind | Literal["empty"]
     id_like: bool = False
     markers_only: bool = False  # It holds only text such as "None", which means missing if others have numbers.
+    binary: bool = False  # It holds only 0 and 1, which are booleans if others have such.
     fault: str | None = None  # Why it cannot be read as that kind. It matters only if the column is used.
     remedy: str = ""
 
@@ -53,34 +59,54 @@ class Column(Schema):
     header: str
     kind: Literal["number", "text"]
     holders: tuple[NonNegativeInt, ...] = Field(min_length=1)  # Parties, by their place in the study.
+    read_as: FeatureKind | None = None  # More exactly than `kind`. A model without a dictionary has none.
+
+    def entry(self, declared: Entry) -> Entry:
+        """Return how the job reads this column, given what the dictionary says of it."""
+        kind = self.read_as if (self.read_as in _NUMERIC) == (self.kind == "number") else None
+        kind = kind or ("number" if self.kind == "number" else "category")
+        if kind == declared.kind or declared.level_names or isinstance(declared, Derived):
+            return declared
+        return plain_entry(kind) if declared.missing is None else Entry(kind=kind, missing=declared.missing)
 
     def held_in(self, party: int, headers: set[str]) -> bool:
         """Whether a table of that party, with these column keys, has this column."""
         return party in self.holders and column_key(self.header) in headers
 
 
-def describe_columns(table: Table, reserved: Sequence[str | None], *, public: bool) -> tuple[ColumnInfo, ...]:
+def describe_columns(read: Interpretation, *, public: bool) -> tuple[ColumnInfo, ...]:
     """Describe the columns that could be features. With `public`, faults are worded so that they may leave a party."""
-    skipped = {column_key(name) for name in reserved if name}
-    infos = []
-    for name in table.names:
-        if column_key(name) in skipped:
-            continue
-        try:
-            kind = table.kind(name)
-            markers_only = kind == "text" and _holds_only_markers(table, name)
-            infos.append(ColumnInfo(name=name, kind=kind, id_like=table.looks_like_id(name), markers_only=markers_only))
-        except BadInput as error:
-            told = error.for_others() if public else error
-            infos.append(ColumnInfo(name=name, kind="number", fault=told.cause, remedy=told.remedy))
+    names, infos = list(read.guesses), []
+    for (name, guess), fault in zip(read.guesses.items(), each_column(read.table, read.fault, names), strict=True):
+        told = fault.for_others() if fault and public else fault
+        fields: dict[str, object] = {
+            "id_like": guess.id_like,
+            "markers_only": guess.markers_only,
+            "binary": guess.binary,
+        }
+        fields |= {"fault": told.cause, "remedy": told.remedy} if told else {}
+        infos.append(
+            ColumnInfo.model_validate({"name": name, "kind": "empty" if guess.empty else guess.entry.kind} | fields)
+        )
     return tuple(infos)
 
 
-def _holds_only_markers(table: Table, name: str) -> bool:
-    try:
-        return bool(np.isnan(table.numbers(name)).all())
-    except BadInput:
-        return False
+def read_as_agreed(read: Interpretation, columns: Iterable[Column]) -> ReadTable:
+    """Read a party's text columns as the job does. Numbers and dates it reads in its own file's manner."""
+    declared = read.declared.entries()
+    texts = (column for column in columns if column.kind == "text")
+    entries = {each.header: each.entry(declared.get(column_key(each.header), UNDECLARED)) for each in texts}
+    return read.table.with_entries({name: entry for name, entry in entries.items() if not isinstance(entry, Derived)})
+
+
+def job_dictionary(dictionary: Dictionary, columns: Iterable[Column]) -> Dictionary:
+    """Return the dictionary with a kind for each of a job's columns, as its model stores it."""
+    declared, entries = dictionary.entries(), {}
+    for column in columns:
+        entry = column.entry(declared.get(column_key(column.header), UNDECLARED))
+        if not isinstance(entry, Derived):
+            entries[column.name] = entry
+    return dictionary.with_entries(entries)
 
 
 @dataclass
@@ -96,14 +122,30 @@ class Survey:
         return tuple(self.columns), self.notices
 
 
-def survey_columns(parties: dict[str, list[ColumnInfo]], options: ColumnOptions, *, distinct: bool = False) -> Survey:
-    """Choose the job's columns, and list every fault. With `distinct`, one header at two parties is two columns."""
+def survey_columns(
+    parties: dict[str, list[ColumnInfo]],
+    options: ColumnOptions,
+    dictionary: Dictionary = NO_DICTIONARY,
+    reserved: Iterable[str | None] | None = None,
+    *,
+    distinct: bool = False,
+) -> Survey:
+    """Choose the job's columns, and list every fault. With `distinct`, one header at two parties is two columns.
+
+    With `reserved`, the id and the label, these are all the tables, which must have the dictionary's other columns.
+    """
     found: _Found = {}
     for party, infos in parties.items():
         for info in infos:
             found.setdefault((column_key(info.name), party if distinct else ""), []).append((party, info))
     survey, order = Survey(), list(parties)
-    drop = _select("--drop", options.drop, found, survey)
+    entries = dictionary.entries()
+    absent = entries.keys() - {key for key, _ in found}
+    if reserved is not None:
+        survey.faults += _lacking(
+            dictionary, absent - dictionary.reserved(reserved) - set(map(column_key, options.drop))
+        )
+    drop = _select("--drop", [name for name in options.drop if column_key(name) not in absent], found, survey)
     drop |= _select("--weight", [options.weight] if options.weight else [], found, survey)
     keep = _select("--keep", options.keep, found, survey)
     categorical = _select("--categorical", options.categorical, found, survey)
@@ -117,12 +159,16 @@ def survey_columns(parties: dict[str, list[ColumnInfo]], options: ColumnOptions,
         if all(info.kind == "empty" for _, info in seen):
             survey.notices.append(f'Column "{name}" is empty and is left out.')
         elif (suspects := [party for party, info in seen if info.id_like]) and (key, owner) not in keep:
+            what = "an id or free text" if seen[0][1].kind == "category" else "an id"
             where = f" at {suspects[0]}" if len(suspects) < len(seen) else ""
-            survey.notices.append(f'Column "{name}" looks like an id{where} and is left out; --keep uses it.')
+            survey.notices.append(f'Column "{name}" looks like {what}{where} and is left out; --keep uses it.')
         else:
-            kind = "text" if (key, owner) in categorical else _agreed_kind(name, seen, survey)
+            # The dictionary's own list of levels is held to, whatever the flags.
+            as_levels = (key, owner) in categorical and not entries.get(key, UNDECLARED).level_names
+            read_as = _text_kind(seen) if as_levels else _agreed_kind(name, seen, survey)
+            kind: Literal["number", "text"] = "number" if read_as in _NUMERIC else "text"
             holders = tuple(sorted({order.index(party) for party, _ in seen}))
-            survey.columns.append(Column(name=name, header=header, kind=kind, holders=holders))
+            survey.columns.append(Column(name=name, header=header, kind=kind, holders=holders, read_as=read_as))
     if not survey.columns:
         survey.faults.append(BadInput(" ".join(["No column is left to train on.", *survey.notices])))
     if (width := len(survey.columns)) > MAX_COLUMNS:
@@ -136,18 +182,49 @@ def _select(flag: str, names: Sequence[str], found: _Found, survey: Survey) -> s
         for spelling in {key, column_key(f"{owner}:{key}")}:
             spellings.setdefault(spelling, []).append((key, owner))
     survey.faults += [
-        BadInput(f'{flag} names "{name}", but no table has such a column besides the id and the label.')
+        BadInput(f'{flag} names "{name}", but no table has such a column besides the id, the label and ignored ones.')
         for name in names
         if column_key(name) not in spellings
     ]
     return {column for name in names for column in spellings.get(column_key(name), [])}
 
 
-def _agreed_kind(name: str, seen: list[tuple[str, ColumnInfo]], survey: Survey) -> Literal["number", "text"]:
+def _lacking(dictionary: Dictionary, keys: set[str]) -> list[BadInput]:
+    faults = []
+    for name, entry in (dictionary.columns | dictionary.derived).items():
+        if column_key(name) in keys and entry.kind not in ("id", "ignored"):
+            cause = f"The dictionary has column {quoted(name)}, but no table does."
+            if isinstance(entry, Derived):
+                sources = " and ".join(map(quoted, entry.sources))
+                cause = f"The dictionary derives {quoted(name)} from {sources}, but no one table has all of that."
+            remedy = "A party maps its own name for a column in party.toml. To do without it, use --drop."
+            faults.append(BadInput(cause, remedy))
+    return faults
+
+
+def _text_kind(seen: list[tuple[str, ColumnInfo]]) -> FeatureKind:
+    telling = [info for _, info in seen if info.kind != "empty" and not info.markers_only]
+    if any(info.kind == "boolean" for info in telling) and all(
+        info.kind == "boolean" or info.binary for info in telling
+    ):
+        return "boolean"
+    return "code" if any(info.kind == "code" for info in telling) else "category"
+
+
+def _agreed_kind(name: str, seen: list[tuple[str, ColumnInfo]], survey: Survey) -> FeatureKind:
     ask = 'Its operator finds the cell with "ppsvm check"; or use --drop.'
     survey.faults += [BadInput(info.fault, info.remedy or ask, member=party) for party, info in seen if info.fault]
-    site_of = {info.kind: party for party, info in seen if not (info.fault or info.markers_only)}
-    if "number" in site_of and "text" in site_of:
-        fault = f'Column "{name}" holds numbers at {site_of["number"]} and text at {site_of["text"]}.'
-        survey.faults.append(BadInput(fault, "Have one of them correct it, or pass it to --categorical or --drop."))
-    return "number" if "number" in site_of else "text"
+    if (text := _text_kind(seen)) == "boolean":
+        return text
+    site_of = {
+        _HOLDS.get(info.kind, "text"): party
+        for party, info in seen
+        if not (info.fault or info.markers_only or info.kind == "empty")
+    }
+    if len(site_of) > 1:
+        found = " and ".join(f"{what} at {party}" for what, party in sorted(site_of.items()))
+        remedy = (
+            "Give its kind in the study's dictionary, map a site's codes in party.toml, or use --categorical or --drop."
+        )
+        survey.faults.append(BadInput(f'Column "{name}" holds {found}.', remedy))
+    return "number" if "numbers" in site_of else "date" if "dates" in site_of else text

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.data.labels import positive_last
 from ppsvm_common.options import Kernel, SvmOptions
 from ppsvm_common.schema import Schema
 
@@ -144,7 +145,7 @@ class Summary(Schema):
     """All that the members learn about the pooled table before training."""
 
     encoding: Encoding
-    classes: tuple[str, ...] = ()  # Sorted; empty unless the job classifies.
+    classes: tuple[str, ...] = ()  # Sorted, but with a positive one last. Empty unless the job classifies.
     class_counts: tuple[PositiveInt, ...] = ()
     bound_bits: int = 0  # No encoded cell is larger in magnitude than 2^bound_bits.
 
@@ -157,6 +158,11 @@ class Summary(Schema):
     @property
     def rows(self) -> int:
         return self.encoding.rows
+
+    def with_positive(self, positive: str | None) -> "Summary":
+        order = positive_last(self.classes, positive)
+        classes, counts = (tuple(each[at] for at in order) for each in (self.classes, self.class_counts))
+        return self.model_copy(update={"classes": classes, "class_counts": counts})
 
     def kernel(self, options: SvmOptions) -> Kernel:
         return options.resolve_kernel(self.encoding.features, self.encoding.variance())

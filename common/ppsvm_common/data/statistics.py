@@ -1,5 +1,6 @@
 """The counts and sums behind an encoding: one table's, or pooled over a study. Both give the same `Summary`."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ from ppsvm_common.arrays import Indices
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Scale, Summary, TextColumn
 from ppsvm_common.data.exact_sums import exact_sums, mean_and_deviation
+from ppsvm_common.data.labels import merged_classes
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_CLASSES, MAX_FEATURES
-from ppsvm_common.spelling import label_key, sort_labels
+from ppsvm_common.spelling import label_key
 from ppsvm_common.tables import Categories, Table
 
 
@@ -36,16 +38,21 @@ class Statistics:
                 self.totals[index] += total
                 self.squares[index] += squares
             else:
-                for level, count in count_levels(table.categories(column.header), picked):
+                for level, count in table.categories(column.header).counts(picked):
                     self.levels[index, level] += count
 
     def add_classes(self, cells: Categories, picked: Indices) -> None:
-        for spelling, count in count_levels(cells, picked):
+        for spelling, count in cells.counts(picked):
             self.classes[label_key(spelling)] += count
             self.spellings.add(spelling)
 
-    def summarize(self, columns: Sequence[Column], rows: int, scale: Scale, min_rows: int) -> Summary:
-        """Name the levels that have `min_rows` rows. The bound on the values is left for later."""
+    def summarize(
+        self, columns: Sequence[Column], rows: int, scale: Scale, min_rows: int, *, declared: bool = False
+    ) -> Summary:
+        """Name the levels that have `min_rows` rows. The bound on the values is left for later.
+
+        `declared` says that a dictionary lists the classes.
+        """
         named: dict[int, dict[str, int]] = {index: {} for index in range(len(columns))}
         for (index, level), count in sorted(self.levels.items()):
             if count >= min_rows:
@@ -57,14 +64,13 @@ class Statistics:
             else:
                 present = self.present[index]
                 mean, deviation = mean_and_deviation(present, self.totals[index], self.squares[index])
+                deviation = 0.0 if _is_rounding(mean, deviation) else deviation
                 encoded.append(NumberColumn(name=column.name, present=present, mean=mean, deviation=deviation))
         encoding = Encoding(rows=rows, scale=scale, columns=tuple(encoded))
         check_size(encoding.features, len(self.classes), min_rows)
-        # The shortest spelling names the class: "1" rather than "1.0".
         spelled = {label_key(text): text for text in sorted(self.spellings, key=lambda text: (len(text), text))[::-1]}
-        classes = tuple(sort_labels([spelled[key] for key in self.classes]))
-        counts = tuple(self.classes[label_key(name)] for name in classes)
-        return Summary(encoding=encoding, classes=classes, class_counts=counts)
+        classes = merged_classes({spelled[key]: rows for key, rows in self.classes.items()}, declared=declared)
+        return Summary(encoding=encoding, classes=tuple(classes), class_counts=tuple(classes.values()))
 
     def notices(self, columns: Sequence[Column], min_rows: int) -> list[str]:
         rare = Counter(index for (index, _), count in self.levels.items() if count < min_rows)
@@ -72,6 +78,13 @@ class Statistics:
         notices = [f"Levels with fewer than {min_rows} rows encode as zeros: {listed}."] if rare else []
         named = sorted(key for key, count in self.levels.items() if count >= min_rows)
         return notices + case_notices((columns[index].name, level) for index, level in named)
+
+
+def _is_rounding(mean: float, deviation: float) -> bool:
+    """Whether a column is constant but for rounding. To divide by such a deviation would blow up any other cell."""
+    # Whole numbers, such as times, may differ by less than 32-bit floats round, and what should be 0 has no scale.
+    in_32_bits = deviation < min(abs(mean) * 2**-24, 0.01)
+    return in_32_bits or deviation <= abs(mean) * 2**-46 or 2**-60 < math.hypot(mean, deviation) < 2**-50
 
 
 def case_notices(named: Iterable[tuple[str, str]]) -> list[str]:
@@ -90,8 +103,3 @@ def check_size(features: int, classes: int, min_rows: int) -> None:
     if classes > MAX_CLASSES:
         cause = f"The label has {classes:,} classes; the limit is {MAX_CLASSES:,}."
         raise BadInput(cause, "For a number, use --type epsilon-svr.")
-
-
-def count_levels(cells: Categories, picked: Indices) -> list[tuple[str, int]]:
-    counts = np.bincount(cells.codes[picked] + 1, minlength=len(cells.levels) + 1)[1:]
-    return [(level, count) for level, count in zip(cells.levels, counts.tolist(), strict=True) if count]

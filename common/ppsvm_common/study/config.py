@@ -4,13 +4,16 @@ import datetime
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ppsvm_common.data.labels import LabelGroups, group_of_label
+from ppsvm_common.data.columns import Column, job_dictionary
+from ppsvm_common.data.labels import LabelGroups, group_of_label, grouped, positive_last
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, Condition, Dictionary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_PARTIES
 from ppsvm_common.schema import Schema
@@ -20,6 +23,7 @@ from ppsvm_common.text import quoted
 
 STUDY_FILE = "study.toml"
 CONFIG_FILE = "party.toml"  # Only in a party's folder.
+DEFAULT_ID = "id"
 COORDINATOR = "coordinator"  # The name that a new study gives it.
 
 Partition = Literal["horizontal", "vertical", "arbitrary"]
@@ -69,11 +73,12 @@ class StudyConfig(Schema):
     version: Literal[1] = 1
     name: str = Field(min_length=1, max_length=200)
     partition: Partition
-    id_column: str = "id"
+    id_column: str = DEFAULT_ID
     label: str | None = None
     label_groups: LabelGroups = Field(default_factory=dict)
     coordinator: Member
     parties: tuple[Party, ...] = Field(min_length=2, max_length=MAX_PARTIES)
+    dictionary: Dictionary | None = None
 
     @model_validator(mode="after")
     def _check_members_differ(self) -> Self:
@@ -94,6 +99,44 @@ class StudyConfig(Schema):
         group_of_label(self.label_groups)
         return self
 
+    @model_validator(mode="after")
+    def _check_dictionary(self) -> Self:
+        dictionary = self.declared
+        if column_key(dictionary.label or self.label or "") != column_key(self.label or ""):
+            raise ValueError("the dictionary has another label than the study")
+        # Rows without a label are left out of a matched table anyway.
+        others = [
+            name
+            for name, condition in dictionary.cohort.items()
+            if (column_key(name), condition) != (column_key(self.label or ""), Condition(present=True))
+        ]
+        if others and self.partition != "horizontal":
+            raise ValueError(
+                f"a {self.partition} study takes no cohort, since the other parties would learn which rows met the "
+                f"condition on {quoted(others[0])}"
+            )
+        positive_last(self.known_classes, dictionary.positive)
+        return self
+
+    @property
+    def declared(self) -> Dictionary:
+        return self.dictionary or NO_DICTIONARY
+
+    def model_dictionary(self, columns: Iterable[Column]) -> Dictionary:
+        """The dictionary that a model of these columns stores. It follows from the terms and the job alone."""
+        return job_dictionary(self.declared, columns).model_copy(update={"id": self.id_column})
+
+    @property
+    def has_cohort(self) -> bool:
+        """Whether each party leaves out some of its own rows."""
+        return bool(self.declared.cohort) and self.partition == "horizontal"
+
+    @property
+    def known_classes(self) -> tuple[str, ...]:
+        """Every class that a row can have, or none if the dictionary does not say."""
+        listed = self.declared.classes_of(self.label)
+        return tuple(dict.fromkeys(grouped(listed, self.label_groups)))
+
     @property
     def members(self) -> list[Member]:
         return [self.coordinator, *self.parties]
@@ -104,7 +147,7 @@ class StudyConfig(Schema):
 
     def digests(self) -> dict[str, str]:
         """Digest each thing that the members must agree on. Addresses may differ between copies."""
-        terms = {
+        terms: dict[str, object] = {
             "name": self.name,
             "partition": self.partition,
             "id column": self.id_column,
@@ -113,6 +156,8 @@ class StudyConfig(Schema):
             "members": [member.name for member in self.members],
             "certificates": [member.certificate for member in self.members],
         }
+        if self.dictionary:  # A study without one keeps its fingerprint.
+            terms["dictionary"] = self.dictionary.model_dump(mode="json")
         return {term: _digest(value) for term, value in terms.items()}
 
     def result_digests(self) -> dict[str, str]:
@@ -121,7 +166,8 @@ class StudyConfig(Schema):
 
     def differences(self, digests: dict[str, str]) -> list[str]:
         """List the terms on which another copy differs from this one."""
-        return [term for term, digest in self.digests().items() if digests.get(term) != digest]
+        own = self.digests()
+        return [term for term in dict.fromkeys([*own, "dictionary"]) if digests.get(term) != own.get(term)]
 
     def check_dates(self) -> None:
         for member in self.members:

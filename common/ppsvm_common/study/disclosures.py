@@ -61,7 +61,7 @@ class Disclosure(StrEnum):
     JOB = ("job", ALL, "", "record",
         "The job as it was asked: its options, and the names, kinds and holders of the columns that it uses.")
     TABLE_ROWS = ("align/rows", ALL, "", "tables",
-        "The number of rows in each table.")
+        "The number of rows in each table or, in an exact job, in its cohort.")
     PSEUDONYMS = ("align/pseudonyms", COORDINATOR, "ids", "2 x own_rows",
         "Which tables share each row, under keyed pseudonyms that it cannot read.")
     LABEL_HOLDERS = ("align/labelled", COORDINATOR, "ids", "own_rows",
@@ -72,6 +72,8 @@ class Disclosure(StrEnum):
         "Which of its own rows the job uses and so, where rows are matched by id, that others hold those ids too.")
     INPUT_DIGESTS = ("align/inputs", ALL, "training exact", "96",
         "Whether each party's input is the same as in an earlier job, from a digest under a key of its own.")
+    COHORT = ("noisy/cohort", ALL, "training noisy", "budget",
+        "If the study has a cohort, the noisy number of its rows.")
     NAMES = ("noisy/names", ALL, "training noisy", "record",
         "The names of the classes and levels whose noisy count at some party clears a bar, and at which parties.")
     NOISY_LEVELS = ("noisy/level-counts", ALL, "training noisy", "budget",
@@ -159,6 +161,7 @@ class Disclosure(StrEnum):
 # `pulls` is the number of models that keep a row, and twice that with more than two classes.
 _ONE_COUNT, _COUNT_BY_COLUMN = Sensitivity("1", "sqrt(2)"), Sensitivity("sqrt(columns)", "sqrt(2 x columns)")
 _SENSITIVITIES = {
+    Disclosure.COHORT: Sensitivity("1", "1"),
     Disclosure.NAMES: _COUNT_BY_COLUMN,
     Disclosure.NOISY_LEVELS: _COUNT_BY_COLUMN,  # The very counts that the names came from, so they cost no more.
     Disclosure.MAGNITUDES: _COUNT_BY_COLUMN,

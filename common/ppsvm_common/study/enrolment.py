@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ppsvm_common.data.labels import REST
+from ppsvm_common.dictionary.lines import dictionary_lines
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, read_file
 from ppsvm_common.schema import Schema
@@ -98,6 +99,9 @@ def terms_text(study: StudyConfig) -> list[str]:
         lines.append(f"  class {quoted(name)}: {', '.join(map(quoted, labels))}")
     if study.label_groups:
         lines.append(f"  class {quoted(REST)}: every other label")
+    if study.dictionary:
+        lines.append("  its dictionary:")
+        lines += [f"    {line}" for line in dictionary_lines(study.dictionary)]
     lines.append(f"  {study.coordinator.name} (coordinates), certificate until {study.coordinator.expires:%Y-%m-%d}")
     return lines + [
         f"  {party.name} at {party.address}, certificate until {party.expires:%Y-%m-%d}" for party in study.parties

@@ -16,6 +16,9 @@ from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import LabelGroups
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, Dictionary, SiteColumns
+from ppsvm_common.dictionary.file_shape import FileShape
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, read_file
 from ppsvm_common.options import Kernel, SvmOptions
@@ -28,6 +31,7 @@ from ppsvm_common.svm.metrics import Grid, Reworded, Validation
 from ppsvm_common.svm.outputs import OutputLayout, Voting
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.selection import Selection
+from ppsvm_common.tables import Table
 
 FORMAT = 2
 MAX_MODEL_BYTES = 1 << 30
@@ -86,6 +90,9 @@ class Header(Schema):
     summary: Summary
     label: str | None
     label_groups: LabelGroups = Field(default_factory=dict)
+    # How raw rows are read. A model from format 1 has none, and reads them plainly.
+    dictionary: Dictionary | None = None
+    file_shape: FileShape | None = None
     voting: Voting = "one-against-one"
     origin: Origin | None = None
     # The support vectors and their coefficients are with the parties, so the file cannot score on its own.
@@ -117,6 +124,23 @@ class Header(Schema):
     def scoring_mode(self) -> Mode:
         """The consent that scoring through the study needs. Without clipping, a bound on the new cells is opened."""
         return "kernel" if self.private else "model" if self.summary.encoding.clip else "exact-model"
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns of a raw table that the model needs."""
+        return (self.dictionary or NO_DICTIONARY).inputs(column.name for column in self.summary.encoding.columns)
+
+    def read(self, table: Table, site: SiteColumns | None = None, party: str | None = None) -> Table:
+        """Read a raw table as the training table was read. `site` and `party` are for one party's own tables."""
+        if self.dictionary is None:
+            return table
+        if self.file_shape:
+            self.file_shape.check_positions(table)
+            table = self.file_shape.applied_to(table)
+        # Where two parties have one header, each column goes by "party:header".
+        prefix, entries = f"{party}:", self.dictionary.columns
+        own = {name.removeprefix(prefix): entries[name] for name in entries if party and name.startswith(prefix)}
+        return ReadTable(table, self.dictionary.with_entries(own), site, stored=True)
 
     def columns_with_client(self, client: int, own: Sequence[int]) -> list[Column]:
         """The model's columns when new rows are scored: the client then also holds those in `own`."""

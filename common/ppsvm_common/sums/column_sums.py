@@ -10,7 +10,7 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.sums.noise import whole_deviation
-from ppsvm_common.sums.queries import COUNT_BITS, MAGNITUDES, ColumnSum, Levels, Magnitudes, Moments, Names
+from ppsvm_common.sums.queries import COUNT_BITS, MAGNITUDES, CohortSize, ColumnSum, Levels, Magnitudes, Moments, Names
 from ppsvm_common.sums.sampler import discrete_gaussian
 
 
@@ -22,6 +22,8 @@ class NumberCells(NamedTuple):
 
 
 def column_sum(query: ColumnSum, tables: Sequence[NumberCells]) -> Ring:
+    if isinstance(query, CohortSize):
+        return np.array([sum(len(table.rows) for table in tables) << COUNT_BITS], np.uint64)
     total = np.zeros(query.shape, np.int64)
     for table in tables:
         held = [at for at, column in enumerate(query.columns) if column in table.columns]

@@ -127,6 +127,20 @@ class Sum(Schema):
         raise NotImplementedError
 
 
+class CohortSize(Sum):
+    """The number of rows that are in the cohort."""
+
+    entry = Disclosure.COHORT
+    kind: Literal["cohort"] = "cohort"
+
+    @property
+    def shape(self) -> Shape:
+        return (1,)
+
+    def sensitivity(self, replaced: bool) -> float:
+        return 1.0
+
+
 class Magnitudes(Sum):
     """For each column, a histogram of its cells' magnitudes. A zero counts nowhere."""
 
@@ -351,7 +365,7 @@ class Bins(_Counted):
         return math.sqrt(self.outputs * (1 + replaced))
 
 
-ColumnSum = Magnitudes | Moments
+ColumnSum = CohortSize | Magnitudes | Moments
 RowSum = Lengths | Spread | Clusters | Gradient | Confusion | Bins
 AnyQuery = Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum
 

@@ -1,9 +1,6 @@
 """One column's cells, and the numbers that they spell."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +21,7 @@ class ParsedNumbers:
     values: Floats  # NaN for a missing cell and for a word.
     words: Flags | None = None  # The cells that are neither numbers nor missing, if there are any.
     respelled: bool = False  # Some numbers had a decimal comma or grouped digits.
+    mark: str | None = None  # The decimal mark, unless nothing showed it.
 
 
 class RawColumn:
@@ -36,12 +34,30 @@ class RawColumn:
 
     def __init__(self, cells: Strings | NDArray[Any], decimal: str | None = None, *, declared: bool = False) -> None:
         self._cells = cells
-        self._decimal, self._declared = decimal, declared
+        self.decimal, self.declared = decimal, declared
+        # Before Python 3.12, `cached_property` would let only one thread work at a time.
+        self._distinct: tuple[NDArray[np.int32], Strings] | None = None
+        self._counts: Indices | None = None
         self._text: Strings | None = None
         self._parsed: ParsedNumbers | None = None
 
     def __len__(self) -> int:
         return len(self._cells)
+
+    @property
+    def dtype(self) -> str | None:
+        """The type of the numbers that the source had, or None if it had text."""
+        return self._cells.dtype.name if isinstance(self._cells, np.ndarray) else None
+
+    def like(self, cells: Strings | NDArray[Any]) -> "RawColumn":
+        """Make a column of other cells from the same source."""
+        return RawColumn(cells, self.decimal, declared=self.declared)
+
+    def marked(self, decimal: str) -> "RawColumn":
+        return RawColumn(self._cells, decimal)
+
+    def cell(self, row: int) -> str:
+        return str(self.like(self._cells[row : row + 1]).text[0].as_py())
 
     @property
     def text(self) -> Strings:
@@ -60,76 +76,115 @@ class RawColumn:
         return self.text
 
     def take(self, rows: Indices) -> Strings | NDArray[Any]:
-        return self._cells[rows] if isinstance(self._cells, np.ndarray) else whole(self.text.take(from_numpy(rows)))
+        if isinstance(self._cells, np.ndarray):
+            return self._cells[rows]
+        return pc.utf8_trim_whitespace(whole(self._cells.take(from_numpy(rows))))
 
     @property
     def blank(self) -> bool:
-        return not matches(self.text[:1], ".").any() and not matches(self.text, ".").any()
+        return not (len(self) and self.cell(0)) and not matches(self.text, ".").any()
 
-    @cached_property
+    @property
+    def starts_with_zero(self) -> Flags:
+        return to_numpy(pc.starts_with(self._cells, "0"), np.bool_)
+
+    @property
     def distinct(self) -> tuple[NDArray[np.int32], Strings]:
         """Each row's position among the distinct cells, and those cells in order of first appearance."""
-        if isinstance(self._cells, np.ndarray) and self._cells.itemsize <= 8:
-            # Spell each distinct number once, or a label column makes `predict` on a large frame 3 times as slow.
-            # The spellings are encoded again because NaNs with different bits are spelled alike.
-            by_bits = from_numpy(self._cells.view(f"u{self._cells.itemsize}")).dictionary_encode()
-            numbers = to_numpy(by_bits.dictionary, np.uint64).astype(f"u{self._cells.itemsize}").view(self._cells.dtype)
-            encoded = RawColumn(numbers).text.dictionary_encode().take(by_bits.indices)
+        if self._distinct is None:
+            self._distinct = self._find_distinct()
+        return self._distinct
+
+    @property
+    def counts(self) -> Indices:
+        """The rows of each distinct cell."""
+        if self._counts is None:
+            self._counts = np.bincount(self.distinct[0])
+        return self._counts
+
+    @property
+    def firsts(self) -> Indices:
+        """The first row of each distinct cell."""
+        codes, cells = self.distinct
+        return np.searchsorted(np.maximum.accumulate(codes), np.arange(len(cells), dtype=np.int32))
+
+    def _find_distinct(self) -> tuple[NDArray[np.int32], Strings]:
+        """Only the distinct cells are spelled and trimmed, which is far quicker. That can make two of them one."""
+        if not isinstance(self._cells, np.ndarray):
+            stored = whole(self._cells.dictionary_encode())
+            written = stored.dictionary.cast(pa.large_string())
+            cells = pc.utf8_trim_whitespace(written)
+            if cells.equals(written):
+                return to_numpy(stored.indices, np.int32), cells
+        elif self._cells.itemsize <= 8:
+            stored = self.stored.dictionary_encode()
+            numbers = to_numpy(stored.dictionary, np.uint64).astype(f"u{self._cells.itemsize}").view(self._cells.dtype)
+            cells = RawColumn(numbers).text
         else:
-            encoded = whole(self.text.cast(pa.large_string())).dictionary_encode()
+            return RawColumn(self.text).distinct
+        encoded = cells.dictionary_encode().take(stored.indices)
         return to_numpy(encoded.indices, np.int32), encoded.dictionary
 
     @property
     def parsed(self) -> ParsedNumbers:
-        if self._parsed is None:  # Before Python 3.12, `cached_property` would let only one thread parse at a time.
-            self._parsed = self._read_plain_cells() or self._read_distinct_cells()
+        if self._parsed is None:
+            self._parsed = self.parse(_MARKERS)
         return self._parsed
 
-    def _read_plain_cells(self) -> ParsedNumbers | None:
+    def parse(self, markers: Strings) -> ParsedNumbers:
+        """Read the cells as numbers. `markers` are the words for a missing one."""
+        return self._read_plain_cells(markers) or self._read_distinct_cells(markers)
+
+    def _read_plain_cells(self, markers: Strings) -> ParsedNumbers | None:
         """Read a column of ungrouped numbers and missing cells, or return None for any other.
 
         `_read_distinct_cells` gives the same result, but reads a file of 500,000 x 32 numbers 7 times as slowly.
         """
         if isinstance(self._cells, np.ndarray):
             return ParsedNumbers(self._cells.astype(np.float64, copy=False))
-        if self._decimal == EITHER_MARK and _has_point(self._cells):
+        # A failing cast is slow, and most fail early.
+        if len(self) > 1000 and self.like(self._cells[:100])._read_plain_cells(markers) is None:
             return None
-        if self._decimal != "," and (values := _plain_numbers(self._cells)) is not None:
-            return ParsedNumbers(values)
-        present = ~to_numpy(pc.is_in(self.text, value_set=_MARKERS), np.bool_)
+        if self.decimal == EITHER_MARK and _has_point(self._cells):
+            return None
+        if self.decimal != "," and (values := _plain_numbers(self._cells)) is not None:
+            return ParsedNumbers(values, mark="." if self.decimal == "." else None)
+        present = ~among(self.text, markers)
         written = plain = self.text if present.all() else self.text.filter(from_numpy(present))
-        if self._decimal == ",":
+        if self.decimal == ",":
             if _has_point(written):
                 return None
             plain = pc.replace_substring(written, ",", ".")
-        values = _plain_numbers(plain)
-        return None if values is None else ParsedNumbers(_spread(values, present), respelled=not plain.equals(written))
+        if (values := _plain_numbers(plain)) is None:
+            return None
+        mark = self.decimal if self.decimal in (".", ",") else None
+        return ParsedNumbers(_spread(values, present), None, not plain.equals(written), mark)
 
-    def _read_distinct_cells(self) -> ParsedNumbers:
+    def _read_distinct_cells(self, markers: Strings) -> ParsedNumbers:
         codes, cells = self.distinct
-        point, comma = matches(cells, POINT_NUMBER), matches(cells, COMMA_NUMBER)
-        points, commas = (point & ~comma)[codes].sum(), (comma & ~point)[codes].sum()
-        decimal = self._decimal if points == commas or self._declared else "." if points > commas else ","
-        numeric = comma if decimal == "," else point
-        if decimal in (None, EITHER_MARK):  # Nothing tells what 1,234 means, so it is not read.
-            numeric, decimal = numeric & ~matches(cells, "," if decimal is None else "[,.]"), "."
+        present = ~among(cells, markers)
+        if not matches(cells, "^[-+\u2212.,0-9]").any():
+            return ParsedNumbers(np.broadcast_to(np.nan, len(codes)), present[codes] if present.any() else None)
+        point, comma = matches(cells, POINT_NUMBER) & present, matches(cells, COMMA_NUMBER) & present
+        points, commas = self.counts[point & ~comma].sum(), self.counts[comma & ~point].sum()
+        mark = self.decimal if points == commas or self.declared else "." if points > commas else ","
+        numeric = comma if mark == "," else point
+        if mark in (None, EITHER_MARK):  # Nothing tells what 1,234 means, so it is not read.
+            numeric, mark = numeric & ~matches(cells, "," if mark is None else "[,.]"), None
         written = cells.filter(from_numpy(numeric))
         plain = pc.replace_substring(written, "\u2212", "-")
-        plain = pc.replace_substring_regex(plain, f"[^-+0-9eE{decimal}]", "")
+        plain = pc.replace_substring_regex(plain, f"[^-+0-9eE{mark or '.'}]", "")
         plain = pc.replace_substring(plain, ",", ".")
-        values = _spread(to_numpy(plain, np.float64), numeric)
-        words = ~numeric & ~to_numpy(pc.is_in(cells, value_set=_MARKERS), np.bool_)
-        return ParsedNumbers(values[codes], words[codes] if words.any() else None, not plain.equals(written))
-
-
-def read_ahead(columns: Iterable[RawColumn]) -> None:
-    """Parse these columns now, on every core. Parsing is over a quarter of the work of reading a long numeric file."""
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        list(pool.map(lambda column: column.parsed, columns))
+        values, words = _spread(to_numpy(plain, np.float64), numeric), present & ~numeric
+        return ParsedNumbers(values[codes], words[codes] if words.any() else None, not plain.equals(written), mark)
 
 
 def matches(cells: Strings, pattern: str) -> Flags:
-    return to_numpy(pc.match_substring_regex(cells, pattern), np.bool_)
+    return to_numpy(pc.match_substring_regex(whole(cells) if len(cells) < 10_000 else cells, pattern), np.bool_)
+
+
+def among(cells: Strings, listed: Strings) -> Flags:
+    return to_numpy(pc.is_in(cells, value_set=listed), np.bool_)
 
 
 def _has_point(cells: Strings) -> bool:
@@ -138,7 +193,7 @@ def _has_point(cells: Strings) -> bool:
 
 def _plain_numbers(cells: Strings) -> Floats | None:
     try:
-        if len(cells) > 1000:  # A failing cast is slow, and most fail early.
+        if len(cells) > 1000:
             cells[:100].cast(pa.float64())
         return to_numpy(cells, np.float64)
     except pa.ArrowInvalid:

@@ -25,7 +25,7 @@ def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collecti
     """Read one file. `known` names some columns that it should have, which help to find its header."""
     source = printable(path.name)
     try:
-        return _read(path, source, options, known)
+        table = _read(path, source, options, known)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise unusable(source, "is damaged or cut short.", "Copy it again.") from None
     except OSError as error:
@@ -37,6 +37,8 @@ def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collecti
         if (what := _OPTIONAL_READERS.get(str(error.name).partition(".")[0])) is None:
             raise
         raise unusable(source, f"is {what}.", "To read it, run: pip install 'ppsvm[formats]'") from None
+    table.date_order = options.date_order
+    return table
 
 
 def _read(path: Path, source: str, options: FileOptions, known: Collection[str]) -> Table:

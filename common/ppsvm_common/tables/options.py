@@ -14,6 +14,8 @@ from ppsvm_common.text import quoted
 _PASSWORD_IN_URL = re.compile(r"://([^/]*:[^/]*|[^?]*:[^?]*)@")
 _SECRET_SETTING = re.compile(r"(password|pwd|secret|scram_\w+_key)\s*=", re.IGNORECASE)
 
+DateOrder = Literal["dmy", "mdy"]
+
 
 def _check_encoding(name: str) -> str:
     try:
@@ -38,6 +40,7 @@ class FileOptions(Schema):
 
     separator: Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$")] | None = None  # A space stands for any run.
     decimal: Literal[".", ","] | None = None
+    date_order: DateOrder | None = None  # Of a cell such as 01/02/2024.
     encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
     header_line: Annotated[int, Field(ge=0)] | None = None  # 0 for a file without a header.
     data_line: PositiveInt | None = None  # Where the rows start, if more header lies between.

@@ -1,28 +1,43 @@
-"""A table whose columns are read as numbers, categories, labels or ids on request."""
+"""A table whose columns are read as numbers, categories, labels or ids on request.
 
+This plain reading is that of a model without a dictionary. `dictionary.reading` builds on it.
+"""
+
+import copy
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common import limits
-from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import MISSING, cell_text, column_key, is_number, level_key, sort_labels, tidy
-from ppsvm_common.tables import type_inference
 from ppsvm_common.tables.column import RawColumn
+from ppsvm_common.tables.options import DateOrder
 from ppsvm_common.text import listed, quoted
 
 LARGEST_NUMBER = 1e30
+Spelled = tuple[NDArray[Any], list[str]]  # Each row's position in a list of levels, in which "" is a missing cell.
+# The most levels of a feature and of a label, and what to do with more.
+_LIMITS = {
+    False: (limits.MAX_LEVELS, "Leave it out with --drop."),
+    True: (limits.MAX_CLASSES, "Check --label; for a quantity, use --type epsilon-svr."),
+}
 
 
 @dataclass(frozen=True)
 class Categories:
     codes: NDArray[np.int32]  # Each row's position in `levels`, or -1 for a missing cell.
     levels: tuple[str, ...]
+
+    def counts(self, rows: Indices | slice = slice(None)) -> list[tuple[str, int]]:
+        """Pair each level that these rows have with their number."""
+        counts = np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:]
+        return [(level, count) for level, count in zip(self.levels, counts.tolist(), strict=True) if count]
 
 
 def unusable(source: str, fault: str, remedy: str = "", *, at: str = "") -> BadInput:
@@ -67,12 +82,13 @@ class Table:
         if not self.rows:
             raise unusable(source, "has no rows of data.")
         check_size(source, self.rows, len(columns))
-        self._headless = header is None
+        self.headless = header is None
         if header is None:
             header = [*(f"x{number}" for number in range(1, len(columns))), "label"]
             self.notices += (f'{source} has no header, so its columns are named x1, x2, ... and the last "label".',)
         self._lines, self._unit = lines, unit
         self.separator, self.decimal = separator, decimal
+        self.date_order: DateOrder | None = None  # If its owner has stated one.
         self._columns: dict[str, RawColumn] = {}
         names = []
         for position, (written, column) in enumerate(zip(header, columns, strict=True)):
@@ -96,57 +112,40 @@ class Table:
     def where(self, row: int) -> str:
         return f"{self.source} {self._unit} {self._line(row)}"
 
-    def kind(self, name: str) -> Literal["number", "text", "empty"]:
-        column = self.column(name)
-        words = column.parsed.words
-        if words is None and np.isnan(column.parsed.values).all():
-            return "empty" if MISSING.issuperset(column.distinct[1].to_pylist()) else "text"
-        if words is not None and type_inference.holds_dates(column):
-            remedy = "Turn them into numbers, such as an age in days, or leave the column out with --drop."
-            raise BadInput(f"column {quoted(name)} holds dates or times.", remedy, public=True)
-        if words is not None and type_inference.holds_categories(column, words):
-            return "text"
-        self.numbers(name)
-        return "number"
+    def with_columns(self, columns: Mapping[str, RawColumn]) -> Self:
+        """Return the same rows with other columns."""
+        table = copy.copy(self)
+        table.names, table._columns = tuple(columns), {column_key(name): each for name, each in columns.items()}
+        return table
+
+    def only(self, rows: Indices) -> Self:
+        """Return some of the rows. Messages still give each one's place in the file."""
+        columns = {name: self.column(name) for name in self.names}
+        table = self.with_columns({name: column.like(column.take(rows)) for name, column in columns.items()})
+        table.rows, table._lines = len(rows), rows + 1 if self._lines is None else self._lines[rows]
+        return table
 
     def numbers(self, name: str) -> Floats:
         """Return the cells as numbers, NaN where missing. The array is not a copy, so it is read-only."""
-        column = self.column(name)
-        values, words = column.parsed.values.view(), column.parsed.words
-        faulty = np.abs(values) > LARGEST_NUMBER if words is None else words
-        if faulty.any():
-            row, count = int(faulty.argmax()), faulty.sum()
-            place, cell = self.where(row), column.text[row].as_py()
-            if words is None:
-                remedy = f"Numbers must be finite and within {LARGEST_NUMBER:g}: correct or empty that cell."
-            elif is_number(cell):
-                remedy = "Its decimal mark is unclear: save it comma-separated, with decimal points and no grouping."
-            elif count == 1:
-                remedy = "Correct or empty that cell."
-            else:
-                remedy = f"Make all {count:,} such cells plain numbers or empty, or leave the column out with --drop."
-            cause = f"column {quoted(name)} is numeric, but {place} holds {quoted(cell)}."
-            public = f"column {quoted(name)} holds a cell that is not a usable number."
-            raise BadInput(cause, remedy, place=place, public=public)
-        values.flags.writeable = False
-        return values
+        parsed = self.column(name).parsed
+        return self._usable(name, parsed.values, parsed.words)
 
     def categories(self, name: str) -> Categories:
         """Return the cells as levels, spelled so that sites agree."""
-        return self._levels(name, level_key, limits.MAX_LEVELS, "Leave it out with --drop.")
+        return self._levels(name, label=False)
 
     def labels(self, name: str) -> Categories:
         """Return the cells as classes, in the user's own spellings."""
-        labels = self._levels(name, str, limits.MAX_CLASSES, "Check --label; for a quantity, use --type epsilon-svr.")
+        labels = self._levels(name, label=True)
         seen: dict[str, int] = {}
         for code, level in enumerate(labels.levels):
             other = seen.setdefault(level.lower(), code)
-            if other != code:
+            if other != code and not self._same_whatever_the_case(labels.levels):
                 first, second = (int((labels.codes == each).argmax()) for each in (other, code))
                 raise BadInput(
                     f"column {quoted(name)} holds both {quoted(labels.levels[other])} ({self.where(first)}) and "
                     f"{quoted(level)} ({self._unit} {self._line(second)}).",
-                    "Spell them alike if they are one class, and rename one if they are two.",
+                    "Spell them alike or list the classes in a dictionary if they are one, and rename one if two.",
                     place=self.where(first),
                     public=f"column {quoted(name)} holds two labels that differ only by case.",
                 )
@@ -173,7 +172,7 @@ class Table:
         """Return the cells as a clean CSV file holds them, None where blank."""
         column = self.column(name)
         cells = column.text.to_pylist()
-        if _needs_respelling(column) and not type_inference.has_id_name(name):
+        if _needs_respelling(column):
             cells = _respell(cells, column.parsed.values)
         return [cell or None for cell in cells]
 
@@ -183,10 +182,6 @@ class Table:
         if _needs_respelling(column):
             return np.array(self.cells(name), object)[rows]
         return column.take(rows)
-
-    def looks_like_id(self, name: str) -> bool:
-        column = self.column(name)
-        return type_inference.holds_ids(name, column, leads_unnamed=self._headless and column_key(name) == "x1")
 
     def column(self, name: str) -> RawColumn:
         if column := self._columns.get(column_key(name)):
@@ -203,18 +198,47 @@ class Table:
     def _line(self, row: int) -> int:
         return int(row + 1 if self._lines is None else self._lines[row])
 
-    def _levels(self, name: str, spell: Callable[[str], str], limit: int, remedy: str) -> Categories:
+    def _usable(self, name: str, values: Floats, words: Flags | None) -> Floats:
+        faulty = np.abs(values) > LARGEST_NUMBER if words is None else words
+        if faulty.any():
+            row = int(faulty.argmax())
+            place, cell = self.where(row), self.column(name).cell(row)
+            if words is None:
+                remedy = f"Numbers must be finite and within {LARGEST_NUMBER:g}: correct or empty that cell."
+            elif is_number(cell.strip("%$€£ \u00a0")):
+                remedy = (
+                    "Its decimal mark or unit is unclear. State the mark with --decimal, or in a party's party.toml."
+                )
+            else:
+                remedy = self._remedy_for_word(name, cell, int(faulty.sum()))
+            cause = f"column {quoted(name)} is numeric, but {place} holds {quoted(cell)}."
+            public = f"column {quoted(name)} holds a cell that is not a usable number."
+            raise BadInput(cause, remedy, place=place, public=public)
+        values = values.view()
+        values.flags.writeable = False
+        return values
+
+    def _remedy_for_word(self, name: str, cell: str, count: int) -> str:
+        return "Correct or empty that cell." if count == 1 else f"Correct or empty all {count:,} such cells."
+
+    def _same_whatever_the_case(self, labels: Sequence[str]) -> bool:
+        return False
+
+    def _spell(self, name: str, *, label: bool) -> Spelled:
+        self._check_distinct(name, label=label)
         column = self.column(name)
-        codes, distinct = column.distinct
-        too_many = f"column {quoted(name)} has more than {limit:,} different values, the limit."
-        if len(distinct) > 4 * limit + len(MISSING):  # Several spellings may be one level, hence the margin.
-            raise BadInput(too_many, remedy, public=True)
-        cells = distinct.to_pylist()
+        codes, cells = column.distinct[0], column.distinct[1].to_pylist()
         if _needs_respelling(column):
-            values = np.empty(len(cells))
-            values[codes] = column.parsed.values
-            cells = _respell(cells, values)
-        spelled = ["" if cell in MISSING else spell(cell) for cell in cells]
+            cells = _respell(cells, column.parsed.values[column.firsts])
+        return codes, ["" if cell in MISSING else cell if label else level_key(cell) for cell in cells]
+
+    def _check_distinct(self, name: str, *, label: bool) -> None:
+        """Refuse early what `_levels` would. Several spellings may be one level, hence the margin."""
+        if len(self.column(name).distinct[1]) > 4 * _LIMITS[label][0] + len(MISSING):
+            raise _too_many(name, label)
+
+    def _levels(self, name: str, *, label: bool) -> Categories:
+        (codes, spelled), (limit, remedy) = self._spell(name, label=label), _LIMITS[label]
         for code, level in enumerate(spelled):
             if len(level.encode()) > limits.MAX_LEVEL_BYTES:
                 fault = f"column {quoted(name)} holds text of over {limits.MAX_LEVEL_BYTES} bytes"
@@ -222,9 +246,14 @@ class Table:
                 raise BadInput(f"{fault} at {place}.", remedy, place=place, public=f"{fault}. {remedy}")
         levels = sort_labels(set(spelled) - {""})
         if len(levels) > limit:
-            raise BadInput(too_many, remedy, public=True)
+            raise _too_many(name, label)
         position = {level: code for code, level in enumerate(levels)}
         return Categories(np.array([position.get(level, -1) for level in spelled], np.int32)[codes], tuple(levels))
+
+
+def _too_many(name: str, label: bool) -> BadInput:
+    limit, remedy = _LIMITS[label]
+    return BadInput(f"column {quoted(name)} has more than {limit:,} different values, the limit.", remedy, public=True)
 
 
 def _needs_respelling(column: RawColumn) -> bool:

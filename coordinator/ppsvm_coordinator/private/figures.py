@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Scale, Summary, TextColumn
+from ppsvm_common.dictionary.entries import FeatureKind
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
 from ppsvm_common.schema import Schema
@@ -28,6 +29,7 @@ class Bought(Schema):
     rho: PositiveFloat
     summary: Summary
     for_kernels: bool = True  # Otherwise the clusters were skipped, which only a linear model can do without.
+    read_as: dict[str, FeatureKind | None] = Field(default_factory=dict)  # By column.
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,12 @@ class Figures:
         summary: Summary,
         population: Population,
         for_kernels: bool = True,
+        columns: Sequence[Column] = (),
     ) -> Self:
+        read_as = {column.name: column.read_as for column in columns}
         return cls(
             folder / FOLDER / f"{job}.npz",
-            Bought(terms=study.result_digests(), rho=rho, summary=summary, for_kernels=for_kernels),
+            Bought(terms=study.result_digests(), rho=rho, summary=summary, for_kernels=for_kernels, read_as=read_as),
             population,
         )
 
@@ -68,8 +72,10 @@ class Figures:
             # zipfile and numpy raise a dozen kinds of error on damaged bytes.
             with contextlib.suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 bought = Bought.parse(arrays["bought"].tobytes(), str(path))
-                known = {(column.name, column.kind) for column in bought.summary.encoding.columns}
-                if bought.terms == terms and all((column.name, column.kind) in known for column in columns):
+                known = {
+                    (each.name, each.kind, bought.read_as.get(each.name)) for each in bought.summary.encoding.columns
+                }
+                if bought.terms == terms and all((each.name, each.kind, each.read_as) in known for each in columns):
                     found.append(cls(path, bought, Population(*(arrays[name] for name in Population.__annotations__))))
         return found
 

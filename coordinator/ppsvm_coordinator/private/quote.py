@@ -8,6 +8,7 @@ from ppsvm_common.accounting import rho_of
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.description import Description
+from ppsvm_coordinator.private.encode import FULL_PARTS, FigureParts
 from ppsvm_coordinator.private.figures import Figures
 from ppsvm_coordinator.private.spending import MANY_CLASSES, Spending
 
@@ -28,10 +29,14 @@ class Quote:
         options: SvmOptions,
         epsilon: float | None,
         stored: list[Figures],
+        parts: FigureParts = FULL_PARTS,
+        cohort: bool = False,
     ) -> Self:
         delta, horizontal = min(each.policy.dp_delta for each in descriptions), partition == "horizontal"
         # Even the least epsilon gets a cost, so that it is refused for the table's size like any other.
-        spending = Spending(horizontal, options.kernel == "linear", epsilon and max(rho_of(epsilon, delta), 1e-15))
+        spending = Spending(
+            horizontal, options.kernel == "linear", epsilon and max(rho_of(epsilon, delta), 1e-15), sum(parts)
+        )
         stored = [each for each in stored if each.bought.for_kernels or spending.linear]
         rows = max(1, sum(table.rows for each in descriptions for table in each.tables if table.has_label))
         if partition == "vertical":
@@ -42,5 +47,7 @@ class Quote:
             least, most = (spending.job(rows, classes, encodes=True) for classes in (2, MANY_CLASSES))
         if not horizontal:  # A small overlap needs more.
             most = spending.job(max(1, rows // 2), len(reused.classes) if reused else MANY_CLASSES, encodes=not reused)
+        if cohort:  # So does a small cohort. Its size is known only once it is paid for, and so is what can be reused.
+            most = spending.job(max(1, rows // 20), MANY_CLASSES, encodes=True)
         left = min(each.policy.budget_rho - each.spent_rho for each in descriptions)
         return cls(spending, stored, delta, least, max(least, min(most, left)))

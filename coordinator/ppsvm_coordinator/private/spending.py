@@ -27,6 +27,7 @@ class Spending:
     horizontal: bool
     linear: bool
     asked: float | None = None
+    unknown: float = 1.0  # The part of the figures' cost that is left after what the dictionary gives for free.
 
     def encoding(self, rows: int) -> float:
         """For the classes, the encoding and the population, which later jobs reuse."""
@@ -42,13 +43,13 @@ class Spending:
         return min(rho, self._factor * max(_LINEAR_PART * blanked, (1 - ENCODING_PART) * _LEAST))
 
     def job(self, rows: int, classes: int, *, encodes: bool) -> float:
-        return self.asked or self.model(rows, classes) + (self.encoding(rows) if encodes else 0)
+        return self.asked or self.model(rows, classes) + (self.unknown * self.encoding(rows) if encodes else 0)
 
     def signal(self, rows: int, rho: float) -> float:
         """The rows over the noise in a count that cost this much."""
         return rows * math.sqrt(rho / self._factor)
 
-    def check_size(self, rows: int, columns: int, rho: float, delta: float) -> None:
+    def check_size(self, rows: int, columns: int, rho: float, delta: float, *, charged: bool = False) -> None:
         """Refuse, from public sizes, a table whose encoding at this cost would be all noise."""
         if columns >= MAX_WIDTH:
             cause = f"--disclose model takes at most {MAX_WIDTH - 1:,} columns, not {columns:,}."
@@ -56,8 +57,9 @@ class Spending:
         if (shortfall := _LEAST_SIGNAL * math.sqrt(columns) / self.signal(rows, rho)) > 1:
             fewer = f", at most {most:,} columns (--drop)" if (most := int(columns / shortfall**2)) else ""
             epsilon = math.ceil(10 * epsilon_of(rho * shortfall**2 / ENCODING_PART, delta)) / 10
+            cost = "Only the cohort's count was" if charged else "Nothing was"
             raise BadInput(
-                f"{rows:,} rows are too few for {columns:,} columns: the noise would drown them. Nothing was charged.",
+                f"{rows:,} rows are too few for {columns:,} columns: the noise would drown them. {cost} charged.",
                 f"It would take {math.ceil(rows * shortfall):,} rows{fewer}, --dp-epsilon {epsilon:g} with budgets "
                 "that cover it, or --disclose exact-model, to which every party must consent.",
             )

@@ -16,7 +16,15 @@ from ppsvm_common.svm.folds import check_fold_count
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.outcome import TrainingResult
 from ppsvm_coordinator.private.descent import STEPS
-from ppsvm_coordinator.private.encode import CLIP, encode_columns, find_classes, moved_columns
+from ppsvm_coordinator.private.encode import (
+    CLIP,
+    FigureParts,
+    count_cohort,
+    encode_columns,
+    entries_of,
+    find_classes,
+    moved_columns,
+)
 from ppsvm_coordinator.private.figures import Figures, summary_of
 from ppsvm_coordinator.private.population import find_population
 from ppsvm_coordinator.private.quote import Quote
@@ -26,7 +34,7 @@ from ppsvm_coordinator.private.spending import ENCODING_PART
 from ppsvm_coordinator.private.sums import Sums
 from ppsvm_coordinator.private.verdict import Verdict
 
-_CLASSES_PART, _POPULATION_PART = 0.12, 0.43  # Of the figures' cost. The columns get the rest.
+_COUNT_RHO, _COUNT_PART = 0.002, 0.03  # A cohort's first count, and of the job's most, what a second may cost.
 _FEW_ROWS = 5000  # A study of no more could not afford to buy its figures twice.
 _SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
 _CHECK_PART, _SCORE_PART = 0.03, 0.03  # Of the model's cost.
@@ -42,6 +50,9 @@ class PrivateJob:
     spent: float = 0.0
 
     async def run(self) -> tuple[Summary, TrainingResult]:
+        assert self.task.rho is not None
+        if self.membership.study.has_cohort:
+            await self._count_cohort(self.task.rho)
         task, rows = self.task, self.sums.rows
         assert task.rho is not None
         rho = min(self.quote.spending.encoding(rows), ENCODING_PART * task.rho)
@@ -51,6 +62,7 @@ class PrivateJob:
         reused, checking = None if notices else reused, self.spent
         figures = reused or await self._buy_figures(rho, task.rho)
         summary, population = figures.for_job(task.columns, rows, task.scale)
+        summary = summary.with_positive(self.membership.study.declared.positive)
         task.options.class_weights(summary.classes, summary.class_counts)  # A wrong name then costs nothing more.
         await self.sums.tell(Encode(summary=summary))
 
@@ -81,9 +93,19 @@ class PrivateJob:
         predictor = trained.descent.features.predictor(trained.weights[:, 0])
         return summary, TrainingResult(predictor, trained.search, STEPS, privacy=privacy)
 
+    async def _count_cohort(self, most: float) -> None:
+        """From here on the rows are a noisy number. A small cohort is counted again, to within 1% if that is cheap."""
+        offered, rho = self.sums.rows, min(_COUNT_RHO, _COUNT_PART * most / 4)
+        await self._charge(Charge(rho=rho, purpose="encoding"))
+        rows, noise = await count_cohort(self.sums, rho)
+        if (more := min(rho * (100 * noise / max(rows, 1)) ** 2, _COUNT_PART * most) - rho) > rho:
+            await self._charge(Charge(rho=more, purpose="encoding"))
+            rows = (rho * rows + more * (await count_cohort(self.sums, more))[0]) / (rho + more)
+        self.sums.rows = min(offered, max(1, round(rows)))
+
     def _check_sizes(self, rho: float) -> None:
         rows, selection = self.sums.rows, self.task.selection
-        self.quote.spending.check_size(rows, len(self.task.columns), rho, self.quote.delta)
+        self.quote.spending.check_size(rows, len(self.task.columns), rho, self.quote.delta, charged=self.spent > 0)
         if selection is None:
             return
         check_fold_count(selection, rows)
@@ -113,13 +135,14 @@ class PrivateJob:
         return [f"The cells of {names} have moved since an earlier job, so part of this one paid for a new encoding."]
 
     async def _buy_figures(self, rho: float, most: float) -> Figures:
-        sums, groups = self.sums, list(self.membership.study.label_groups)
-        known = [*groups, REST] if len(groups) == 1 else groups
+        sums, study, columns = self.sums, self.membership.study, self.task.columns
+        parts, groups, declared = FigureParts.of(study, columns), list(study.label_groups), study.known_classes
+        known = list(declared) or ([*groups, REST] if len(groups) == 1 else groups)
         # The classes come first and are charged apart, since a job may end there.
-        await self._charge(Charge(rho=rho * _CLASSES_PART, purpose="classes"))
-        classes, noise = await find_classes(sums, rho * _CLASSES_PART, known)
+        await self._charge(Charge(rho=rho * parts.classes, purpose="classes"))
+        classes, noise = await find_classes(sums, rho * parts.classes, known, declared=bool(declared))
         unnamed = sums.rows - sum(classes.values())
-        if len(classes) < 2 or unnamed > max(sums.rows / 20, 3 * noise * math.sqrt(len(classes))):
+        if not declared and (len(classes) < 2 or unnamed > max(sums.rows / 20, 3 * noise * math.sqrt(len(classes)))):
             await self._charge(Charge(rho=most * _SECOND_NAMING, purpose="classes"))
             classes, noise = await find_classes(sums, most * _SECOND_NAMING, [*known, *classes])
             rho *= 1 - _SECOND_NAMING  # The encoding and the model give up the same fraction for it.
@@ -127,20 +150,18 @@ class PrivateJob:
             found = f"only the class {quoted(next(iter(classes)))} has" if classes else "no class has"
             raise BadInput(
                 f"{found} enough rows at one party to be named under noise, and a classifier needs two.",
-                "Check --label. Name the classes with --group in the study, or use a larger --dp-epsilon. A quantity "
+                "Check --label. List the classes in the study's dictionary, or use a larger --dp-epsilon. A quantity "
                 "needs --type epsilon-svr and --disclose kernel, to which every party must consent.",
             )
 
-        await self._charge(Charge(rho=rho * (1 - _CLASSES_PART), purpose="encoding"))
-        columns_rho = rho * (1 - _CLASSES_PART - _POPULATION_PART)
-        columns = await encode_columns(sums, self.task.columns, columns_rho, self.task.min_rows)
-        summary = summary_of(Encoding(rows=sums.rows, scale="standard", columns=tuple(columns), clip=CLIP), classes)
+        await self._charge(Charge(rho=rho * (parts.columns + parts.population), purpose="encoding"))
+        entries = entries_of(study, columns)
+        encoded = await encode_columns(sums, columns, entries, rho * parts.columns, self.task.min_rows)
+        summary = summary_of(Encoding(rows=sums.rows, scale="standard", columns=tuple(encoded), clip=CLIP), classes)
         await sums.tell(Encode(summary=summary))
         # On shares, k-means sends twice the bytes of all the rest of a linear job.
         clustered = sums.noise.horizontal or not self.quote.spending.linear or sums.rows <= _FEW_ROWS
-        population = await find_population(sums, summary.encoding, rho * _POPULATION_PART, clustered=clustered)
-        figures = Figures.of(
-            self.membership.folder, self.job_id, self.membership.study, rho, summary, population, clustered
-        )
+        population = await find_population(sums, summary.encoding, rho * parts.population, clustered=clustered)
+        figures = Figures.of(self.membership.folder, self.job_id, study, rho, summary, population, clustered, columns)
         await asyncio.to_thread(figures.save)
         return figures

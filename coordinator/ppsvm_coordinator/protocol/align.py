@@ -93,8 +93,16 @@ class Matching:
         )
 
     def notices(self) -> list[str]:
-        suspicious = all((table >= 0).mean() < 0.5 for table in self.positions)
-        return [f"The overlap is small: {self.describe()}"] if suspicious else []
+        notices = []
+        unmatched = Counter[str]()
+        for table, positions in zip(self.tables, self.positions, strict=True):
+            unmatched[self.study.party_names[table.party]] += int((positions < 0).sum())
+        if unmatched := +unmatched:
+            counts = ", ".join(f"{rows:,} at {party}" for party, rows in unmatched.items())
+            notices.append(f"Rows that found no partner, or have no label, are left out: {counts}.")
+        if all((table >= 0).mean() < 0.5 for table in self.positions):
+            notices.append(f"The overlap is small: {self.describe()}")
+        return notices
 
     def _owned(self, party: int) -> list[int]:
         return [at for at, table in enumerate(self.tables) if table.party == party]

@@ -11,12 +11,15 @@ from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.mpc.iblt import SIZES, Item, decode_iblt, iblt_shape
 from ppsvm_common.mpc.secure_sum import BOUND_BITS, NAME_WORDS, WIDE, WIDE_WORDS, from_wide, read_name
 from ppsvm_common.net.contexts import CoordinatorContext, together
+from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.text import quoted
 
 
-async def summarize(context: CoordinatorContext, task: Training, rows: int) -> tuple[Summary, list[str]]:
+async def summarize(
+    context: CoordinatorContext, study: StudyConfig, task: Training, rows: int
+) -> tuple[Summary, list[str]]:
     columns, min_rows = task.columns, task.min_rows
     class_column, spelling_column = len(columns), len(columns) + 1
     numbers = [index for index, column in enumerate(columns) if column.kind == "number"]
@@ -37,7 +40,7 @@ async def summarize(context: CoordinatorContext, task: Training, rows: int) -> t
         raise Refused(
             f"{rare} of the {len(classes)} classes have fewer than min_rows = {min_rows} rows over all parties, so "
             "they will not train.",
-            "Group the labels in the study, or for a number use --type epsilon-svr.",
+            "Group the labels in the study or its dictionary, or for a number use --type epsilon-svr.",
         )
     # A spelling's count would tell roughly how many parties use it.
     listed = [[*item, 0 if item[0] == spelling_column else counts[item]] for item in common]
@@ -59,7 +62,8 @@ async def summarize(context: CoordinatorContext, task: Training, rows: int) -> t
         else:
             # A rare level has no name here, only its hash.
             stats.levels[item[0], names.get(item, f"\0{item}")] = count
-    summary = stats.summarize(columns, rows, task.scale, min_rows)
+    summary = stats.summarize(columns, rows, task.scale, min_rows, declared=bool(study.known_classes))
+    summary = summary.with_positive(study.declared.positive)
     await together(channel.send_record(Disclosure.MOMENTS, summary) for channel in context.channels)
     return summary.model_copy(update={"bound_bits": await agree_bound(context)}), stats.notices(columns, min_rows)
 

@@ -85,7 +85,7 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
         layouts = matching.layouts(summary.encoding)
     else:
         async with session.step(Step.SUMMARIZE) as context:
-            summary, notices = await summarize(context, task, matching.rows)
+            summary, notices = await summarize(context, study, task, matching.rows)
         notices += unused_groups(study.label_groups, summary.classes)
         check_problem(task.options, summary.classes, summary.class_counts)
         if task.selection:
@@ -107,7 +107,8 @@ async def _run(session: Session, job_id: str, plan: Plan, started: float, dask: 
         columns=task.columns,
     )
     labels = {"label": study.label, "label_groups": study.label_groups}
-    model = result.model(id=job_id, summary=summary, origin=origin, private=task.keeps_rows, **labels)
+    reading = {"dictionary": study.model_dictionary(task.columns), "file_shape": plan.file_shape}
+    model = result.model(id=job_id, summary=summary, origin=origin, private=task.keeps_rows, **labels, **reading)
 
     await publish(session, model, layouts, coefficients)
     notices = [*plan.notices, *matching.notices(), *session.notices, *notices]

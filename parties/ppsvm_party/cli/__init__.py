@@ -10,6 +10,7 @@ _ENROLMENT, _DAEMON = "ppsvm_party.cli.enrolment", "ppsvm_party.cli.daemon"
 PARTY_COMMANDS = {
     "predict": _own("ppsvm_party.cli.predict", "score a table: offline if the model allows, else through its study"),
     "check": _own("ppsvm_party.cli.check", "list every problem that would stop a job; no data moves"),
+    "dictionary": _own("ppsvm_party.cli.dictionary", "draft a data dictionary from one table"),
     "party init": _own(_ENROLMENT, "make a party's key, its config, and a card for the coordinator"),
     "party serve": _own(_DAEMON, "run the daemon beside this party's table", json=False),
     "party health": _own(_DAEMON, "exit 0 if this party's daemon is serving", json=False),

@@ -10,6 +10,7 @@ from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, StudyConfig
 from ppsvm_common.study.enrolment import is_party_folder, short_fingerprint, terms_text
 from ppsvm_common.study.member_folder import protect_folder
+from ppsvm_common.tables import FileOptions
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import changes_text, init_party, join, place_in, renew_party
 from ppsvm_party.policy.consent_text import consent_text
@@ -17,7 +18,7 @@ from ppsvm_party.policy.consent_text import consent_text
 
 def run_init(args: Args) -> None:
     name = args.name or args.folder.resolve().name
-    settings = given(args, ["allow", "listen", "dp_epsilon", "dp_delta"])
+    settings = given(args, ["allow", "listen", "dp_epsilon", "dp_delta", *FileOptions.model_fields])
     card = init_party(args.folder, name, args.address, args.table, settings)
     notify(protect_folder(args.folder))
     if not (args.listen or is_loopback(args.address)):

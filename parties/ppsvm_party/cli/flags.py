@@ -2,7 +2,17 @@
 
 from pathlib import Path
 
-from ppsvm_common.cli.flags import Parser, add_allow, add_column_lists, add_disclose, add_field, add_folder
+from ppsvm_common.cli.flags import (
+    Parser,
+    add_allow,
+    add_column_lists,
+    add_disclose,
+    add_field,
+    add_file_options,
+    add_folder,
+    add_with_id,
+)
+from ppsvm_common.study.config import DEFAULT_ID
 from ppsvm_common.study.description import Policy
 from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
 
@@ -14,6 +24,7 @@ def add_init(parser: Parser) -> None:
     parser.add_argument("--address", required=True, metavar="HOST:PORT", help="where the coordinator dials this party")
     parser.add_argument("--listen", metavar="HOST:PORT", help="such as 0.0.0.0:7443 (default: loopback, on that port)")
     add_allow(parser, "this party's")
+    add_file_options(parser)
     add_field(parser, Policy, "dp_epsilon", "its privacy budget, for all jobs together; 0 refuses them", metavar="E")
     add_field(parser, Policy, "dp_delta", "the delta of that budget", metavar="D")
 
@@ -66,10 +77,21 @@ def add_check(parser: Parser) -> None:
     add_column_lists(parser.add_argument_group("columns, as they will be in train"))
 
 
+def add_dictionary(parser: Parser) -> None:
+    parser.add_argument("table", type=Path, metavar="TABLE", help="one table, in any format that ppsvm reads")
+    parser.add_argument("--label", metavar="COL", help="the column to predict")
+    parser.add_argument("--id", default=DEFAULT_ID, metavar="COL", help="never a feature (default: %(default)s)")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="a new file, such as dictionary.toml (default: print)")
+    add_file_options(parser)
+
+
 def add_predict(parser: Parser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
     parser.add_argument("table", type=Path, metavar="TABLE", help="raw rows with the model's columns")
     parser.add_argument("--scores", type=Path, metavar="OUT.csv", help="write each row's prediction and score")
+    add_with_id(parser)
+    parser.add_argument("--id", metavar="COL", help="likewise, from this column (default: the model's id column)")
+    add_file_options(parser)
     parser.add_argument("--study", type=Path, metavar="DIR", help="your member's folder, if MODEL is not in it")
     text = "how long to wait for the study (default: %(default)g)"
     parser.add_argument("--wait", type=float, default=DEFAULT_WAIT_SECONDS, metavar="SECONDS", help=text)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ppsvm_common.arrays import Floats
+from ppsvm_common.dictionary.entries import SiteColumns
 from ppsvm_common.errors import BadInput, Unreachable
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.job import Query
@@ -25,14 +26,19 @@ FROM_A_PARTY = (
 
 
 def score_remotely(
-    model: Model, table: Table, folder: Path | None, wait: float, on_query: Callable[[int, Query], None] | None
-) -> tuple[Floats, dict[int, str]]:
-    """Return the scores, and which of the model's columns came from the table, under which header."""
+    model: Model,
+    raw: Table,
+    site: SiteColumns | None,
+    folder: Path | None,
+    wait: float,
+    on_query: Callable[[int, Query], None] | None,
+) -> tuple[Floats, Table, dict[int, str]]:
+    """Return the scores, the table as read, and which of the model's columns came from it, under which header."""
     header = model.header
     encoding = header.summary.encoding
     if folder is None or header.origin is None or not model_path(folder, header.id).exists():
         if not header.private:
-            encoding.encode(table)  # This raises an error that names the missing column.
+            encoding.encode(header.read(raw, site))  # This raises an error that names the missing column.
         cause = "This model's support vectors stay with its parties, so it scores only through their study."
         remedy = "Name your member's folder with --study. A simulated study ends with its command: there, use --test."
         raise BadInput(cause, remedy)
@@ -41,7 +47,7 @@ def score_remotely(
     if membership.me == study.coordinator:
         raise BadInput(FROM_A_PARTY)
 
-    sources, lacking = {}, []
+    table, sources, lacking = header.read(raw, site, membership.me.name), {}, []
     for index, column in enumerate(header.origin.columns):
         own = membership.me.name in (header.origin.parties[holder] for holder in column.holders)
         if table.has(column.name) or (own and table.has(column.header)):
@@ -49,7 +55,7 @@ def score_remotely(
         elif encoding.columns[index].width:
             lacking.append(column.name)
     if lacking and study.partition == "horizontal":
-        raise BadInput(f"{table.source} has no column {quoted(lacking[0])}.")
+        encoding.encode(table)  # This raises an error that names the missing column.
     if lacking and not table.has(study.id_column):
         nor = f"nor the id column {quoted(study.id_column)} by which another party could supply it"
         raise BadInput(f"{table.source} has no column {quoted(lacking[0])}, {nor}.")
@@ -67,4 +73,4 @@ def score_remotely(
                 remedy = 'Check that this party\'s daemon runs, and ask the coordinator to run "ppsvm study answer".'
                 raise Unreachable(f"No scores came within {wait:g} s.", remedy)
             time.sleep(0.05)
-        return scores, sources
+        return scores, table, sources

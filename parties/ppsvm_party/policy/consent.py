@@ -23,6 +23,7 @@ def check_job(site: Site, job: Job) -> None:
     if model_path(site.folder, job.id).exists():
         raise BadInput("the job has the id of an earlier one, whose model it would replace.", public=True)
     _check_ids(site, task)
+    _check_kinds(site, task)
     if task.min_rows < policy.min_rows or task.min_rows_per_weight < policy.min_rows_per_weight:
         raise Refused("refused the job; its min_rows or min_rows_per_weight is stricter than the job's.", public=True)
     if any(holder >= len(site.study.parties) for column in task.columns for holder in column.holders):
@@ -43,6 +44,14 @@ def _check_ids(site: Site, task: Training) -> None:
                 "Leave it out, or ask its owner to consider allow_id_categories = true.",
                 public=True,
             )
+
+
+def _check_kinds(site: Site, task: Training) -> None:
+    """Whether text can be read as numbers depends on its cells, so a job may not try."""
+    infos = [info for own in site.tables for info in own.info.columns if not info.markers_only]
+    texts = {column_key(info.name) for info in infos if info.kind in ("category", "code", "boolean")}
+    if any(column.kind == "number" and column.held_in(site.index, texts) for column in task.columns):
+        raise BadInput("the job reads a text column as numbers.", public=True)
 
 
 def check_weights(task: Training, summary: Summary) -> None:

@@ -14,7 +14,6 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.job import Training
-from ppsvm_common.tables.type_inference import spells_dates
 from ppsvm_party.alignment import Alignment
 from ppsvm_party.site import OwnTable, Site
 
@@ -45,11 +44,13 @@ def digest_input(site: Site, task: Training, alignment: Alignment, key: bytes) -
     """Digest the rows that the job uses, in whatever order they lie, with their ids where rows are matched by id.
 
     Columns that the job leaves out count too, so that jobs on other columns have the same input. The exceptions
-    are dates, such as that of an export, and columns that cannot be read: they count only if the job uses them.
+    are dates, such as that of an export, and columns that are ignored or cannot be read: they count only if the job
+    uses them. This site's settings for reading its cells count too.
     """
     digests = []
     for own, placed in zip(site.tables, alignment.tables, strict=True):
-        used = {column_key(column.header) for column in placed.columns.values()} | {column_key(task.weight or "")}
+        read = [*(column.header for column in placed.columns.values()), task.weight or "", site.study.label or ""]
+        used = set(map(column_key, site.study.declared.inputs(read)))
         skipped = _incidental(own) - used
         if site.study.partition == "horizontal":
             skipped.add(column_key(own.id_column))
@@ -57,15 +58,15 @@ def digest_input(site: Site, task: Training, alignment: Alignment, key: bytes) -
         picked = np.zeros(own.table.rows, bool)
         picked[placed.picked] = True
         digests.append(own.digest(names, picked))
-    return hmac.digest(key, b"".join(sorted(digests)), "sha256")
+    settings = site.config.model_dump_json(
+        include={"decimal", "date_order", "columns"}, exclude_none=True
+    ).removeprefix("{}")
+    return hmac.digest(key, b"".join(sorted(digests)) + settings.encode(), "sha256")
 
 
 def _incidental(own: OwnTable) -> set[str]:
-    return {
-        column_key(info.name)
-        for info in own.info.columns
-        if info.fault or (info.kind == "text" and spells_dates(own.table.column(info.name)))
-    }
+    counted = {column_key(info.name) for info in own.info.columns if not info.fault and info.kind != "date"}
+    return set(map(column_key, own.table.names)) - counted - {column_key(own.id_column)}
 
 
 def digest_task(task: Training) -> str:

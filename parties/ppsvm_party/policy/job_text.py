@@ -10,8 +10,6 @@ from ppsvm_common.study.job import Scoring, Training
 from ppsvm_common.text import quoted
 from ppsvm_party.site import Site
 
-_READ_AS = {"number": "numbers", "text": "categories"}
-
 
 def describe_task(task: Training | Scoring, site: Site) -> str:
     if isinstance(task, Scoring):
@@ -59,8 +57,7 @@ def _grouped(columns: Sequence[Column], site: Site) -> list[dict[str, Any]]:
     """List together the columns that differ only in name."""
     groups: dict[str, dict[str, Any]] = {}
     for column in columns:
-        shared = {"read_as": _READ_AS.get(column.kind, column.kind)}
-        shared |= column.model_dump(mode="json", exclude={"name", "header", "kind"})
+        shared = column.model_dump(mode="json", exclude={"name", "header"})
         named = {**shared, "holders": [_party(holder, site) for holder in column.holders]}
         name = column.name if column.name == column.header else {"name": column.name, "header": column.header}
         groups.setdefault(json.dumps(named), {**named, "names": []})["names"].append(name)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ppsvm_common.arrays import Flags, Indices, Ring
+from ppsvm_common.data.columns import read_as_agreed
 from ppsvm_common.data.labels import check_all_labelled, labelled_rows
 from ppsvm_common.limits import MAX_ROWS
 from ppsvm_common.net.contexts import PartyContext
@@ -79,14 +80,18 @@ async def align(context: PartyContext, site: Site, task: Training) -> Alignment:
             if not by_id:
                 check_all_labelled(own.table, label, task.options.classifies)
             has_label[labelled_rows(own.table, label, task.options.classifies)] = True
+        # In the default mode the cohort's size is noisy, so the rows outside it are offered too, and then unused.
+        has_label = np.pad(has_label, (0, own.info.rows - own.table.rows if task.disclose == "model" else 0))
         return OfferedRows.of(context, has_label, own.id_digests if by_id else None)
 
     offers = await asyncio.to_thread(lambda: list(map(offer, site.tables)))
     rows, found = await find_positions(context, offers)
     check_rows(rows, task.min_rows, "the overlap has")
+    held_rows = np.unique(np.concatenate([positions for _, positions in found])) if len(found) > 1 else found[0][1]
+    check_rows(len(held_rows), site.config.min_rows, "its part of the overlap has")
     tables = []
     for own, held, offered, (picked, positions) in zip(site.tables, columns, offers, found, strict=True):
-        tables.append(Placed(own.table, held, picked, positions, np.flatnonzero(offered.has_label[picked])))
-    alignment = Alignment(rows, tables)
-    check_rows(alignment.own_rows, site.config.min_rows, "its part of the overlap has")
-    return alignment
+        in_cohort = picked < own.table.rows
+        picked, positions, table = picked[in_cohort], positions[in_cohort], read_as_agreed(own.read, held.values())
+        tables.append(Placed(table, held, picked, positions, np.flatnonzero(offered.has_label[picked])))
+    return Alignment(rows, tables)

@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.data.blocks import Block, LocalData
-from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.errors import Refused
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.model_file import Header
+from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
 from ppsvm_party.protocol.align import OfferedRows, find_positions
-from ppsvm_party.site import OwnTable, Site
+from ppsvm_party.pseudonyms import digest_ids
+from ppsvm_party.site import Site
 
 
 @dataclass(frozen=True)
@@ -50,17 +52,21 @@ async def offer_own_rows(context: PartyContext, encoding: Encoding, rows: NDArra
     return NewRows(count, np.flatnonzero(~wanted).tolist(), [block], picked)
 
 
-async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, columns: tuple[Column, ...]) -> NewRows:
+async def supply_columns(context: PartyContext, site: Site, header: Header) -> NewRows:
     """Offer the wanted columns of this party's `scoring_tables`. It learns which of its rows are used."""
+    assert header.origin is not None  # Only a study's model scores through it.
+    encoding, columns, id_column = header.summary.encoding, header.origin.columns, site.study.id_column
     wanted = await context.channel.receive(Disclosure.WANTED_COLUMNS, (len(columns),), np.uint8) > 0
 
-    def read() -> list[tuple[OwnTable, dict[int, str]]]:
+    def read() -> list[tuple[Table, dict[int, str]]]:
         # Read afresh for each job, since rows to be scored keep arriving.
-        tables = [OwnTable.read(site.folder / name, site.study) for name in site.config.scoring_tables]
+        files = (site.config.read_table(site.folder / name, [id_column]) for name in site.config.scoring_tables)
+        tables = [header.read(table, site.config.columns, site.name) for table in files]
         return [(own, headers) for own in tables if (headers := wanted_headers(own))]
 
-    def wanted_headers(own: OwnTable) -> dict[int, str]:
-        held = [index for index in own.info.held(columns, context.index) if encoding.columns[index].width]
+    def wanted_headers(own: Table) -> dict[int, str]:
+        held = [index for index, column in enumerate(columns) if context.index in column.holders]
+        held = [index for index in held if encoding.columns[index].width and own.has(columns[index].header)]
         # A client that made up all other columns could read the remaining one from the scores.
         if wanted[held].any() and not wanted[held].all():
             cause = "refused to supply only some columns of its table, since the scores would reveal them."
@@ -74,11 +80,13 @@ async def supply_columns(context: PartyContext, site: Site, encoding: Encoding, 
         held[at, list(headers)] = 1
     await context.channel.send(Disclosure.SUPPLIED_COLUMNS, held)
     offers = await asyncio.to_thread(
-        lambda: [OfferedRows.of(context, np.zeros(own.table.rows, bool), own.id_digests) for own, _ in supplied]
+        lambda: [
+            OfferedRows.of(context, np.zeros(own.rows, bool), digest_ids(own.ids(id_column))) for own, _ in supplied
+        ]
     )
     count, found = await find_positions(context, offers)
     blocks = [
-        Block(positions, encoding.features_of(list(headers)), encoding.encode(own.table, headers, picked))
+        Block(positions, encoding.features_of(list(headers)), encoding.encode(own, headers, picked))
         for (own, headers), (picked, positions) in zip(supplied, found, strict=True)
     ]
     return NewRows(count, np.flatnonzero(~wanted).tolist(), blocks, None)

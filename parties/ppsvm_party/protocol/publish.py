@@ -11,7 +11,7 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
-from ppsvm_common.study.model_file import MAX_MODEL_BYTES, Model, model_path
+from ppsvm_common.study.model_file import MAX_MODEL_BYTES, Header, Model, model_path
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.protocol.session import PartySession
@@ -21,7 +21,7 @@ from ppsvm_party.store.staging import Staging
 
 async def publish(
     channel: Channel, session: PartySession, task: Training, summary: Summary, local: LocalData, own: Predictor | None
-) -> None:
+) -> Header:
     """Store the model once the coordinator says that every party has it on disk. `own` is the one opened on shares.
 
     If that word does not arrive, the model stays staged, and the coordinator's next call settles it.
@@ -36,6 +36,8 @@ async def publish(
         not task.covers(header.options)
     ):
         raise channel.violation("a model that is not this job's")
+    if header.dictionary != session.site.study.model_dictionary(task.columns):
+        raise channel.violation("a model that reads other cells than the study does")
     if own and not _alike(own, model.predictor):
         raise channel.violation("landmarks or weights other than those that were trained")
     staging = Staging(folder)
@@ -48,6 +50,7 @@ async def publish(
     await channel.receive_bytes("model/store", 0)
     staging.store(job_id)
     AuditLog(folder).append("stored", job=job_id)
+    return header
 
 
 def _alike(own: Predictor, sent: Predictor) -> bool:

@@ -49,7 +49,7 @@ async def score(session: PartySession, ledger: Ledger, task: Scoring) -> None:
             rows = await asyncio.to_thread(site.queries.take, query)
             new = await offer_own_rows(context, header.summary.encoding, rows)
         else:
-            new = await supply_columns(context, site, header.summary.encoding, origin.columns)
+            new = await supply_columns(context, site, header)
         if not 0 < new.count <= query.rows:
             raise context.channel.violation("a number of rows that does not fit the job")
         bound_bits = header.summary.bound_bits

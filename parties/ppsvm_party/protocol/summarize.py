@@ -56,7 +56,7 @@ async def summarize(
     await context.contribute(Disclosure.LEVELS, counted.names)
     await context.contribute(Disclosure.SUMS, counted.sums, WIDE)
     summary = await context.channel.receive_record(Disclosure.MOMENTS, Summary)
-    check_fits(context.channel, task, alignment, summary)
+    check_fits(context.channel, study, task, alignment, summary)
     local = await asyncio.to_thread(encode_cells, study, task, alignment, summary)
     if task.options.classifies and local.targets.min(initial=0) < 0:
         raise BadInput("the coordinator's list of classes lacks one that was counted.", public=True)
@@ -64,10 +64,12 @@ async def summarize(
     return summary.model_copy(update={"bound_bits": bound_bits}), local
 
 
-def check_fits(channel: Channel, task: Training, alignment: Alignment, summary: Summary) -> None:
+def check_fits(channel: Channel, study: StudyConfig, task: Training, alignment: Alignment, summary: Summary) -> None:
     agreed, encoding = [(column.name, column.kind) for column in task.columns], summary.encoding
     pooled = [(column.name, column.kind) for column in encoding.columns]
-    fits = (encoding.rows, pooled) == (alignment.rows, agreed) and encoding.scale in (task.scale, "standard")
+    counted = study.has_cohort and task.disclose == "model"  # Under noise.
+    fits = encoding.rows <= alignment.rows if counted else encoding.rows == alignment.rows
+    fits = fits and pooled == agreed and encoding.scale in (task.scale, "standard")
     if not fits or encoding.features > MAX_FEATURES or len(summary.classes) > MAX_CLASSES:
         raise channel.violation("an encoding that does not fit the job")
 

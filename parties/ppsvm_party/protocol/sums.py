@@ -14,7 +14,6 @@ from ppsvm_common.arrays import Ring
 from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import class_cells
-from ppsvm_common.data.statistics import count_levels
 from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.net.contexts import PartyContext
@@ -29,6 +28,7 @@ from ppsvm_common.sums.queries import (
     AnyQuery,
     Asked,
     Charge,
+    CohortSize,
     ColumnSum,
     Encode,
     Features,
@@ -112,7 +112,7 @@ class _Answers:
                 await self._release(query)
 
     async def _encode(self, summary: Summary) -> None:
-        check_fits(self._channel, self._task, self._alignment, summary)
+        check_fits(self._channel, self._study, self._task, self._alignment, summary)
         self._encoded = self._rows = None  # Frees their memory first.
         local = await asyncio.to_thread(encode_cells, self._study, self._task, self._alignment, summary)
         self._encoded = summary, local
@@ -146,6 +146,8 @@ class _Answers:
         await self._context.contribute(query.tag, noisy)
 
     async def _own_part(self, query: ColumnSum | RowSum) -> Ring:
+        if isinstance(query, CohortSize) and not self._study.has_cohort:
+            raise self._misfit()
         if isinstance(query, ColumnSum):
             return await asyncio.to_thread(column_sum, query, _own_numbers(self._alignment))
         if self._rows is None or not query.fits(*self._rows.sizes):
@@ -162,10 +164,10 @@ def _own_levels(study: StudyConfig, alignment: Alignment, query: Names) -> Count
         for index, column in placed.columns.items():
             if index in asked and column.kind == "text":
                 cells = placed.table.categories(column.header)
-                counts.update({(index, level): rows for level, rows in count_levels(cells, placed.picked)})
+                counts.update({(index, level): rows for level, rows in cells.counts(placed.picked)})
         if LABEL in asked and study.label and len(placed.labelled):
             cells = class_cells(placed.table, study.label, study.label_groups)
-            for level, rows in count_levels(cells, placed.picked[placed.labelled]):
+            for level, rows in cells.counts(placed.picked[placed.labelled]):
                 counts[LABEL, level] += rows
     return counts
 

@@ -1,18 +1,23 @@
 """A party's training job, from top to bottom. The coordinator's is `ppsvm_coordinator.protocol.train`."""
 
 import asyncio
+import contextlib
 import sys
 
 from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.data.encoding import Summary
-from ppsvm_common.errors import NotConverged, Unsupported
+from ppsvm_common.errors import NotConverged, PpsvmError, Unsupported
 from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
 from ppsvm_common.secure_svm.train import train_on_shares
 from ppsvm_common.steps import Step
 from ppsvm_common.study.job import Training
+from ppsvm_common.study.model_file import Header
+from ppsvm_common.study.site_comparison import compare_with_pooled
 from ppsvm_common.svm.predictor import Predictor
+from ppsvm_common.text import quoted
 from ppsvm_party.alignment import Alignment
+from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.consent import check_weights
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.meter import Meter
@@ -25,6 +30,7 @@ from ppsvm_party.protocol.publish import publish
 from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.summarize import count_cells, summarize
 from ppsvm_party.protocol.sums import answer_queries
+from ppsvm_party.site import Site
 
 
 async def train_privately(session: PartySession, meter: Meter, task: Training) -> None:
@@ -40,7 +46,8 @@ async def train_privately(session: PartySession, meter: Meter, task: Training) -
         summary, local = await answer_queries(context, site.study, task, alignment, meter)
 
     async with session.step(Step.PUBLISH) as context:
-        await publish(context.channel, session, task, summary, local, None)
+        header = await publish(context.channel, session, task, summary, local, None)
+    await asyncio.to_thread(_warn_owner, site, header)
 
 
 async def train_exactly(session: PartySession, gate: TrainingGate, task: Training) -> None:
@@ -73,7 +80,16 @@ async def train_exactly(session: PartySession, gate: TrainingGate, task: Trainin
         opened = await _train_on_shares(session, gate, task, alignment, summary, local)
 
     async with session.step(Step.PUBLISH) as context:
-        await publish(context.channel, session, task, summary, local, opened)
+        header = await publish(context.channel, session, task, summary, local, opened)
+    await asyncio.to_thread(_warn_owner, site, header)
+
+
+def _warn_owner(site: Site, header: Header) -> None:
+    """Log which columns are unlike the other parties'. The job has ended, so no fault of this can reach it."""
+    with contextlib.suppress(PpsvmError):
+        if found := {name: None for own in site.tables for name, _ in compare_with_pooled(header, own.read, site.name)}:
+            text = 'These columns differ from the other parties\', perhaps in unit or coding. Run "ppsvm check".'
+            AuditLog(site.folder).append("warning", job=header.id, message=text, columns=list(map(quoted, found)))
 
 
 async def _train_on_shares(

@@ -27,6 +27,7 @@ from ppsvm_common.sums.queries import (
     AnyQuery,
     Bins,
     Clusters,
+    CohortSize,
     Confusion,
     Features,
     Folds,
@@ -46,7 +47,7 @@ from tests.support.studies import patients
 ROWS, WIDTH, CHANGED = 9, 4, 3
 # The noise is for a sensitivity that is higher by 1e-6, which covers the error of floats.
 WITHIN, NEAR = 1 + 1e-9, 0.97
-ROW_SUMS, COLUMN_SUMS = [Lengths, Spread, Clusters, Gradient, Confusion, Bins], [Magnitudes, Moments]
+ROW_SUMS, COLUMN_SUMS = [Lengths, Spread, Clusters, Gradient, Confusion, Bins], [CohortSize, Magnitudes, Moments]
 
 
 def maps():
@@ -228,7 +229,13 @@ def column_neighbours(replaced):
 @pytest.mark.parametrize("replaced", [False, True])
 def test_a_row_moves_each_column_sum_by_nearly_its_sensitivity_and_no_more(replaced):
     most = column_neighbours(replaced)
-    assert list(most) == COLUMN_SUMS and all(NEAR < fraction <= WITHIN for fraction in most.values()), most
+    assert list(most) == COLUMN_SUMS[1:] and all(NEAR < fraction <= WITHIN for fraction in most.values()), most
+
+
+def test_a_row_moves_the_size_of_a_cohort_by_its_sensitivity():
+    query, other = CohortSize(rho=1), NumberCells(np.arange(7), {})
+    sizes = [from_ring(column_sum(query, [NumberCells(np.arange(rows), {}), other]), query.bits) for rows in (4, 5)]
+    assert sizes == [11, 11 + query.sensitivity(replaced=False)]
 
 
 def test_the_moments_need_their_shortening(monkeypatch):
@@ -276,7 +283,13 @@ def test_every_query_that_releases_anything_is_tested_here():
 
 def test_the_table_of_disclosures_states_each_querys_sensitivity():
     stated = set()
-    for query in [*row_queries(2), *row_queries(3), *column_queries(), Names(rho=1, columns=(0, 1, 2))]:
+    for query in [
+        *row_queries(2),
+        *row_queries(3),
+        *column_queries(),
+        CohortSize(rho=1),
+        Names(rho=1, columns=(0, 1, 2)),
+    ]:
         terms = {
             "sqrt": math.sqrt,
             "columns": len(getattr(query, "columns", ())),

@@ -6,9 +6,6 @@ from ppsvm_common import limits
 from ppsvm_common.spelling import column_key, label_key, sort_labels
 from ppsvm_common.text import printable
 
-RANDOM = np.random.default_rng(0)
-MEASURES = [f"{value:.2f}" for value in RANDOM.normal(100, 20, 200)]
-
 
 def column(cells, name="c"):
     return table_from({name: cells})
@@ -21,51 +18,7 @@ def spelled(categories):
 @pytest.mark.parametrize("marker", ["", " ", "?", "NA", "n/a", "NaN", "NULL", "#N/A", ".", "-", "None"])
 def test_missing_markers_among_numbers(marker):
     table = column(["+1", marker, " .5", "-1e3"])
-    assert table.kind("c") == "number"
     np.testing.assert_array_equal(table.numbers("c"), [1, np.nan, 0.5, -1000])
-
-
-@pytest.mark.parametrize(
-    ("cells", "kind"),
-    [
-        (["", "?", "NA"], "empty"),
-        (["None", "None"], "text"),
-        (["None", "Norm", ">200"], "text"),
-        (["1st", "2nd", "3rd"], "text"),
-        (["2", "4", "more"] * 5, "text"),
-        ([*MEASURES, "V57", "V45", "E909"], "text"),
-        (["2024-01-05", "2024-02-05"] * 5, "text"),
-    ],
-)
-def test_kind(cells, kind):
-    assert column(cells).kind("c") == kind
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [
-        ["4O", *MEASURES],
-        ["oops", *["0", "1"] * 100],
-        ["unknown"] * 400 + MEASURES,
-        ["<0.5", "<0.1", ">900", "about 3", "about 4", "about 5", *MEASURES],
-        [f"${cell}" for cell in MEASURES],
-        [f"{cell} kg" for cell in MEASURES],
-        ["inf", "1"],
-        ["1e400", "1"],
-        ["-1e31", "1"],
-    ],
-    ids=lambda cells: cells[0],
-)
-def test_faulty_numbers_never_become_categories(refusal, cells):
-    table = column(cells)
-    refusal(lambda: table.kind("c"), "row 1 ", f'"{cells[0]}"')
-    assert not table.looks_like_id("c")
-
-
-def test_many_dates_are_refused(refusal):
-    table = column(np.arange("2024-01-01", "2024-06-01", dtype="datetime64[D]"))
-    assert "dates" in str(refusal(lambda: table.kind("c")))
-    assert not table.looks_like_id("c")
 
 
 def test_categories_agree_between_sites():
@@ -111,40 +64,6 @@ def test_blank_and_repeated_ids_leave_only_as_kinds(read, refusal):
     assert "1 of 3" in repeated.text and "2 of 3" in blank.text
     assert repeated.for_others().text == 'id column "id" repeats an earlier id.'
     assert blank.for_others().text == 'id column "id" is blank in at least one row.'
-
-
-WHOLE = RANDOM.permutation(900_000)[:200] + 10_000
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "expected"),
-    [
-        ("ID", WHOLE % 5, True),
-        ("encounter_id", WHOLE, True),
-        ("patient_nbr", WHOLE % 20, True),
-        ("VisitID", WHOLE % 150, True),
-        ("Unnamed: 0", WHOLE % 100, True),
-        ("No.", WHOLE, True),
-        ("n", np.arange(1, 201), True),
-        ("name", [f"name {number}" for number in WHOLE], True),
-        ("fnlwgt", WHOLE, False),
-        ("lipid", WHOLE, False),
-        ("at", 1_700_000_000 + np.arange(200), False),
-        ("year", np.arange(1990, 2020), False),
-        ("admission_type_id", WHOLE % 8, False),
-        ("index", MEASURES, False),
-        ("ward", ["a", "b", "c"], False),
-        ("note", ["a", "b"] + [""] * 100, False),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_looks_like_id(name, cells, expected):
-    assert column(cells, name).looks_like_id(name) is expected
-
-
-def test_serial_numbers_lead_a_file_without_a_header(read):
-    table = read("".join(f"{number},{number},a\n" for number in WHOLE))
-    assert (table.looks_like_id("x1"), table.looks_like_id("x2")) == (True, False)
 
 
 def test_names_match_whatever_their_case_and_spacing(refusal):

@@ -94,7 +94,7 @@ def test_a_candidate_that_does_not_converge_is_skipped_with_those_above_it(monke
 
 
 def test_among_equal_scores_the_smoothest_model_wins():
-    apart = {"x": np.r_[:20, 100:120], "label": ["low"] * 20 + ["high"] * 20}
+    apart = {"x": np.r_[:20, 100:120] / 2, "label": ["low"] * 20 + ["high"] * 20}
     model = ppsvm.fit(apart, "label", C=[100, 1, 10], gamma=[1, 0.5])
     assert {candidate.score for candidate in model.grid.candidates} == {1}
     assert (model.header.options.C, model.header.options.gamma) == (1, 0.5)

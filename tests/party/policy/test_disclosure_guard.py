@@ -46,7 +46,7 @@ def test_every_entry_is_used_by_some_job_and_none_goes_unlogged(tmp_path):
         assert run("predict", study.parties[0] / "models" / f"{model}.ppsvm", new).code == 0
         for job in "weights", "noisy":
             train_watched(study, job, observer=lambda _party, _way, tag, _array: seen.add(tag))
-    assert disclosed(*study.parties) == set(Disclosure)
+    assert disclosed(*study.parties) == set(Disclosure) - {Disclosure.COHORT}  # A vertical study has none.
     assert Disclosure.SCORES in disclosed(study.parties[1])  # The supplier's log tells of them too.
     assert seen <= disclosed(*study.parties).union(*UNINFORMATIVE.values())
 

@@ -82,7 +82,7 @@ def test_the_owner_reads_every_option_and_a_name_stays_text(tmp_path):
         shown = ok("party", *command, study.parties[1]).out
         for option in "degree=2", "coef0=1.5", "gamma=0.25", "tol=0.01", 'class_weight={"good": 0.001}', "folds=3":
             assert option in shown
-        categories = '"read_as": "categories", "holders": ["north", "south"], "names": ["ward", "smoker", '
+        categories = '"holders": ["north", "south"], "read_as": "category", "names": ["ward", '
         assert categories + r'"x\" tol=1\u001b[2J\u202e"]' in shown and shown.replace("\n", "").isprintable()
 
 

@@ -147,8 +147,8 @@ def test_notices_are_warnings_at_the_users_line():
         model = ppsvm.fit(frame, "label")
     assert "looks like an id" in str(caught[0].message) and caught[0].filename == __file__
     for score in model.predict, model.decision_function, model.score:
-        with pytest.warns(ppsvm.Notice, match='400 in "smoker"') as caught:
-            score(frame.assign(smoker=frame.smoker.str.upper()))
+        with pytest.warns(ppsvm.Notice, match='400 in "ward"') as caught:
+            score(frame.assign(ward=frame.ward.str.upper()))
         assert caught[0].filename == __file__
     with pytest.warns(ppsvm.Notice, match='no class for the labels "unwell"'):
         assert model.score(frame[3:].assign(label="unwell")) == 0
@@ -156,9 +156,9 @@ def test_notices_are_warnings_at_the_users_line():
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("hours", [24, 1])
-def test_durations_are_refused_like_dates(frame, hours):
+def test_durations_are_refused(frame, hours):
     stays = (np.arange(400) * hours).astype("timedelta64[h]").astype("timedelta64[us]")
-    with pytest.raises(ppsvm.BadInput, match='"stay" holds dates or times'):
+    with pytest.raises(ppsvm.BadInput, match='"stay" holds times of day or durations'):
         ppsvm.fit(frame({"stay": stays, "label": np.arange(400) % 2}), "label")
 
 

@@ -95,7 +95,7 @@ def test_the_table_tells_of_sampling_the_cost_refusals_and_attacks_not_run():
         (30, ["--label", "label"], "at least 50 rows"),
         (100, ["--label", "label", "--parties", 17], "at most --parties 16"),
         (100, ["--label", "label", "--dp-epsilon", 0], "a number over 0"),
-        (100, ["--label", "a"], "classes are too small"),
+        (100, ["--label", "a"], "it is not a class"),
     ],
 )
 def test_bad_input_is_refused_before_any_daemon_starts(tmp_path, rows, flags, message):

@@ -20,7 +20,7 @@ from tests.support.studies import PARTITIONS, assert_scores_agree, encode_with_p
 
 FRAME = patients(150)
 POOLED = encode_with_pandas(FRAME)
-PROBLEM, _ = pose(table_from(FRAME), ColumnRoles(label="label"), SvmOptions(), ColumnOptions())
+PROBLEM, *_ = pose(table_from(FRAME), ColumnRoles(label="label"), SvmOptions(), ColumnOptions())
 
 
 def blocks_of(partition):

@@ -1,0 +1,1 @@
+"""What a table's cells mean: as a data dictionary declares or, where it is silent, as is inferred."""

@@ -1,0 +1,128 @@
+"""A table to train on: read by the dictionary, with the rest inferred, and cut down to the cohort."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ppsvm_common.dictionary.checks import check_column, remarks
+from ppsvm_common.dictionary.cohort import holds_one_of, in_cohort
+from ppsvm_common.dictionary.entries import UNDECLARED, Derived, Dictionary, SiteColumns
+from ppsvm_common.dictionary.inference.kinds import Guess, guess, guess_label
+from ppsvm_common.dictionary.reading import ReadTable
+from ppsvm_common.errors import BadInput
+from ppsvm_common.spelling import column_key
+from ppsvm_common.tables import Table
+from ppsvm_common.text import listed, quoted
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Interpretation:
+    table: ReadTable  # The cohort's rows.
+    whole: ReadTable
+    declared: Dictionary
+    guesses: dict[str, Guess]  # For each column that could be a feature, whether declared or inferred.
+
+    @classmethod
+    def of(
+        cls,
+        raw: Table,
+        dictionary: Dictionary,
+        id_column: str,
+        label: str | None,
+        site: SiteColumns | None = None,
+        *,
+        cohort: bool = True,
+    ) -> Self:
+        """Kinds rest on all rows, so that they tell nothing of who is in the cohort."""
+        dictionary = dictionary if cohort else dictionary.model_copy(update={"cohort": {}})
+        table = ReadTable(raw, dictionary, site)
+        reserved = dictionary.reserved([id_column, label])
+        # A derived column hides a raw one of its name.
+        names = [name for name in table.names if not isinstance(table.entry(name), Derived)]
+        names += [name for name in dictionary.derived if table.has(name)]
+        names = [name for name in names if column_key(name) not in reserved and not _is_ignored(table, name)]
+        guesses = dict(zip(names, each_column(table, lambda name: _guess(table, name), names), strict=True))
+        inferred = {name: each.entry for name, each in guesses.items() if each.entry is not table.entry(name)}
+        if label and table.has(label) and table.entry(label).kind is None:
+            inferred[label] = guess_label(table, label).entry
+        whole = table.with_entries(inferred)
+        if not dictionary.cohort:
+            return cls(whole, whole, dictionary, guesses)
+        if not len(rows := np.flatnonzero(in_cohort(whole, dictionary.cohort))):
+            cause = f"no row of {raw.source} meets the conditions of the cohort."
+            raise BadInput(cause, "Check them against its cells.", public="no row of its table is in the cohort.")
+        return cls(whole.only(rows), whole, dictionary, guesses)
+
+    def fault(self, name: str) -> BadInput | None:
+        """Return why a column cannot be used as it was declared or inferred."""
+        found = self.guesses[name]
+        try:
+            if not (found.doubt or found.id_like):
+                check_column(self.table, name)
+        except BadInput as error:
+            return error
+        return found.doubt
+
+    def remarks(self, names: Iterable[str]) -> list[str]:
+        """Say what the table's owner should know of these columns, and of the cohort. It may quote cells."""
+        said = []
+        if self.declared.cohort:
+            said.append(f"The cohort is {self.table.rows:,} of the {self.whole.rows:,} rows of {self.table.source}.")
+        for name, condition in self.declared.cohort.items():
+            absent = [cell for cell in condition.one_of or () if not holds_one_of(self.whole, name, (cell,)).any()]
+            said += [f"The cohort lists {quoted(cell)} in column {quoted(name)}, which no row has." for cell in absent]
+        for name in names:
+            found = self.guesses[name]
+            try:
+                said += filter(None, [found.note, *(() if found.doubt or found.id_like else remarks(self.table, name))])
+            except BadInput:  # That is its fault, unless --categorical reads it otherwise.
+                continue
+        return said
+
+    def idle_columns(self, names: Iterable[str]) -> list[str]:
+        """Name those of these columns that are constant or nearly empty, as where a site never measured one."""
+        constant, sparse, table = [], [], self.table
+        for name in names:
+            with contextlib.suppress(BadInput):
+                if (part := table.filled(name).mean()) < 0.1:
+                    sparse.append(f"{quoted(name)} ({part:.0%} filled)")
+                elif table.entry(name).kind in ("number", "date"):
+                    low, high = np.nanmin(values := table.numbers(name)), np.nanmax(values)
+                    constant += [f"{quoted(name)} (always {low:g})"] if math.isclose(low, high, rel_tol=1e-12) else []
+                elif len(levels := table.level_counts(name)) == 1:
+                    constant.append(f"{quoted(name)} (always {quoted(min(levels))})")
+        hint = " If that value means missing, say so with `missing`, in the dictionary or in party.toml."
+        return [
+            *([f"Constant in {table.source}: {listed(constant, 30).removesuffix('.')}.{hint}"] if constant else []),
+            *([f"Nearly empty in {table.source}: {listed(sparse, 30).removesuffix('.')}."] if sparse else []),
+        ]
+
+
+def each_column(table: Table, work: Callable[[str], _Result], names: Sequence[str]) -> list[_Result]:
+    """Long columns are worked on every core. Parsing is over a quarter of the work of reading a numeric file."""
+    if table.rows < 5000:
+        return list(map(work, names))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(work, names))
+
+
+def _is_ignored(table: ReadTable, name: str) -> bool:
+    entry = table.entry(name)
+    return entry.kind == "ignored" or (entry is UNDECLARED and table.dictionary.other_columns == "ignored")
+
+
+def _guess(table: ReadTable, name: str) -> Guess:
+    kind = table.entry(name).kind
+    if kind == "id":
+        return Guess(guess(table, name).entry, id_like=True)
+    if not kind and (table.settings(name).factor or table.settings(name).offset):
+        return Guess(table.entry(name).model_copy(update={"kind": "number"}))
+    return Guess(table.entry(name)) if kind else guess(table, name)

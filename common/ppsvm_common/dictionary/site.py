@@ -1,0 +1,40 @@
+"""Bring one site's own names and codes into the study's terms."""
+
+from ppsvm_common.dictionary.entries import UNDECLARED, SiteColumn, SiteColumns
+from ppsvm_common.dictionary.levels import distinct_cells
+from ppsvm_common.spelling import column_key, level_key, tidy
+from ppsvm_common.tables import Table
+from ppsvm_common.tables.arrow import from_numpy, strings
+from ppsvm_common.tables.column import RawColumn
+
+
+def written_in(table: Table, site: SiteColumns) -> dict[str, SiteColumn]:
+    """Keep the settings for those columns that this table has under the site's own names."""
+    return {name: own for name, own in site.items() if table.has(own.name or name)}
+
+
+def localised(table: Table, site: SiteColumns) -> Table:
+    """Rename and recode. A column of the site's that has the name which another one gets is left out."""
+    if not site:
+        return table
+    sources = {column_key(own.name or name) for name, own in site.items()}
+    columns: dict[str, RawColumn] = {}
+    for written in table.names:
+        mapped = {name: own for name, own in site.items() if column_key(own.name or name) == column_key(written)}
+        columns |= {name: _recoded(table.column(written), own) for name, own in mapped.items()}
+        if column_key(written) not in {*sources, *map(column_key, site)}:
+            columns[written] = table.column(written)
+    return table.with_columns(columns)
+
+
+def _recoded(column: RawColumn, own: SiteColumn) -> RawColumn:
+    if not (own.missing or own.codes):
+        return column
+    exactly = own.codes | dict.fromkeys(own.missing or (), "")
+    by_key = {level_key(code): meant for code, meant in exactly.items()}
+    codes, cells = column.distinct
+    recoded = [
+        exactly.get(tidy(cell), by_key.get(level_key(plain), cell))
+        for cell, plain in zip(cells.to_pylist(), distinct_cells(column, UNDECLARED), strict=True)
+    ]
+    return column.like(strings(recoded).take(from_numpy(codes)))

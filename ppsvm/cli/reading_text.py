@@ -1,0 +1,46 @@
+"""What a training command says of the classes, and of how the columns were read."""
+
+from typing import Any
+
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Derived, Entry
+from ppsvm_common.dictionary.lines import toml_value
+from ppsvm_common.spelling import column_key
+from ppsvm_common.study.model_file import Header
+from ppsvm_common.text import listed, quoted
+
+_KINDS = {"number": "numbers", "date": "dates", "boolean": "booleans", "category": "categories", "code": "codes"}
+_ORDERS = {"dmy": "day first", "mdy": "month first"}
+
+
+def describe_reading(header: Header) -> tuple[dict[str, Any], list[str]]:
+    summary, dictionary, lines = header.summary, header.dictionary or NO_DICTIONARY, []
+    positive = summary.classes[1] if len(summary.classes) == 2 else None
+    if summary.classes:
+        about = "about " if header.privacy else ""
+        counts = zip(summary.classes, summary.class_counts, strict=True)
+        classes = listed([f"{quoted(name)} ({about}{rows:,})" for name, rows in counts], 12).removesuffix(".")
+        lines.append(f"Classes: {classes}." + (f" The positive class is {quoted(positive)}." if positive else ""))
+    if dictionary.cohort:
+        conditions = [f"{name} {toml_value(each.model_dump())}" for name, each in dictionary.cohort.items()]
+        lines.append(f"Cohort: {listed(conditions, 5)}")
+
+    entries, kinds, by_kind = dictionary.entries(), {}, {kind: list[str]() for kind in _KINDS}
+    for column in summary.encoding.columns:
+        entry = entries.get(column_key(column.name), UNDECLARED)
+        kinds[column.name] = entry.kind
+        details = _details(entry)
+        if column.kind == "text" and entry.kind != "boolean":
+            details.append(f"{column.width:,} level{'' if column.width == 1 else 's'}")
+        by_kind[str(entry.kind)].append(f"{column.name} ({'; '.join(details)})" if details else column.name)
+    for kind, names in by_kind.items():
+        if names:
+            names.sort(key=lambda name: not name.endswith(")"))  # A long list shows first what is not plain.
+            more = f" {len(names):,} in all" if len(names) > 12 else ""
+            lines.append(f"Read as {_KINDS[kind]}: {listed(names, 12)}{more}")
+    return {"positive": positive, "columns": kinds}, lines
+
+
+def _details(entry: Entry) -> list[str]:
+    details = [f"{entry.operation} of {' and '.join(entry.sources)}"] if isinstance(entry, Derived) else []
+    details += filter(None, [entry.unit, entry.order and _ORDERS[entry.order]])
+    return [*details, f"missing: {listed(entry.missing, 4)}"] if entry.missing else details
