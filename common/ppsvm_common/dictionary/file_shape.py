@@ -35,7 +35,7 @@ class FileShape(Schema):
         if not self.decimals or table.separator != self.separator:
             return table
         marks = {column_key(name): mark for name, mark in self.decimals.items()}
-        columns = {name: table.column(name) for name in table.names}
+        columns = table.columns
         for name, column in columns.items():
             if (mark := marks.get(column_key(name))) and not column.declared:
                 columns[name] = column.marked(mark if column.decimal in (mark, None, EITHER_MARK) else EITHER_MARK)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ppsvm_common.dictionary.checks import check_column, remarks
 from ppsvm_common.dictionary.cohort import holds_one_of, in_cohort
 from ppsvm_common.dictionary.entries import UNDECLARED, Derived, Dictionary, SiteColumns
-from ppsvm_common.dictionary.inference.kinds import Guess, guess, guess_label
+from ppsvm_common.dictionary.inference.kinds import Guess, guess, guess_label, plain_entry
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
@@ -121,6 +121,11 @@ def _is_ignored(table: ReadTable, name: str) -> bool:
 
 def _guess(table: ReadTable, name: str) -> Guess:
     kind = table.entry(name).kind
+    try:
+        if not isinstance(table.entry(name), Derived):
+            table.column(name)
+    except BadInput as error:  # It holds lists or records.
+        return Guess(plain_entry("number"), doubt=error)
     if kind == "id":
         return Guess(guess(table, name).entry, id_like=True)
     if not kind and (table.settings(name).factor or table.settings(name).offset):

@@ -21,6 +21,7 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import cell_text, column_key
 from ppsvm_common.tables import Table
 from ppsvm_common.tables.column import RawColumn, matches
+from ppsvm_common.tables.options import setting
 from ppsvm_common.tables.table import Spelled
 from ppsvm_common.text import quoted
 
@@ -117,10 +118,8 @@ class ReadTable(Table):
         found = f"holds {quoted(cell)} at {place}"
         if dates.either_order is not None:
             cause = f"column {quoted(name)} {found}, and no cell shows whether the day or the month comes first."
-            choices = f", or in a dictionary with `{self.line(name, order='dmy')}`"
-            remedy = (
-                f"Say which with --date-order dmy or mdy (date_order in party.toml){'' if self._stored else choices}"
-            )
+            choices = f", or put this in a dictionary: `{self.line(name, order='dmy')}`"
+            remedy = f"Set {setting('date_order')} to dmy or mdy{'' if self._stored else choices}"
             public = f"column {quoted(name)} holds dates that could be in either order. It needs a date_order."
             raise BadInput(cause, remedy, place=place, public=public)
         if dates.either_century is not None:
@@ -130,7 +129,7 @@ class ReadTable(Table):
         order = {"dmy": " with the day first", "mdy": " with the month first", None: ""}[dates.order]
         cause = f"column {quoted(name)} {found}, which is not a date{order}."
         remedy = self._remedy_for_word(name, cell, int(dates.words.sum()))
-        remedy = f"If the file has the other order, say so with --date-order. {remedy}" if order else remedy
+        remedy = f"If the file has the other order, set {setting('date_order')}. {remedy}" if order else remedy
         raise BadInput(cause, remedy, place=place, public=f"column {quoted(name)} holds a cell that is not a date.")
 
     def spelled(self, name: str, *, label: bool = False) -> Spelled:

@@ -19,11 +19,11 @@ def localised(table: Table, site: SiteColumns) -> Table:
         return table
     sources = {column_key(own.name or name) for name, own in site.items()}
     columns: dict[str, RawColumn] = {}
-    for written in table.names:
+    for written, column in table.columns.items():
         mapped = {name: own for name, own in site.items() if column_key(own.name or name) == column_key(written)}
-        columns |= {name: _recoded(table.column(written), own) for name, own in mapped.items()}
+        columns |= {name: _recoded(column, own) for name, own in mapped.items()}
         if column_key(written) not in {*sources, *map(column_key, site)}:
-            columns[written] = table.column(written)
+            columns[written] = column
     return table.with_columns(columns)
 
 

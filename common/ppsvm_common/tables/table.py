@@ -17,7 +17,7 @@ from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import MISSING, cell_text, column_key, is_number, level_key, sort_labels, tidy
 from ppsvm_common.tables.column import RawColumn
-from ppsvm_common.tables.options import DateOrder
+from ppsvm_common.tables.options import DateOrder, setting
 from ppsvm_common.text import listed, quoted
 
 LARGEST_NUMBER = 1e30
@@ -112,6 +112,10 @@ class Table:
     def where(self, row: int) -> str:
         return f"{self.source} {self._unit} {self._line(row)}"
 
+    @property
+    def columns(self) -> dict[str, RawColumn]:
+        return dict(zip(self.names, self._columns.values(), strict=True))
+
     def with_columns(self, columns: Mapping[str, RawColumn]) -> Self:
         """Return the same rows with other columns."""
         table = copy.copy(self)
@@ -120,8 +124,7 @@ class Table:
 
     def only(self, rows: Indices) -> Self:
         """Return some of the rows. Messages still give each one's place in the file."""
-        columns = {name: self.column(name) for name in self.names}
-        table = self.with_columns({name: column.like(column.take(rows)) for name, column in columns.items()})
+        table = self.with_columns({name: column.like(column.take(rows)) for name, column in self.columns.items()})
         table.rows, table._lines = len(rows), rows + 1 if self._lines is None else self._lines[rows]
         return table
 
@@ -206,9 +209,7 @@ class Table:
             if words is None:
                 remedy = f"Numbers must be finite and within {LARGEST_NUMBER:g}: correct or empty that cell."
             elif is_number(cell.strip("%$€£ \u00a0")):
-                remedy = (
-                    "Its decimal mark or unit is unclear. State the mark with --decimal, or in a party's party.toml."
-                )
+                remedy = f"Its decimal mark or its unit is unclear. If it is the mark, set {setting('decimal')}."
             else:
                 remedy = self._remedy_for_word(name, cell, int(faulty.sum()))
             cause = f"column {quoted(name)} is numeric, but {place} holds {quoted(cell)}."

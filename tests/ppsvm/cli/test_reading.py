@@ -262,3 +262,11 @@ def test_a_drafts_range_does_not_move_with_its_extremes():
     frame = patients()[["a", "label"]]
     changed = frame.assign(a=frame.a.where(frame.a < frame.a.nlargest(5).min(), frame.a + 0.777))
     assert len({ok("dictionary", saved(each), "--label", "label").out for each in (frame, changed)}) == 1
+
+
+@pytest.mark.parametrize("command", [["fit"], ["simulate", "--split", "horizontal", "--disclose", "exact-model"]])
+def test_a_nested_column_is_a_fault_only_if_it_is_used(command):
+    patients().assign(tags=[[row] for row in range(400)]).to_parquet("t.parquet")
+    flags = [*command[1:], "--label", "label", *LINEAR, *with_dictionary("cohort.d.above = -9")]
+    assert "neither numbers nor text" in run(command[0], "t.parquet", *flags).err
+    assert ok(command[0], "t.parquet", *flags, "--drop", "tags", "--json").json["features"] == 10
