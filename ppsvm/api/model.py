@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppsvm.export import Format, export
+from ppsvm.export import Format, export, reading_notices
 from ppsvm.frames import table_from
 from ppsvm.report import write_report
 from ppsvm.simulation.scoring import predict
@@ -129,7 +129,9 @@ class TrainedModel:
 
     def export(self, format: Format, path: PathLike) -> list[Path]:
         """Write the model for other software, and return the files written."""
-        return export(self.model, format, Path(path))
+        written, own = export(self.model, format, Path(path)), own_config(self.model, self.home)
+        warn(reading_notices(self.header, format, own.columns if own else None), depth=1)
+        return written
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page about the model."""

@@ -4,10 +4,13 @@ from pathlib import Path
 from typing import Literal
 
 from ppsvm.export import libsvm
+from ppsvm.export.inputs import Inputs
+from ppsvm_common.dictionary.entries import SiteColumns
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
-from ppsvm_common.study.model_file import Model
-from ppsvm_common.text import quoted
+from ppsvm_common.study.config import CONFIG_FILE
+from ppsvm_common.study.model_file import Header, Model
+from ppsvm_common.text import listed, quoted
 
 Format = Literal["onnx", "libsvm"]
 
@@ -32,7 +35,7 @@ def export_paths(format: Format, out: Path) -> list[Path]:
     return [out, libsvm.encoding_path(out)] if format == "libsvm" else [out]
 
 
-def export_notices(model: Model, format: Format) -> list[str]:
+def export_notices(model: Model, format: Format, site: SiteColumns | None = None) -> list[str]:
     """List what the user should know before passing the file on."""
     notices = []
     if model.holds_rows:
@@ -44,7 +47,23 @@ def export_notices(model: Model, format: Format) -> list[str]:
         notices.append("The exported model has no noise, and can show rows of its study. Only you may read the file.")
     if format == "libsvm" and model.header.platt and len(model.header.summary.classes) > 2:
         notices.append("LIBSVM gives this model's labels but not its probabilities. --format onnx gives both.")
-    return notices
+    return notices + reading_notices(model.header, format, site)
+
+
+def reading_notices(header: Header, format: Format, site: SiteColumns | None = None) -> list[str]:
+    """List what a program must know to get the scores of `predict`. `site` has the exporting party's own settings."""
+    if header.dictionary is None:
+        return []
+    said = {f"The export takes the study's names, codes and units, not this site's in {CONFIG_FILE}": list(site or {})}
+    if format == "libsvm":
+        how = "--rows, or the dictionary in the JSON file (format 3), gives the features of"
+        said[how] = libsvm.interpreted_columns(header)
+        said["LIBSVM scores any row, and does not test the cohort's conditions on"] = list(header.dictionary.cohort)
+    else:
+        said |= Inputs(header).cautions()
+    return [
+        f"{text}: {listed(list(map(quoted, names)), 10).removesuffix('.')}." for text, names in said.items() if names
+    ]
 
 
 def _write_onnx(model: Model, out: Path) -> None:

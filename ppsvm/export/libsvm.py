@@ -13,17 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from ppsvm.export.inputs import reading_facts
+from ppsvm.export.spellings import Spellings
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.data.labels import targets_of
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Derived, Entry, SiteColumns
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
+from ppsvm_common.spelling import column_key
 from ppsvm_common.study.model_file import Header, Model
 from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.tables import Table
 
-# A reader that knows nothing of ranges would encode rows wrongly, so a file that has them is of another format.
-FORMAT, FORMAT_WITH_RANGES = 1, 2
+# A reader that knows nothing of ranges, or of a dictionary, would encode rows wrongly where a model needs them.
+FORMAT, FORMAT_WITH_RANGES, FORMAT_WITH_DICTIONARY = 1, 2, 3
 MAX_NUMBERS = 100_000_000  # About 2 GB of text.
 _KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 _SMALLEST = np.finfo(float).tiny  # svm-predict rejects a subnormal number.
@@ -50,10 +54,10 @@ def write_model(model: Model, out: Path) -> None:
             beside.write(json.dumps(_describe_encoding(header), indent=1).encode() + b"\n")
 
 
-def write_rows(model: Model, table: Table, out: Path) -> None:
+def write_rows(model: Model, table: Table, out: Path, site: SiteColumns | None = None) -> None:
     """Encode a raw table and write it. Each row's label, if it has one, lets `svm-predict` report the accuracy."""
     header = model.header
-    encoding, classes, table = header.summary.encoding, header.summary.classes, header.read(table)
+    encoding, classes, table = header.summary.encoding, header.summary.classes, header.read(table, site)
     targets = np.full(table.rows, -1.0 if classes else 0.0)
     if header.label and table.has(header.label):
         targets = np.nan_to_num(targets_of(table, header.label, header.label_groups, header.options, classes))
@@ -158,7 +162,24 @@ def _class_numbers(classes: tuple[str, ...]) -> list[int]:
     return own if len(set(own)) == len(classes) else list(range(len(classes)))
 
 
+def interpreted_columns(header: Header) -> list[str]:
+    """Name the columns whose features a reader cannot make from the cells as they are written."""
+    entries = (header.dictionary or NO_DICTIONARY).entries()
+    names = (column.name for column in header.summary.encoding.columns if column.width)
+    return [name for name in names if _is_interpreted(entries.get(column_key(name), UNDECLARED))]
+
+
+def _is_interpreted(entry: Entry) -> bool:
+    if isinstance(entry, Derived) or entry.kind == "date":
+        return True
+    if entry.kind == "number":
+        return bool(entry.missing or entry.unit)
+    # A boolean without levels is named False and True, however its table spells it.
+    return any(entry.levels.values()) if entry.levels else entry.kind == "boolean"
+
+
 def _describe_encoding(header: Header) -> dict[str, Any]:
+    entries = (header.dictionary or NO_DICTIONARY).entries()
     encoding, classes = header.summary.encoding, header.summary.classes
     features: list[dict[str, Any]] = []
     for column in encoding.columns:
@@ -168,11 +189,16 @@ def _describe_encoding(header: Header) -> dict[str, Any]:
             if encoding.clip:
                 features[-1]["lowest"], features[-1]["highest"] = encoding.raw_range(column)
         else:
-            features += [{"column": column.name, "level": level} for level in column.counts]
+            spellings = Spellings(entries.get(column_key(column.name), UNDECLARED))
+            for level in column.counts:
+                others = spellings.known(level)[1:]
+                features.append({"column": column.name, "level": level} | ({"spellings": others} if others else {}))
+    plain = FORMAT_WITH_RANGES if encoding.clip else FORMAT
     return {
-        "format": FORMAT_WITH_RANGES if encoding.clip else FORMAT,
+        "format": FORMAT_WITH_DICTIONARY if interpreted_columns(header) else plain,
         "model": header.id,
         "privacy": header.guarantee,
         "labels": dict(zip(map(str, _class_numbers(classes)), classes, strict=True)),
         "features": [{"index": index, **feature} for index, feature in enumerate(features, 1)],
+        **reading_facts(header),
     }

@@ -10,10 +10,12 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from ppsvm.export.graph import Graph
+from ppsvm.export.inputs import Inputs, reading_facts
+from ppsvm.export.onnx_columns import GraphColumns
 from ppsvm_common.arrays import Floats, Indices
-from ppsvm_common.data.encoding import Encoding, TextColumn
+from ppsvm_common.data.encoding import TextColumn
 from ppsvm_common.spelling import level_key
-from ppsvm_common.study.model_file import Model
+from ppsvm_common.study.model_file import Header, Model
 from ppsvm_common.svm.calibration import Platt
 from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.svm.predictor import Predictor
@@ -26,9 +28,11 @@ _ZERO = np.array(0.0)
 def to_onnx(model: Model) -> ModelProto:
     header = model.header
     encoding, classes = header.summary.encoding, header.summary.classes
-    graph = Graph(outputs=["prediction", "scores", "probabilities"])
-    inputs = [graph.input(column.name, _DOUBLE if column.kind == "number" else _STRING) for column in encoding.columns]
-    centred, divisors = _encode(graph, encoding, inputs)
+    inputs = Inputs(header)
+    inputs.check()
+    graph = Graph(outputs=["prediction", "scores", "probabilities", *(["in_cohort"] if inputs.cohort else [])])
+    columns = GraphColumns(graph, inputs)
+    centred, divisors = _encode(graph, header, columns)
     scores = graph.apply("Add", _sums(graph, model.predictor, centred, divisors), model.predictor.intercepts)
     probabilities = _probabilities(graph, header.layout, header.platt, scores) if header.platt else None
 
@@ -45,21 +49,32 @@ def to_onnx(model: Model) -> ModelProto:
     graph.output("scores", scores, _DOUBLE, header.outputs)
     if probabilities:
         graph.output("probabilities", probabilities, _DOUBLE, len(classes))
+    if inputs.cohort:
+        graph.output("in_cohort", columns.in_cohort(), TensorProto.BOOL)
     levels = {column.name: list(column.counts) for column in encoding.columns if column.kind == "text"}
     facts = {"format": FORMAT, "model": header.id, "classes": classes, "voting": header.voting, "levels": levels}
-    return graph.finish({"ppsvm": json.dumps(facts | {"privacy": header.guarantee})})
+    facts["privacy"] = header.guarantee
+    if header.dictionary:
+        facts["inputs"] = {name: inputs.described(name) for name in inputs.forms}
+        facts["in_cohort"] = list(inputs.cohort)
+        facts |= reading_facts(header)
+    return graph.finish({"ppsvm": json.dumps(facts)})
 
 
-def _encode(graph: Graph, encoding: Encoding, inputs: list[str]) -> tuple[str, Floats]:
+def _encode(graph: Graph, header: Header, columns: GraphColumns) -> tuple[str, Floats]:
     """Return the centred features, and their divisors. The division is folded into the weights."""
-    parts: list[str] = []
+    encoding, parts = header.summary.encoding, []
     figures: list[tuple[float, ...]] = []  # Each feature's mean, the two ends of its range, its shift and its divisor.
-    for column, cells in zip(encoding.columns, inputs, strict=True):
+    for column in encoding.columns:
         if column.kind == "number":
-            parts.append(cells)
+            parts.append(columns.numbers(column.name))
             figures.append((column.mean, *encoding.raw_range(column), *encoding.shift_and_divisor(column)))
         elif column.counts:
-            parts.append(_indicators(graph, column, cells))
+            if header.dictionary:
+                found = columns.levels(column.name, list(column.counts))
+            else:
+                found = _plain_levels(graph, column, columns.cells(column.name))
+            parts.append(graph.apply("Cast", found, to=_DOUBLE))
             figures += [(0.0, 0.0, 1.0, 0.0, 1.0)] * column.width
     means, lowest, highest, shifts, divisors = np.array(figures).T
     raw = graph.apply("Concat", *parts, axis=1)
@@ -69,15 +84,15 @@ def _encode(graph: Graph, encoding: Encoding, inputs: list[str]) -> tuple[str, F
     return graph.apply("Sub", filled, shifts), divisors
 
 
-def _indicators(graph: Graph, column: TextColumn, cells: str) -> str:
-    """Make a 0/1 column per level. It also matches other programs' spellings of numbers and truth values."""
+def _plain_levels(graph: Graph, column: TextColumn, cells: str) -> str:
+    """Flag each level of a model without a dictionary, in other programs' spellings of numbers and truth values too."""
     levels = list(column.counts)
     found = graph.apply("Equal", cells, np.array(levels, object))
     for respell in str.upper, str.lower, "{}.0".format, "+{}".format:
         spellings = [respell(level) if level_key(respell(level)) == level else level for level in levels]
         if spellings != levels:
             found = graph.apply("Or", found, graph.apply("Equal", cells, np.array(spellings, object)))
-    return graph.apply("Cast", found, to=_DOUBLE)
+    return found
 
 
 def _sums(graph: Graph, predictor: Predictor, centred: str, divisors: Floats) -> str:

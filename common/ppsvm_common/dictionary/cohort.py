@@ -7,10 +7,9 @@ import numpy as np
 
 from ppsvm_common.arrays import Flags
 from ppsvm_common.dictionary.derived import compared_with
-from ppsvm_common.dictionary.entries import Condition, as_number
+from ppsvm_common.dictionary.entries import Condition, Entry, as_number
 from ppsvm_common.dictionary.levels import speller
 from ppsvm_common.dictionary.reading import ReadTable
-from ppsvm_common.spelling import label_key
 
 _COMPARISONS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
 
@@ -32,7 +31,11 @@ def in_cohort(table: ReadTable, cohort: Mapping[str, Condition]) -> Flags:
 
 def holds_one_of(table: ReadTable, name: str, cells: tuple[str, ...]) -> Flags:
     entry = table.entry(name)
-    fold = str.casefold if entry.kind == "code" else label_key
-    wanted = {fold(level) for level in map(speller(entry), cells) if level}
+    wanted = wanted_levels(entry, cells)
     codes, levels = table.spelled(name)
-    return np.asarray(np.array([fold(level) in wanted for level in levels])[codes])
+    return np.asarray(np.array([entry.loose_key(level) in wanted for level in levels])[codes])
+
+
+def wanted_levels(entry: Entry, cells: tuple[str, ...]) -> dict[str, str]:
+    """Return the levels that a condition lists, by their `loose_key`."""
+    return {entry.loose_key(level): level for level in map(speller(entry), cells) if level}

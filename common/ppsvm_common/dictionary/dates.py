@@ -66,9 +66,13 @@ def read_dates(column: RawColumn, entry: Entry) -> Dates:
     dates = _read_iso(column.text, markers) or _read_distinct(column, markers, entry)
     if not entry.missing:
         return dates
-    # A code such as 1900-01-01 is missing however the file spells it.
-    codes = read_dates(RawColumn(strings(entry.missing)), entry.model_copy(update={"missing": None})).values
-    return replace(dates, values=np.where(np.isin(dates.values, codes), np.nan, dates.values))
+    return replace(dates, values=np.where(np.isin(dates.values, missing_dates(entry)), np.nan, dates.values))
+
+
+def missing_dates(entry: Entry) -> Floats:
+    """A code such as 1900-01-01 is missing however the file spells it."""
+    codes = read_dates(RawColumn(strings(entry.missing or [""])), entry.model_copy(update={"missing": None})).values
+    return codes[~np.isnan(codes)]
 
 
 def _read_iso(cells: Strings, markers: Strings) -> Dates | None:

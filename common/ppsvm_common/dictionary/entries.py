@@ -118,6 +118,10 @@ class Entry(_Terse):
         """Return the one spelling by which cells of this column match."""
         return tidy(cell) if self.kind == "code" else level_key(cell)
 
+    def loose_key(self, cell: str) -> str:
+        """Return a key that overlooks case too and, but in a code, a trailing dot."""
+        return cell.casefold() if self.kind == "code" else label_key(cell)
+
     def level_of_spelling(self) -> dict[str, str]:
         """Map each listed spelling, by its `key`, to its level."""
         found: dict[str, str] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from ppsvm_common.dictionary.booleans import truth_of
 from ppsvm_common.dictionary.entries import Entry
 from ppsvm_common.dictionary.markers import ALWAYS_MISSING, NOT_A_VALUE
-from ppsvm_common.spelling import cell_text, label_key
+from ppsvm_common.spelling import cell_text
 from ppsvm_common.tables.arrow import strings
 from ppsvm_common.tables.column import RawColumn
 
@@ -24,7 +24,7 @@ def speller(entry: Entry, *, label: bool = False) -> Callable[[str], str]:
     """
     listed, missing = entry.level_of_spelling(), set(map(entry.key, entry.missing or ()))
     # Case and a trailing dot are overlooked, unless they tell two levels apart.
-    fold = str.casefold if entry.kind == "code" else label_key
+    fold = entry.loose_key
     clashes = Counter(key for key, _ in {(fold(spelling), level) for spelling, level in listed.items()})
     loosely = {fold(spelling): level for spelling, level in listed.items() if clashes[fold(spelling)] == 1}
     by_truth = dict(enumerate(entry.level_names)) if entry.kind == "boolean" else {}

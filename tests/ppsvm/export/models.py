@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import tomllib
 
 import numpy as np
+import pandas as pd
 
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.options import Settings
-from ppsvm.column_roles import ColumnRoles
+from ppsvm.column_roles import ColumnRoles, dictionary_from
 from ppsvm.frames import table_from
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.options import SvmOptions
@@ -66,10 +68,9 @@ def unclipped(kernel, scale):
     return frame, model
 
 
-def fit_frame(frame, label="label", scale="standard", **options):
-    return fit_table(
-        table_from(frame), ColumnRoles(label=label), Settings(SvmOptions(**options), ColumnOptions(scale=scale))
-    ).model
+def fit_frame(frame, label="label", scale="standard", dictionary=None, **options):
+    roles = ColumnRoles(label=label, dictionary=dictionary_from(dictionary and tomllib.loads(dictionary)))
+    return fit_table(table_from(frame), roles, Settings(SvmOptions(**options), ColumnOptions(scale=scale))).model
 
 
 @functools.cache
@@ -78,6 +79,71 @@ def trained(form, kernel):
     frame = visits(classes=options.pop("classes", 2))
     label = "a" if form.endswith("svr") else "label"
     return fit_frame(frame, label, kernel=kernel, gamma=0.02 if kernel == "sigmoid" else 1 / 3, coef0=0.3, **options)
+
+
+STAYS = """
+positive = "ill"
+columns.sugar = { missing = [-9999, "not taken"] }
+columns.rate = { unit = "%" }
+columns.admitted = { kind = "date", missing = [1900-01-01] }
+columns.left = { kind = "ignored" }
+columns.smoker = { kind = "boolean" }
+columns.ward = { levels = { "Heart Unit" = ["cardio", "H"], "Über" = [], "na" = [], 2 = ["two"] }, missing = [9] }
+columns.zip = { kind = "code" }
+columns.diagnosis = { kind = "ignored", missing = [999] }
+derived.log_sugar = { log = "sugar", plus = -90 }
+derived.ratio = { ratio = ["sugar", "visits"] }
+derived.excess = { difference = ["ratio", "rate"] }
+derived.stay = { days = ["admitted", "left"] }
+derived.chapter = { prefix = "diagnosis", length = 3 }
+derived.group = { bins = "diagnosis", edges = [250, 251, 390], names = ["other", "diabetes", "other", "heart"] }
+derived.era = { bins = "admitted", edges = [2020-07-01] }
+"""
+DATES = ["admitted", "left"]
+
+
+def stays(rows=400, seed=0):
+    """Cells as a file has them, for the dictionary STAYS."""
+    random = np.random.default_rng(seed)
+    sugar, admitted = random.normal(120, 20, rows).round(), np.datetime64("2020-06-20") + random.integers(0, 25, rows)
+
+    def some(*cells):
+        return random.choice(cells, rows)
+
+    frame = {
+        "sugar": np.where(random.random(rows) < 0.1, some("-9999", ""), sugar.astype(str)),
+        "rate": [f"{rate:.1f}%" for rate in random.uniform(5, 20, rows)],
+        "visits": random.integers(0, 5, rows).astype(str),
+        "admitted": np.where(random.random(rows) < 0.1, some("1900-01-01", ""), admitted.astype(str)),
+        "left": (admitted + random.integers(0, 9, rows)).astype(str),
+        "smoker": some("yes", "no", "t", "F", "1", "0.0", "Yes.", "WAHR", "unknown", ""),
+        "ward": some("Heart Unit", "cardio", "H", "Über", "na", "2", "two", "9", ""),
+        "zip": some("01234", "1234", "250.1", "250.10", "NA"),
+        "diagnosis": some("250", "250.01", "251", "38", "390", "428.0", "V57", "V57.1", "E88", "999", "?"),
+        "label": np.where(sugar + random.normal(0, 10, rows) > 120, "ill", "well"),
+    }
+    return pd.DataFrame(frame).astype(object)
+
+
+def new_stays():
+    """With spellings that no training row has."""
+    frame = stays(600, 1)
+    odd = {
+        "smoker": ["TRUE", " no", "N", "oui", "+1", "maybe"],
+        "ward": ["heart  UNIT.", " Cardio ", "h", "U\u0308ber", "üBER", "NA", "Na", "2.00", "+2.", "2e+00", "9.0", "x"],
+        "zip": ["001234", "1234.0", " 01234", "250.100"],
+        "diagnosis": [" 250.9", "25", "38.1", "038", "999.0", "V5", "-3", "4e2", "UNK", "NULL", ""],
+    }
+    for name, cells in odd.items():
+        frame.loc[:299, name] = np.resize(cells, 300)
+    return frame
+
+
+def bare_numbers(cells):
+    """Dates as days and amounts without their unit, as the documents tell a program to make them."""
+    if cells.name in DATES:
+        return (pd.to_datetime(cells) - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
+    return pd.to_numeric(cells.str.rstrip("%")) if cells.dtype == object else cells
 
 
 def with_probabilities(model):

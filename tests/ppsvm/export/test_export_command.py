@@ -1,8 +1,13 @@
+import shutil
 import sys
+import tomllib
 
 import pytest
+import tomli_w
 
-from tests.ppsvm.export.models import new_visits, trained
+from ppsvm.api.model import TrainedModel
+from ppsvm_common.errors import Notice
+from tests.ppsvm.export.models import STAYS, fit_frame, new_visits, stays, trained
 from tests.ppsvm.noisy_models import as_private
 from tests.support.studies import run
 
@@ -33,7 +38,7 @@ def test_only_a_file_that_can_show_rows_is_guarded(study_models, landmark_model,
     assert (tmp_path / "exact").stat().st_mode & 0o077 == 0
     as_private(landmark_model).save(model)
     shared = run("export", model, "--format", format, "--out", tmp_path / "shared", "--json")
-    assert shared.json["notices"] == []
+    assert not [notice for notice in shared.json["notices"] if "Only you" in notice]
 
 
 def test_rows_are_encoded_beside_the_model(model, tmp_path):
@@ -44,6 +49,29 @@ def test_rows_are_encoded_beside_the_model(model, tmp_path):
     assert len((tmp_path / "rows").read_text().splitlines()) == 300
     assert "scored as zeros" in result.err
     assert "--rows needs --format libsvm" in run("export", model, "--format", "onnx", *flags).err
+
+
+def test_a_sites_own_settings_are_named_and_apply_to_its_rows(study_models, tmp_path):
+    plain = study_models["landmarks"]
+    party = shutil.copytree(next(plain.parents[2].glob("*/party.toml")).parent, tmp_path / "party")
+    config = tomllib.loads((party / "party.toml").read_text()) | {"columns": {"a": {"name": "own", "factor": 2.0}}}
+    (party / "party.toml").write_text(tomli_w.dumps(config))
+    frame = new_visits()
+    for name, model, rows in [
+        ("study", plain, frame),
+        ("site", party / "models" / plain.name, frame.drop(columns="a").assign(own=frame.a / 2)),
+    ]:
+        rows.to_csv(tmp_path / "new.csv", index=False)
+        flags = ["--out", tmp_path / "m", "--rows", tmp_path / "new.csv", tmp_path / name]
+        said = run("export", model, "--format", "libsvm", *flags).err
+        assert ('not this site\'s in party.toml: "a".' in said) == (name == "site")
+    assert (tmp_path / "site").read_text() == (tmp_path / "study").read_text()
+
+
+def test_python_warns_of_the_form_of_dates(tmp_path):
+    with pytest.warns(Notice) as said:
+        TrainedModel(fit_frame(stays(), dictionary=STAYS)).export("onnx", tmp_path / "model.onnx")
+    assert "days since 1970-01-01" in str(said[0].message) and said[0].filename == __file__
 
 
 @pytest.mark.parametrize("out", ["model.json", "model", "."])

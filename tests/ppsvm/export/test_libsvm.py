@@ -5,20 +5,25 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from ppsvm.export import export, libsvm
+from ppsvm.export import export, export_notices, libsvm
 from ppsvm.frames import table_from
 from ppsvm.simulation.scoring import predict
 from ppsvm_common.errors import BadInput
 from tests.ppsvm.export.models import (
     FORMS,
     KERNELS,
+    STAYS,
+    bare_numbers,
     far_visits,
     fit_frame,
+    new_stays,
     new_visits,
     rare_predictors,
+    stays,
     trained,
     unclipped,
     visits,
@@ -128,6 +133,66 @@ def test_the_file_beside_it_is_enough_to_encode_rows(tmp_path, private, scale):
             cells = cells.clip(feature["lowest"], feature["highest"]) if private else cells
             expected = (cells.fillna(feature["missing"]) - feature["subtract"]) / feature["divide"]
         np.testing.assert_array_equal(written[:, feature["index"]], expected)
+
+
+@pytest.mark.parametrize("names", [["ill", "well"], ["0", "1"]])
+def test_a_positive_class_that_sorts_first(check, svm_predict, tmp_path, names):
+    training, rows = (each.replace({"label": {"ill": names[0], "well": names[1]}}) for each in (stays(), new_stays()))
+    model = fit_frame(training, dictionary=STAYS.replace('"ill"', f'"{names[0]}"'), kernel="linear")
+    assert check(model, rows).quality()["accuracy"] > 0.7
+    ours = check(model := with_probabilities(model), rows)
+    head, *lines = svm_predict("-b", "1")[1]
+    assert json.loads((tmp_path / "model.json").read_text())["labels"][head.split()[1]] == names[0]
+    np.testing.assert_allclose(np.loadtxt(lines)[:, 1], model.probabilities(ours.scores)[:, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "format"),
+    [
+        ("columns.a = { range = [-1e6, 1e6], missing = [] }", 1),
+        ("cohort.a.present = true", 1),
+        ('columns.smoker.levels = ["no", "yes"]', 1),
+        ('columns.smoker.levels = { no = [], yes = ["daily"] }', 3),
+        ('columns.smoker.kind = "boolean"', 3),
+        ("columns.a.missing = [-9]", 3),
+        ('columns.a.unit = "kg"', 3),
+        ('derived.gap.difference = ["a", "b"]', 3),
+    ],
+)
+def test_the_format_rises_only_where_an_earlier_reader_would_err(tmp_path, line, format):
+    model = fit_frame(visits(), dictionary=line, kernel="linear")
+    _, beside = export(model, "libsvm", tmp_path / "model")
+    assert json.loads(beside.read_text())["format"] == format
+    said = " ".join(export_notices(model, "libsvm"))
+    assert ("format 3" in said, "cohort" in said) == (format == 3, line.startswith("cohort"))
+
+
+def test_the_file_beside_it_has_the_dictionary_that_its_features_need(tmp_path):
+    model, frame = fit_frame(stays(), dictionary=STAYS, kernel="linear"), stays(seed=1)
+    _, beside = export(model, "libsvm", tmp_path / "model")
+    libsvm.write_rows(model, table_from(frame), tmp_path / "rows")
+    facts = json.loads(beside.read_text())
+    written = load_svmlight_file(tmp_path / "rows", n_features=len(facts["features"]) + 1, zero_based=True)[0].toarray()
+    for name, entry in facts["columns"].items():
+        frame[name] = frame[name].mask(frame[name].isin(entry.get("missing", [])))
+    made = facts["derived"]
+    first, last = (bare_numbers(frame[name]) for name in made["stay"]["days"])
+    edges = pd.to_datetime(made["era"]["edges"])
+    era = np.array(made["era"]["names"])[edges.searchsorted(pd.to_datetime(frame.admitted), "right")]
+    frame["stay"], frame["era"] = last - first, np.where(first.isna(), "", era)
+    frame["chapter"] = frame[made["chapter"]["prefix"]].str[: made["chapter"]["length"]]
+    features = [each for each in facts["features"] if each["column"] in frame and each["column"] != "smoker"]
+    assert {"sugar", "ward", "stay", "era", "chapter"} <= {each["column"] for each in features}
+    for feature in features:
+        cells = frame[feature["column"]]
+        if "level" in feature:
+            expected = cells.isin([feature["level"], *feature.get("spellings", [])])
+        else:
+            expected = (bare_numbers(cells).fillna(feature["missing"]) - feature["subtract"]) / feature["divide"]
+        np.testing.assert_allclose(written[:, feature["index"]], expected, atol=1e-12)
+    assert {"yes", "t", "1"} <= set(
+        next(each for each in facts["features"] if each.get("level") == "True")["spellings"]
+    )
 
 
 def test_coupled_probabilities_are_refused_and_the_old_file_stays(tmp_path):

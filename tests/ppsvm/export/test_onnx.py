@@ -9,17 +9,22 @@ import onnx
 import onnxruntime
 import pytest
 
-from ppsvm.export import export
+from ppsvm.export import export, export_notices
 from ppsvm.frames import table_from
 from ppsvm.simulation.scoring import predict
+from ppsvm_common.errors import BadInput
 from tests.ppsvm.export.models import (
     FORMS,
     KERNELS,
+    STAYS,
+    bare_numbers,
     clipped_with_pandas,
     far_visits,
     fit_frame,
+    new_stays,
     new_visits,
     rare_predictors,
+    stays,
     trained,
     unclipped,
     visits,
@@ -30,16 +35,17 @@ from tests.ppsvm.noisy_models import as_private
 
 @pytest.fixture
 def check(tmp_path):
-    def check(model, frame):
+    def check(model, frame, also=()):
+        """`also` names the inputs that only the cohort needs."""
         (path,) = export(model, "onnx", tmp_path / "model.onnx")
         onnx.checker.check_model(path, full_check=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(path, options)
         feed = {}
-        for given, column in zip(session.get_inputs(), model.header.summary.encoding.columns, strict=True):
-            cells = frame[[column.name]]
-            feed[given.name] = cells.to_numpy(float) if column.kind == "number" else cells.fillna("").to_numpy(object)
+        for given, name in zip(session.get_inputs(), [*model.header.inputs, *also], strict=True):
+            cells = bare_numbers(frame[name]).astype(float) if "double" in given.type else frame[name].fillna("")
+            feed[given.name] = cells.to_numpy()[:, None]
         theirs = dict(zip([output.name for output in session.get_outputs()], session.run(None, feed), strict=True))
 
         ours = predict(model, table_from(frame))
@@ -50,6 +56,8 @@ def check(tmp_path):
             assert theirs.pop("prediction").tolist() == ours.predictions.tolist()
         if model.header.platt:
             np.testing.assert_allclose(theirs.pop("probabilities"), model.probabilities(ours.scores), rtol=0, atol=1e-9)
+        if "in_cohort" in theirs:
+            assert theirs.pop("in_cohort").tolist() == ours.in_cohort.tolist()
         assert not theirs
         return session
 
@@ -127,10 +135,122 @@ def test_columns_named_like_the_outputs(check):
     assert json.loads(session.get_modelmeta().custom_metadata_map["ppsvm"])["classes"] == ["fair", "good"]
 
 
-def test_the_example_in_the_docs(tmp_path, monkeypatch):
+def facts_of(session):
+    return json.loads(session.get_modelmeta().custom_metadata_map["ppsvm"])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_raw_rows_are_read_by_the_dictionary(check, kernel):
+    model = with_probabilities(fit_frame(stays(), dictionary=STAYS, kernel=kernel))
+    facts, notices = facts_of(check(model, new_stays())), export_notices(model, "onnx")
+    assert facts["classes"] == ["well", "ill"]
+    assert {name: form for name, form in facts["inputs"].items() if form != "text"} == {
+        "sugar": "number",
+        "visits": "number",
+        "rate": "number in %",
+        "admitted": "days since 1970-01-01",
+        "left": "days since 1970-01-01",
+    }
+    assert 'Feed dates as days since 1970-01-01: "admitted", "left".' in notices
+    assert any("bare number" in notice and '"rate"' in notice for notice in notices)
+    assert any("zeros" in notice and '"zip"' in notice for notice in notices)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'derived.p = { prefix = "ward", length = 2 }',
+        'derived.p = { prefix = "ward", length = 6 }',
+        'derived.p = { prefix = "smoker", length = 2 }',
+        'derived.p = { prefix = "visits", length = 1 }',
+        'derived.p = { prefix = "left", length = 7 }\ncolumns.left = { kind = "ignored" }',
+        'derived.p = { prefix = "diagnosis", length = 1, levels = { low = [2, 3], high = [4], other = ["v", "e"] } }',
+    ],
+)
+def test_prefixes(check, lines):
+    ward = next(line for line in STAYS.splitlines() if line.startswith("columns.ward"))
+    frame = stays().drop(columns=["sugar", "admitted"] + ["left"] * ("left" not in lines))
+    model = fit_frame(frame, dictionary=f'{ward}\ncolumns.zip.kind = "code"\n{lines}', kernel="linear")
+    assert model.header.summary.encoding.columns[-1].width > 1
+    check(model, new_stays())
+
+
+@pytest.mark.parametrize("source", ["admitted", "rate", "chapter", "ratio"])
+def test_a_prefix_that_a_graph_cannot_take_is_refused_by_name(tmp_path, source):
+    model = fit_frame(stays(), dictionary=f'{STAYS}derived.start = {{ prefix = "{source}", length = 1 }}')
+    with pytest.raises(BadInput, match=f'column "start".*`prefix`.*"{source}"'):
+        export(model, "onnx", tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "sugar = { above = 100, at_most = 140 }",
+        "sugar = { present = true }",
+        "visits = { none_of = [0, 4.0] }",
+        "admitted = { at_least = 2020-06-25, below = 2020-07-10 }",
+        "stay = { at_least = 2 }",
+        "smoker = { one_of = [true] }",
+        "smoker = { present = true }",
+        'ward = { none_of = ["CARDIO", "X"] }',
+        "ward = { present = true }",
+        'zip = { one_of = ["01234", "250.1", "1234"] }',
+        "diagnosis = { at_least = 250 }",
+        'diagnosis = { none_of = ["v57", 428] }',
+        'chapter = { one_of = [250, "v57"] }',
+        "chapter = { present = true }",
+        'group = { one_of = ["Heart", "diabetes"] }',
+        "group = { present = true }",
+    ],
+)
+def test_the_cohort_is_an_output(check, condition):
+    model = fit_frame(stays(), dictionary=f"{STAYS}cohort.{condition}", kernel="linear")
+    assert 0 < predict(model, table_from(new_stays())).in_cohort.mean() < 1
+    assert check(model, new_stays()).get_outputs()[-1].name == "in_cohort"
+
+
+def test_a_column_of_the_cohort_alone_is_an_input_and_the_label_is_not(check):
+    lines = 'columns.ward.kind = "ignored"\ncohort.ward.present = true\ncohort.label.present = true'
+    model = fit_frame(visits(), dictionary=lines, kernel="linear")
+    assert facts_of(check(model, new_visits(), also=["ward"]))["in_cohort"] == ["ward"]
+    assert export_notices(model, "onnx")[-1] == 'The output in_cohort needs inputs that the scores do not: "ward".'
+
+
+def test_a_condition_that_the_graph_cannot_test_is_named(check):
+    model = fit_frame(stays(), dictionary=f"{STAYS}cohort.admitted.none_of = [2020-07-01]", kernel="linear")
+    assert "in_cohort" not in [output.name for output in check(model, new_stays()).get_outputs()]
+    assert export_notices(model, "onnx")[-1].endswith('does not test the cohort\'s conditions on: "admitted".')
+
+
+def test_a_cell_in_another_form_is_read_rightly_or_stops_the_run(check):
+    frame = stays(60)[["left", "diagnosis", "label"]]
+    lines = 'columns.diagnosis.kind = "ignored"\nderived.group = { bins = "diagnosis", edges = [300] }'
+    session = check(fit_frame(frame, dictionary=lines, kernel="linear"), frame)
+
+    def score(left, diagnosis="250"):
+        return session.run(["scores"], {"left": [[left]], "diagnosis": np.array([[diagnosis]], object)})[0]
+
+    assert score(20240229.0) == score(19782.0) != score(19783.0)
+    for seconds_or_worse in 1.7e9, -1.7e9, 20241301.0:
+        with pytest.raises(Exception, match='"left" holds a date that is not in days'):
+            score(seconds_or_worse)
+    with pytest.raises(Exception, match='"diagnosis" holds a cell that is not a plain number'):
+        score(19782.0, "250,5")
+
+
+def test_numbers_categories_and_booleans_need_no_later_opset(check, landmark_model, tmp_path):
+    frame = new_visits().assign(smoker=np.resize(["yes", "t", "NO", "0", "True"], 300))
+    assert facts_of(check(landmark_model, frame))["levels"]["smoker"] == ["False", "True"]
+    assert [each.version for each in onnx.load(tmp_path / "model.onnx").opset_import] == [19]
+
+
+@pytest.mark.parametrize("with_dictionary", [False, True])
+def test_the_example_in_the_docs(tmp_path, monkeypatch, with_dictionary):
     model, page = trained("two classes", "rbf"), Path(__file__).parents[3] / "docs" / "export.md"
+    model, rows = (fit_frame(stays(), dictionary=STAYS), new_stays()) if with_dictionary else (model, new_visits())
     monkeypatch.chdir(tmp_path)
     export(model, "onnx", tmp_path / "model.onnx")
-    new_visits().to_csv("new.csv", index=False)
+    rows.to_csv("new.csv", index=False)
     exec(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)[0], names := {})
-    assert names["prediction"].tolist() == predict(model, table_from(new_visits())).predictions.tolist()
+    np.testing.assert_allclose(names["scores"], predict(model, table_from(rows)).scores, rtol=0, atol=1e-9)
