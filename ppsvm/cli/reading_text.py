@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Derived, Entry
+from ppsvm.report.reading import entry_details
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED
 from ppsvm_common.dictionary.lines import toml_value
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.model_file import Header
 from ppsvm_common.text import listed, quoted
 
 _KINDS = {"number": "numbers", "date": "dates", "boolean": "booleans", "category": "categories", "code": "codes"}
-_ORDERS = {"dmy": "day first", "mdy": "month first"}
 
 
 def describe_reading(header: Header) -> tuple[dict[str, Any], list[str]]:
@@ -28,7 +28,7 @@ def describe_reading(header: Header) -> tuple[dict[str, Any], list[str]]:
     for column in summary.encoding.columns:
         entry = entries.get(column_key(column.name), UNDECLARED)
         kinds[column.name] = entry.kind
-        details = _details(entry)
+        details = entry_details(entry)
         if column.kind == "text" and entry.kind != "boolean":
             details.append(f"{column.width:,} level{'' if column.width == 1 else 's'}")
         by_kind[str(entry.kind)].append(f"{column.name} ({'; '.join(details)})" if details else column.name)
@@ -38,9 +38,3 @@ def describe_reading(header: Header) -> tuple[dict[str, Any], list[str]]:
             more = f" {len(names):,} in all" if len(names) > 12 else ""
             lines.append(f"Read as {_KINDS[kind]}: {listed(names, 12)}{more}")
     return {"positive": positive, "columns": kinds}, lines
-
-
-def _details(entry: Entry) -> list[str]:
-    details = [f"{entry.operation} of {' and '.join(entry.sources)}"] if isinstance(entry, Derived) else []
-    details += filter(None, [entry.unit, entry.order and _ORDERS[entry.order]])
-    return [*details, f"missing: {listed(entry.missing, 4)}"] if entry.missing else details

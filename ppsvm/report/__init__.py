@@ -7,9 +7,12 @@ from markupsafe import Markup
 
 from ppsvm.report import formats
 from ppsvm.report.charts import calibration_chart, convergence_chart, roc_chart
+from ppsvm.report.reading import condition_text, entry_details
 from ppsvm.report.tables import class_results, heat_map
 from ppsvm.report.weights import weight_lists
+from ppsvm_common.dictionary.entries import NO_DICTIONARY
 from ppsvm_common.files import atomic_write
+from ppsvm_common.spelling import column_key
 from ppsvm_common.study.disclosures import disclosed_by, traits_of
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.text import printable
@@ -26,9 +29,15 @@ def write_report(model: Model, out: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= formats.FILTERS
+    dictionary = header.dictionary or NO_DICTIONARY
+    entries = dictionary.entries()
+    templates.filters |= formats.FILTERS | {
+        "details": entry_details,
+        "entry": lambda name: entries.get(column_key(name)),
+    }
     page = templates.get_template("page.html").render(
         **dict(header),
+        cohort={name: condition_text(condition) for name, condition in dictionary.cohort.items()},
         predictor=model.predictor,
         disclosures=disclosed_by(traits),
         classes=class_results(header),

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from ppsvm_common.study.model_file import Header
 
 
@@ -13,6 +15,11 @@ def number(value: float) -> str:
 
 def signed(value: float) -> str:
     return f"+{number(value)}" if value > 0 else number(value)
+
+
+def date(days: float) -> str:
+    """Noise can carry a mean past any calendar, so it is kept within the years 1 to 9999."""
+    return str(np.datetime64(int(np.clip(np.floor(days), -719_162, 2_932_896)), "D"))
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:
@@ -62,7 +69,7 @@ FILTERS: dict[str, Callable[..., str]] = {
     "percent": "{:.1%}".format,
     **{
         each.__name__: each
-        for each in (number, signed, counted, duration, size, score, noisy_percent, points, metric_name)
+        for each in (number, signed, date, counted, duration, size, score, noisy_percent, points, metric_name)
     },
 }
 

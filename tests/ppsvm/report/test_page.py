@@ -1,6 +1,7 @@
 """Reports of real models, read in Chromium."""
 
 import dataclasses
+import json
 import re
 import string
 from pathlib import Path
@@ -19,6 +20,7 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.selection import Selection
 from ppsvm_party.policy.audit_log import AuditLog
+from tests.ppsvm.export.models import STAYS, fit_frame, stays
 from tests.ppsvm.noisy_models import PRIVACY, as_private
 from tests.stored.files import MODELS, V1
 from tests.support.studies import LocalStudy, patients, run
@@ -282,6 +284,38 @@ def test_hostile_names_stay_text(show, tmp_path):
     for part in "#confusion", "figcaption", "#weights", "#model", "#columns":
         assert all(name in page.locator(part).first.text_content() for name in HOSTILE)
     assert "\\u202eon" in page.inner_text("#columns") and "\u202e" not in page.content()
+
+
+def test_the_dictionary_is_shown(show):
+    frame, cohort = (
+        stays(),
+        "cohort.left = { at_least = 2020-06-25 }\ncohort.visits = { none_of = [0], present = true }",
+    )
+    model = fit_frame(frame, dictionary=STAYS + cohort, kernel="linear")
+    page, frame = show(model), frame[(frame.left >= "2020-06-25") & (frame.visits != "0")]
+    rows = {row[0].split()[0]: row for row in cells(page, "#columns tbody tr")}
+    assert [rows[name][0].split("\n")[1] for name in ["sugar", "rate", "smoker", "zip", "stay"]] == [
+        "number; missing: -9999, not taken",
+        "number; %",
+        "boolean",
+        "code",
+        "number; days from admitted to left",
+    ]
+    admitted = pd.to_datetime(frame.admitted[frame.admitted > "2"])
+    assert rows["admitted"][2] == str(admitted.mean().date()) and rows["admitted"][3].endswith(" days")
+    facts = page.inner_text("#model")
+    assert "left at least 2020-06-25; visits none of 0, and present." in facts and "Positive class\nill" in facts
+    assert f"a cohort of {len(frame)} rows" in page.inner_text("header")
+    assert f"a cohort of about {len(frame)} rows" in show(as_private(model)).inner_text("header")
+
+
+def test_the_dictionarys_text_stays_text(show):
+    name, cell, unit = map(json.dumps, [*HOSTILE[:2], "<script>\u202e"])
+    lines = f"columns.{name} = {{ missing = [{cell}], unit = {unit} }}\nderived.d2.ratio = [{name}, 'b']\n"
+    frame = patients().rename(columns={"a": HOSTILE[0]})
+    page = show(fit_frame(frame, dictionary=f"{lines}cohort.ward.none_of = [{cell}]"))
+    assert HOSTILE[1] in page.inner_text("#model") and "\u202e" not in page.content()
+    assert all(text in page.inner_text("#columns") for text in [f"{HOSTILE[0]} divided by b", HOSTILE[1], "<script>"])
 
 
 def test_the_command_writes_the_page_and_spares_the_model(tmp_path, tuned):
