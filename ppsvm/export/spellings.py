@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -98,13 +99,22 @@ def any_of(patterns: Iterable[str]) -> str:
 
 
 def _with_zeros(number: str) -> str:
+    if number == "0":
+        return r"(?:0(?:\.0*)?|\.0+)"
     if "." not in number:
         return rf"{number}(?:\.0*)?"
     return f"{'0?' if number.startswith('0.') else ''}{re.escape(number.removeprefix('0'))}0*"
 
 
 def _literal(text: str) -> str:
-    """Match the text with any run of spaces, and either form of an accent."""
-    forms = dict.fromkeys([text, unicodedata.normalize("NFD", text)])
-    escaped = (re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", form).replace(" ", f"[{_SPACES}]+") for form in forms)
-    return f"(?:{'|'.join(escaped)})"
+    return "".join(map(_character, text))
+
+
+def _character(char: str) -> str:
+    """Match any run of spaces for one, and either form of an accent."""
+    if char == " ":
+        return f"[{_SPACES}]+"
+    if char.isascii():
+        return f"\\{char}" if char in string.punctuation else char
+    apart = unicodedata.normalize("NFD", char)
+    return char if apart == char else f"(?:{char}|{_literal(apart)})"

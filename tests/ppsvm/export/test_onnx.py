@@ -175,6 +175,14 @@ def test_prefixes(check, lines):
     check(model, new_stays())
 
 
+def test_listed_levels_are_matched_as_text_and_not_as_patterns(check):
+    levels = ["0", "0.5", "100000", "a.c", "[1-9]+", "\\d|$", "été", "-2"]
+    frame = visits()[["a", "label"]].assign(grade=np.resize(levels, 200))
+    model = fit_frame(frame, dictionary=f"columns.grade.levels = {json.dumps(levels)}", kernel="linear")
+    others = [".0", "-0", ".50", "1e+05", "abc", "A.C", "7", "e\u0301té", "ÉTÉ", "-2.0", "2"]
+    check(model, frame.assign(grade=np.resize(levels + others, 200)))
+
+
 @pytest.mark.parametrize("source", ["admitted", "rate", "chapter", "ratio"])
 def test_a_prefix_that_a_graph_cannot_take_is_refused_by_name(tmp_path, source):
     model = fit_frame(stays(), dictionary=f'{STAYS}derived.start = {{ prefix = "{source}", length = 1 }}')
