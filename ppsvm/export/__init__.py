@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from ppsvm.export import libsvm
-from ppsvm.export.inputs import Inputs
+from ppsvm.export.inputs import GraphInputs
 from ppsvm_common.dictionary.entries import SiteColumns
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
@@ -60,7 +60,7 @@ def reading_notices(header: Header, format: Format, site: SiteColumns | None = N
         said[how] = libsvm.interpreted_columns(header)
         said["LIBSVM scores any row, and does not test the cohort's conditions on"] = list(header.dictionary.cohort)
     else:
-        said |= Inputs(header).cautions()
+        said |= GraphInputs(header).cautions()
     return [
         f"{text}: {listed(list(map(quoted, names)), 10).removesuffix('.')}." for text, names in said.items() if names
     ]

@@ -21,7 +21,7 @@ class _Use(NamedTuple):
     by: str  # The column that is made from it, or its own name.
 
 
-class Inputs:
+class GraphInputs:
     """`forms` has each input of an ONNX graph, and `cohort` the conditions that those inputs can decide."""
 
     def __init__(self, header: Header) -> None:

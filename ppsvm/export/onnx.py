@@ -10,7 +10,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from ppsvm.export.graph import Graph
-from ppsvm.export.inputs import Inputs, reading_facts
+from ppsvm.export.inputs import GraphInputs, reading_facts
 from ppsvm.export.onnx_columns import GraphColumns
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import TextColumn
@@ -28,7 +28,7 @@ _ZERO = np.array(0.0)
 def to_onnx(model: Model) -> ModelProto:
     header = model.header
     encoding, classes = header.summary.encoding, header.summary.classes
-    inputs = Inputs(header)
+    inputs = GraphInputs(header)
     inputs.check()
     graph = Graph(outputs=["prediction", "scores", "probabilities", *(["in_cohort"] if inputs.cohort else [])])
     columns = GraphColumns(graph, inputs)

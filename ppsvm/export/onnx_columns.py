@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from ppsvm.export.graph import Graph
-from ppsvm.export.inputs import Inputs
+from ppsvm.export.inputs import GraphInputs
 from ppsvm.export.spellings import CODE_AMONG_NUMBERS, NUMBER, Spellings, any_of
 from ppsvm_common.dictionary.cohort import wanted_levels
 from ppsvm_common.dictionary.dates import missing_dates
@@ -24,7 +24,7 @@ _MONTH_STARTS = np.arange("1900-01", "2100-01", dtype="M8[M]").astype("M8[D]").a
 
 
 class GraphColumns:
-    def __init__(self, graph: Graph, inputs: Inputs) -> None:
+    def __init__(self, graph: Graph, inputs: GraphInputs) -> None:
         self._graph, self._inputs, self._apply = graph, inputs, graph.apply
         self._cells = {
             column_key(name): graph.input(name, TensorProto.STRING if form == "text" else TensorProto.DOUBLE)
