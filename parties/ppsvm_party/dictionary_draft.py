@@ -11,6 +11,7 @@ from ppsvm_common.dictionary.booleans import are_booleans
 from ppsvm_common.dictionary.checks import MOST_OUTSIDE, as_codes, suspect_values
 from ppsvm_common.dictionary.entries import NO_DICTIONARY
 from ppsvm_common.dictionary.inference.far_values import usual_codes
+from ppsvm_common.dictionary.inference.keys import has_code_name, has_id_name
 from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.lines import line, toml_value
 from ppsvm_common.dictionary.markers import UNKNOWN
@@ -59,6 +60,10 @@ class Draft:
         else:
             self.notices += self.read.remarks([name])
         fields = dict(guess.entry)
+        named = has_id_name(name) or has_code_name(name)
+        if guess.entry.kind == "number" and named and not (guess.binary or fault or guess.entry.unit):
+            self.notices.append(f"Column {quoted(name)} is drafted as categories, since its name suggests codes.")
+            return {"kind": "category", "levels": self._levels(name)}
         try:
             if guess.entry.kind in ("number", "date"):
                 return fields | self._numbers(name, binary=guess.binary)
@@ -110,7 +115,7 @@ def rough_range(values: Floats, rows: int) -> list[float] | None:
         return None
     digits = -math.floor(math.log10(span / 2))
     step = 10.0**-digits
-    ends = [step * math.floor((low - span / 4) / step), step * math.ceil((high + span / 4) / step)]
+    ends = [step * math.floor((low - span / 2) / step), step * math.ceil((high + span / 2) / step)]
     # Nobody should take an end for someone's value, so it is none even by chance.
     ends = [
         round(end + out * (round(end, digits) in values), digits) for end, out in zip(ends, (-step, step), strict=True)

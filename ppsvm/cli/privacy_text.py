@@ -5,7 +5,6 @@ from typing import Any
 from ppsvm.report.formats import noisy_percent, points, privacy_cost
 from ppsvm_common.cli.output import say
 from ppsvm_common.study.model_file import Header
-from ppsvm_common.text import listed, quoted
 
 
 def state_cost(epsilon: float, delta: float) -> None:
@@ -18,9 +17,7 @@ def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:
     if privacy is None:
         return {"privacy": None}, ["The results have no noise, and can show rows."] if header.origin else []
     result = {"privacy": header.guarantee, "noisy_accuracy": privacy.accuracy, "baseline": privacy.baseline}
-    classes = listed(list(map(quoted, header.summary.classes)), 20)
     return result, [
-        f"Classes: {classes}. A class that is too rare to be named under noise is left out.",
         f"Privacy: this job spent {privacy_cost(privacy.epsilon, privacy.delta)}.",
         f"Estimated accuracy: about {noisy_percent(privacy.accuracy)} "
         f"(noise {points(privacy.accuracy_noise)}); "

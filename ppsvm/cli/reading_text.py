@@ -20,6 +20,8 @@ def describe_reading(header: Header) -> tuple[dict[str, Any], list[str]]:
         counts = zip(summary.classes, summary.class_counts, strict=True)
         classes = listed([f"{quoted(name)} ({about}{rows:,})" for name, rows in counts], 12).removesuffix(".")
         lines.append(f"Classes: {classes}." + (f" The positive class is {quoted(positive)}." if positive else ""))
+        if header.privacy and not dictionary.classes_of(header.label):
+            lines[0] += " A class that is too rare to be named under noise is left out."
     if dictionary.cohort:
         conditions = [f"{name} {toml_value(each.model_dump())}" for name, each in dictionary.cohort.items()]
         lines.append(f"Cohort: {listed(conditions, 5)}")

@@ -23,6 +23,7 @@ _KEY_NAME = re.compile(
 _COUNTER_NAME = re.compile(rf"unnamed \d+|index|idx|rownames|key|number|{_SUBJECT}|(.* )?(no|nr|key|serial|ref)")
 _INDEX_NAME = re.compile("unnamed 0|index level 0")  # What pandas leaves in CSV and in Parquet files.
 _JOINED_ID_NAME = re.compile(r"(?!.*(lip|ac|pa|val|flu|o|hybr|hum|liqu|sol|gr|b|m)id$).*id")  # As stayid, not lipid.
+_CODE_NAME = re.compile(r"\b(code|zip|zipcode|postal|postcode|plz|fips|dx|diag|diagnosis|icd|cpt|ndc|drg|naics)\d*\b")
 # A table may be sorted by one of these.
 _MEASURE_NAME = re.compile(
     r"\b(time|timestamp|date|year|month|week|day|hour|minute|second|age|amount|price|income|salary|cost|value|"
@@ -32,6 +33,10 @@ _MEASURE_NAME = re.compile(
 
 def has_id_name(name: str) -> bool:
     return any(pattern.fullmatch(words_of(name)) for pattern in (_ID_NAME, _KEY_NAME))
+
+
+def has_code_name(name: str) -> bool:
+    return bool(_CODE_NAME.search(words_of(name)))
 
 
 def numbers_are_keys(name: str, column: RawColumn, values: Floats, *, leads_unnamed: bool) -> bool:

@@ -11,7 +11,13 @@ from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.dictionary.booleans import are_booleans, boolean_names
 from ppsvm_common.dictionary.dates import spell_dates
 from ppsvm_common.dictionary.entries import UNDECLARED, Entry, FeatureKind
-from ppsvm_common.dictionary.inference.keys import MANY_LEVELS, has_id_name, numbers_are_keys, words_are_keys
+from ppsvm_common.dictionary.inference.keys import (
+    MANY_LEVELS,
+    has_code_name,
+    has_id_name,
+    numbers_are_keys,
+    words_are_keys,
+)
 from ppsvm_common.dictionary.lines import unclear
 from ppsvm_common.dictionary.markers import ALWAYS_MISSING
 from ppsvm_common.dictionary.numbers import Amounts
@@ -25,9 +31,6 @@ from ppsvm_common.text import quoted
 _MEASURED = r"^[-+]?[0-9][0-9.,' \x{a0}\x{202f}]*?\s*(?P<unit>[°µ]?[A-Za-z][A-Za-z/²]{0,7})$"  # 5 kg
 _CLOCK = r"[0-9]{1,3}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
 _DURATION = f"^(-?[0-9]+ (days?|[a-z]*seconds)(,? [+]?{_CLOCK})?|{_CLOCK})$"  # As pandas, numpy and Python write one.
-_CODE_NAME = re.compile(
-    r"(?:\b|\d)(code|cd|zip|postal|postcode|plz|fips|dx|diag|diagnosis|icd|cpt|ndc|drg|naics|sic)(?:\b|\d)|zipcode"
-)
 _DATE_NAME = re.compile(r"date|\b(dt|dob|day|born|birth|datum)\b")
 _FEW_LEVELS, _SHORT_SCALE = 12, 5
 _ALWAYS_MISSING = strings(sorted(ALWAYS_MISSING))
@@ -176,7 +179,7 @@ def _are_packed_dates(table: ReadTable, name: str, values: Floats) -> bool:
 
 def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | None:
     """Tell codes such as 0117 and 250.10, whose zeros matter, from numbers that are merely written with zeros."""
-    column, named = table.column(name), bool(_CODE_NAME.search(words_of(name)))
+    column, named = table.column(name), has_code_name(name)
     padded = column.starts_with_zero & (values >= 1)
     head = values[:1000]
     if not (padded.any() or named or ((head % 1 > 0).any() and len(np.unique(head)) <= MANY_LEVELS)):
