@@ -60,6 +60,8 @@ def level_key(text: str) -> str:
 
 def column_key(name: str) -> str:
     """Return the key by which headers match: `Blood Pressure` is `blood_pressure`."""
+    if name.isascii() and " " not in name and name.isprintable():  # Most are, and a wide table asks for each often.
+        return name.lower()
     return tidy(name).casefold().replace(" ", "_")
 
 

@@ -80,7 +80,7 @@ def _without_units(column: RawColumn, markers: Strings, declared: str | None) ->
     words = None if parsed.words is None else parsed.words[codes]
     shown = unit if unit in tally else None
     lacking = (~fitting & ~np.isnan(values))[codes]
-    return Amounts(values[codes], words, True, parsed.mark, shown, lacking, tally.get(unit or "", 0))
+    return Amounts(values.take(codes), words, True, parsed.mark, shown, lacking, tally.get(unit or "", 0))
 
 
 def _decimal_mark(column: RawColumn, unit: str | None, digits: Strings) -> str | None:

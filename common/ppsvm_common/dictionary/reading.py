@@ -78,14 +78,19 @@ class ReadTable(Table):
 
     def numbers(self, name: str, *, among_codes: bool = False) -> Floats:
         """With `among_codes`, a cell such as V57 is missing, and not a fault."""
-        entry, own = self.entry(name), self.settings(name)
+        entry = self.entry(name)
         if entry.kind == "date":
             return self.dates(name)
         if isinstance(entry, Derived) and not (entry.prefix or entry.bins):
             return self._once((name, "derived"), lambda: derive_numbers(self, entry))
         if isinstance(entry, Derived):
             raise BadInput(f"column {quoted(name)} is derived as a category, so it has no numbers.", public=True)
-        amounts = self.amounts(name)
+        return self._once(
+            (name, entry.missing or (), entry.unit, among_codes), lambda: self._converted(name, among_codes)
+        )
+
+    def _converted(self, name: str, among_codes: bool) -> Floats:
+        amounts, own = self.amounts(name), self.settings(name)
         values, words = amounts.values, amounts.words
         if words is not None and among_codes:
             codes, cells = self.column(name).distinct

@@ -1,6 +1,6 @@
 """One column's cells, and the numbers that they spell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,15 @@ class ParsedNumbers:
 class RawColumn:
     """A column's cells as the source had them, since only their use tells whether 007 is a number or an id.
 
-    `cells` is Arrow text or a numpy array of numbers. `decimal` is the decimal mark that the rest of the table uses.
+    `cells` is Arrow text, which may be dictionary-encoded, or a numpy array of numbers.
+    `decimal` is the decimal mark that the rest of the table uses.
     Where that is unknown, None reads 1.234 as a fraction, and EITHER_MARK leaves it unread.
     A column's own cells can overrule that mark, unless it is `declared`.
     """
 
     def __init__(self, cells: Strings | NDArray[Any], decimal: str | None = None, *, declared: bool = False) -> None:
         self._cells = cells
+        self.coded = isinstance(getattr(cells, "type", None), pa.DictionaryType)
         self.decimal, self.declared = decimal, declared
         # Before Python 3.12, `cached_property` would let only one thread work at a time.
         self._distinct: tuple[NDArray[np.int32], Strings] | None = None
@@ -57,13 +59,16 @@ class RawColumn:
         return RawColumn(self._cells, decimal)
 
     def cell(self, row: int) -> str:
-        return str(self.like(self._cells[row : row + 1]).text[0].as_py())
+        value = self._cells[row]
+        return cell_text(value.item()) if isinstance(self._cells, np.ndarray) else str(value.as_py()).strip()
 
     @property
     def text(self) -> Strings:
         """The trimmed cells."""
         if self._text is None and isinstance(self._cells, np.ndarray):
             self._text = strings([cell_text(value) for value in self._cells.tolist()])
+        elif self._text is None and self.coded:
+            self._text = self.distinct[1].take(from_numpy(self.distinct[0]))
         elif self._text is None:
             self._text = self._cells = pc.utf8_trim_whitespace(self._cells)
         return self._text
@@ -78,14 +83,20 @@ class RawColumn:
     def take(self, rows: Indices) -> Strings | NDArray[Any]:
         if isinstance(self._cells, np.ndarray):
             return self._cells[rows]
+        if self.coded:
+            return self.distinct[1].take(from_numpy(self.distinct[0][rows]))
         return pc.utf8_trim_whitespace(whole(self._cells.take(from_numpy(rows))))
 
     @property
     def blank(self) -> bool:
-        return not (len(self) and self.cell(0)) and not matches(self.text, ".").any()
+        return (
+            not (len(self) and self.cell(0)) and not matches(self.distinct[1] if self.coded else self.text, ".").any()
+        )
 
     @property
     def starts_with_zero(self) -> Flags:
+        if self.coded:
+            return to_numpy(pc.starts_with(self.distinct[1], "0"), np.bool_).take(self.distinct[0])
         return to_numpy(pc.starts_with(self._cells, "0"), np.bool_)
 
     @property
@@ -103,15 +114,17 @@ class RawColumn:
         return self._counts
 
     @property
-    def firsts(self) -> Indices:
-        """The first row of each distinct cell."""
+    def examples(self) -> Indices:
+        """A row of each distinct cell."""
         codes, cells = self.distinct
-        return np.searchsorted(np.maximum.accumulate(codes), np.arange(len(cells), dtype=np.int32))
+        rows = np.empty(len(cells), np.int64)
+        rows[codes] = np.arange(len(codes))
+        return rows
 
     def _find_distinct(self) -> tuple[NDArray[np.int32], Strings]:
         """Only the distinct cells are spelled and trimmed, which is far quicker. That can make two of them one."""
         if not isinstance(self._cells, np.ndarray):
-            stored = whole(self._cells.dictionary_encode())
+            stored = whole(self._cells if self.coded else self._cells.dictionary_encode())
             written = stored.dictionary.cast(pa.large_string())
             cells = pc.utf8_trim_whitespace(written)
             if cells.equals(written):
@@ -142,6 +155,9 @@ class RawColumn:
         """
         if isinstance(self._cells, np.ndarray):
             return ParsedNumbers(self._cells.astype(np.float64, copy=False))
+        if self.coded:
+            once = self.like(self.distinct[1])._read_plain_cells(markers)
+            return once and replace(once, values=once.values.take(self.distinct[0]))
         # A failing cast is slow, and most fail early.
         if len(self) > 1000 and self.like(self._cells[:100])._read_plain_cells(markers) is None:
             return None
@@ -164,7 +180,7 @@ class RawColumn:
         codes, cells = self.distinct
         present = ~among(cells, markers)
         if not matches(cells, "^[-+\u2212.,0-9]").any():
-            return ParsedNumbers(np.broadcast_to(np.nan, len(codes)), present[codes] if present.any() else None)
+            return ParsedNumbers(np.broadcast_to(np.nan, len(codes)), present.take(codes) if present.any() else None)
         point, comma = matches(cells, POINT_NUMBER) & present, matches(cells, COMMA_NUMBER) & present
         points, commas = self.counts[point & ~comma].sum(), self.counts[comma & ~point].sum()
         mark = self.decimal if points == commas or self.declared else "." if points > commas else ","
@@ -176,7 +192,9 @@ class RawColumn:
         plain = pc.replace_substring_regex(plain, f"[^-+0-9eE{mark or '.'}]", "")
         plain = pc.replace_substring(plain, ",", ".")
         values, words = _spread(to_numpy(plain, np.float64), numeric), present & ~numeric
-        return ParsedNumbers(values[codes], words[codes] if words.any() else None, not plain.equals(written), mark)
+        return ParsedNumbers(
+            values.take(codes), words.take(codes) if words.any() else None, not plain.equals(written), mark
+        )
 
 
 def matches(cells: Strings, pattern: str) -> Flags:

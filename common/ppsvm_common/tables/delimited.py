@@ -29,6 +29,7 @@ from ppsvm_common.tables.textfile import BLOCK_BYTES, CR, LF, TextFile
 
 # Each separator's weight. The first of equals wins, since commas may be decimal marks and spaces occur in any text.
 _SEPARATORS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, " ": 0.5}
+_CODED = pa.dictionary(pa.int32(), pa.string())
 _SPACE, _QUOTE = b' "'
 _SPACES = r"[\s\pZ\v\x1c-\x1f\x85]*"
 _BLANK_CELL = f'(?:{_SPACES}-*{_SPACES}| *"{_SPACES}-*{_SPACES}"{_SPACES})'  # One that is not `filled`, as written.
@@ -39,7 +40,7 @@ def read_delimited(file: TextFile, options: FileOptions, known: Collection[str])
     layout = find_layout(file.name, "line", sample, known, options)
     layout.check()
     check_size(file.name, len(file.lines) - layout.first_line + 1, layout.width)
-    cells, lines = _gather(file, layout, separator)
+    cells, lines = _gather(file, layout, separator, _types(file, layout, sample))
     data = (cell.strip() for line, row in sample if line >= layout.first_line for cell in row)
     decimal = options.decimal or _decimal_mark(data, separator)
     columns = [RawColumn(each, decimal, declared=options.decimal is not None) for each in cells]
@@ -86,7 +87,16 @@ def _bad_quoting(source: str, line: int, more: str = "") -> BadInput:
     return unusable(source, fault, f'Inside a cell, write " as "". {more}'.rstrip(), at=f"line {line}")
 
 
-def _gather(file: TextFile, layout: TableLayout, separator: str) -> tuple[list[Strings], Indices]:
+def _types(file: TextFile, layout: TableLayout, sample: list[Record]) -> list[Any]:
+    """Have Arrow number the distinct cells of a long column that repeats itself. All later work is then on those."""
+    rows = [row for line, row in sample if line >= layout.first_line and len(row) >= layout.width]
+    if len(file.lines) < 2000 or not rows:
+        return [pa.string()] * layout.width
+    columns = islice(zip(*rows, strict=False), layout.width)
+    return [_CODED if len(set(cells)) < 0.95 * len(cells) else pa.string() for cells in columns]
+
+
+def _gather(file: TextFile, layout: TableLayout, separator: str, types: list[Any]) -> tuple[list[Strings], Indices]:
     """Return the data's columns, and each row's line. Arrow parses one block while the next is marked."""
     parsed, lines = [], []
     threads = pa.cpu_count()
@@ -94,7 +104,7 @@ def _gather(file: TextFile, layout: TableLayout, separator: str) -> tuple[list[S
         for rows in _blocks(file, layout, separator):
             text, kept = rows.regular(layout)
             if len(kept):
-                parsed.append(pool.submit(_parse, text, separator, layout.width))
+                parsed.append(pool.submit(_parse, text, separator, types))
                 lines.append(kept)
                 if len(parsed) > threads:
                     parsed[-threads - 1].result()  # Blocks that wait take memory.
@@ -117,14 +127,14 @@ def _blocks(file: TextFile, layout: TableLayout, separator: str) -> Iterator["_R
         line, size = rows.next_line, size * 2 if stuck else size
 
 
-def _parse(text: NDArray[np.uint8], separator: str, width: int) -> Any:
+def _parse(text: NDArray[np.uint8], separator: str, types: list[Any]) -> Any:
     """Parse rows of one width into an Arrow table of text. `text` starts with an empty line."""
-    names = [str(position) for position in range(width)]
+    names = [str(position) for position in range(len(types))]
     return pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(text)),
         pyarrow.csv.ReadOptions(column_names=names, skip_rows=1, block_size=len(text) + 1, use_threads=False),
         pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        pyarrow.csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), check_utf8=False),
     )
 
 
@@ -162,7 +172,7 @@ class _Rows:
         text = np.where(bits.unpack(self._cuts, len(self._text)), LF, self._text)
         text[self._bounds - 1] = LF
         text = self._without(text, self._padding | (bits.pack(text == CR) & ~self._quoted))
-        cells = iter(pc.utf8_ltrim(_parse(text, self._separator, 1).column(0), " ").to_pylist())
+        cells = iter(pc.utf8_ltrim(_parse(text, self._separator, [pa.string()]).column(0), " ").to_pylist())
         rows = (list(islice(cells, width)) for width in self._widths.tolist())
         return [(line, row) for line, row in zip(self._lines.tolist(), rows, strict=True) if filled(row)]
 

@@ -202,8 +202,8 @@ class Table:
         return int(row + 1 if self._lines is None else self._lines[row])
 
     def _usable(self, name: str, values: Floats, words: Flags | None) -> Floats:
-        faulty = np.abs(values) > LARGEST_NUMBER if words is None else words
-        if faulty.any():
+        if words is not None or max(np.fmax.reduce(values), -np.fmin.reduce(values)) > LARGEST_NUMBER:
+            faulty = np.abs(values) > LARGEST_NUMBER if words is None else words
             row = int(faulty.argmax())
             place, cell = self.where(row), self.column(name).cell(row)
             if words is None:
@@ -230,7 +230,7 @@ class Table:
         column = self.column(name)
         codes, cells = column.distinct[0], column.distinct[1].to_pylist()
         if _needs_respelling(column):
-            cells = _respell(cells, column.parsed.values[column.firsts])
+            cells = _respell(cells, column.parsed.values[column.examples])
         return codes, ["" if cell in MISSING else cell if label else level_key(cell) for cell in cells]
 
     def _check_distinct(self, name: str, *, label: bool) -> None:
@@ -249,7 +249,7 @@ class Table:
         if len(levels) > limit:
             raise _too_many(name, label)
         position = {level: code for code, level in enumerate(levels)}
-        return Categories(np.array([position.get(level, -1) for level in spelled], np.int32)[codes], tuple(levels))
+        return Categories(np.array([position.get(level, -1) for level in spelled], np.int32).take(codes), tuple(levels))
 
 
 def _too_many(name: str, label: bool) -> BadInput:

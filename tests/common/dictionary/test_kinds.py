@@ -340,3 +340,32 @@ def test_a_false_date_stops(cell):
 def test_both_orders_in_one_column_are_a_fault():
     cells = [*TIMES.dt.strftime("%d/%m/%Y"), "12/25/2020"]
     assert '"12/25/2020"' in read(cells).fault("c").text
+
+
+def test_a_long_file_is_read_as_its_cells_are_in_memory(tmp_path):
+    rows = np.arange(15_000)
+    times = pd.Timestamp("2015-01-01") + pd.to_timedelta(rows * 7001, "s")
+    frame = pd.DataFrame(
+        {
+            "key": [f"K{row}" for row in rows],
+            "shop": [f"shop {row % 3500}" for row in rows],
+            "when": times.strftime("%m/%d/%Y %H:%M:%S"),
+            "price": [f"${row * 1.25:,.2f}" for row in rows],
+            "score": np.resize(["1", " 2", "2 ", ".a", "7.50"], len(rows)),
+            "ward": np.resize(["east", " east", "None", "#N/A"], len(rows)),
+            "flag": np.resize(["Y", "n", "UNK"], len(rows)),
+            "zip": np.resize(["0117", "117"], len(rows)),
+            "none": np.resize(["None", ""], len(rows)),
+            "blank": "",
+        }
+    )
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    ours, plain = (ColumnRoles(label=None).read(each) for each in (read_table(tmp_path / "t.csv"), table_from(frame)))
+    kinds = ["category", "category", "date", "number", "number", "category", "boolean", "code", "category", "category"]
+    assert ours.guesses == plain.guesses and [each.entry.kind for each in ours.guesses.values()] == kinds
+    assert [name for name, each in ours.guesses.items() if each.id_like or each.empty] == ["key", "blank"]
+    np.testing.assert_allclose(ours.table.numbers("when"), days(times), rtol=0, atol=1e-9)
+    np.testing.assert_array_equal(ours.table.numbers("price"), rows * 1.25)
+    np.testing.assert_array_equal(ours.table.numbers("score"), np.resize([1, 2, 2, NAN, 7.5], len(rows)))
+    assert levels(ours, "ward")[:4] == ["east", "east", "None", None]
+    assert all(ours.table.cells(name) == plain.table.cells(name) for name in frame)

@@ -6,18 +6,20 @@ from ppsvm_common.arrays import Flags, Floats, Indices
 
 _RUNS = [int(digit * length) for digit in "789" for length in range(2, 11)]
 _NEAR_NINES = [10**length - less for length in range(2, 11) for less in (2, 3, 4)]
-_CODES = np.array([9, *_RUNS, *_NEAR_NINES, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 32767, 32768, 65535])
+_POSITIVE = [9, *_RUNS, *_NEAR_NINES, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 32767, 32768, 65535]
+_CODES = frozenset([*_POSITIVE, *(-code for code in _POSITIVE), *range(-9, 0)])
+_SORTED_CODES = np.array(sorted(_CODES))
 _SAMPLE = 4000
 
 
 def usual_codes(values: Floats) -> Flags:
-    return np.asarray(np.isin(abs(values), _CODES) | np.isin(values, range(-9, 0)))
+    return np.asarray(_SORTED_CODES.take(np.searchsorted(_SORTED_CODES, values), mode="clip") == values)
 
 
 def far_values(values: Floats) -> tuple[list[float], list[float]]:
     """Return the values that are too far from the rest to train on unasked, and those that are only suspect."""
-    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-    if np.isnan(ends[0]) or not (usual_codes(ends).any() or any((values == end).sum() >= 3 for end in ends)):
+    ends = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    if not any(end in _CODES or np.count_nonzero(values == end) >= max(3, len(values) / 2000) for end in ends):
         return [], []
     if len(values) > 2 * _SAMPLE:  # Sorting a long column is slow, and a sample clears most.
         sample = np.concatenate([values[:: len(values) // _SAMPLE], np.repeat(ends, _SAMPLE // 50)])

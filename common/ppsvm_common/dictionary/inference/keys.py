@@ -44,6 +44,8 @@ def numbers_are_keys(name: str, column: RawColumn, values: Floats, *, leads_unna
     if (values[:100] > np.floor(values[:100])).any():  # Settles most measurements at once.
         return False
     words = words_of(name)
+    if _ID_NAME.fullmatch(words) and not (values > np.floor(values)).any():
+        return True
     if not has_id_name(name) and not _INDEX_NAME.fullmatch(words) and _distinct(values[:300]) < len(values[:300]) / 2:
         return False  # And this most counts.
     filled = np.isfinite(values)
@@ -51,7 +53,7 @@ def numbers_are_keys(name: str, column: RawColumn, values: Floats, *, leads_unna
     if not len(values) or (values > np.floor(values)).any():
         return False
     if has_id_name(name):  # Counted as text, since long ids collide as floats.
-        return _keys_by_name(name, np.unique(column.distinct[0][filled], return_counts=True)[1])
+        return _keys_by_name(name, column.counts[filled[column.examples]])
     if _INDEX_NAME.fullmatch(words):
         return True
     if _COUNTER_NAME.fullmatch(words):

@@ -1,6 +1,7 @@
 """Infer the kind of each column that the dictionary leaves open, and stop where cells could mean two things."""
 
 import functools
+import math
 import re
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.dictionary.booleans import are_booleans, boolean_names
 from ppsvm_common.dictionary.dates import spell_dates
-from ppsvm_common.dictionary.entries import UNDECLARED, Entry, FeatureKind
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Entry, FeatureKind
 from ppsvm_common.dictionary.inference.keys import (
     MANY_LEVELS,
     has_code_name,
@@ -19,11 +20,11 @@ from ppsvm_common.dictionary.inference.keys import (
     words_are_keys,
 )
 from ppsvm_common.dictionary.lines import unclear
-from ppsvm_common.dictionary.markers import ALWAYS_MISSING
+from ppsvm_common.dictionary.markers import ALWAYS_MISSING, NOT_A_VALUE
 from ppsvm_common.dictionary.numbers import Amounts
 from ppsvm_common.dictionary.reading import CODE, ReadTable
 from ppsvm_common.errors import BadInput
-from ppsvm_common.spelling import ANY_NUMBER, column_key, level_key, words_of
+from ppsvm_common.spelling import ANY_NUMBER, column_key, is_number, level_key, words_of
 from ppsvm_common.tables.arrow import Strings, from_numpy, strings, to_numpy
 from ppsvm_common.tables.column import among, matches
 from ppsvm_common.text import quoted
@@ -32,7 +33,8 @@ _MEASURED = r"^[-+]?[0-9][0-9.,' \x{a0}\x{202f}]*?\s*(?P<unit>[°µ]?[A-Za-z][A-
 _CLOCK = r"[0-9]{1,3}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
 _DURATION = f"^(-?[0-9]+ (days?|[a-z]*seconds)(,? [+]?{_CLOCK})?|{_CLOCK})$"  # As pandas, numpy and Python write one.
 _DATE_NAME = re.compile(r"date|\b(dt|dob|day|born|birth|datum)\b")
-_FEW_LEVELS, _SHORT_SCALE = 12, 5
+_SAMPLE = 3000  # Rows.
+_FEW_CELLS, _FEW_LEVELS, _SHORT_SCALE = 100, 12, 5
 _ALWAYS_MISSING = strings(sorted(ALWAYS_MISSING))
 
 
@@ -48,16 +50,23 @@ class Guess:
 
 
 def guess(table: ReadTable, name: str) -> Guess:
-    column, amounts = table.column(name), table.amounts(name)
+    column = table.column(name)
+    if column.coded and not matches(column.distinct[1], "(?i)[0-9]|^[-+]?inf").any():
+        return _guess_without_digits(table, name)
+    if len(column) > 4 * _SAMPLE and not (column.coded or column.dtype) and (found := _guess_from_sample(table, name)):
+        return found
+    amounts = table.amounts(name)
     if amounts.words is not None:
         return _guess_from_words(table, name, amounts)
-    if np.isnan(amounts.values[0]) and np.isnan(amounts.values).all():
-        empty = not table.level_counts(name)
-        return Guess(_entry(table, name, "category"), empty=empty, markers_only=not empty)
+    if math.isnan(amounts.values[0]) and np.isnan(amounts.values).all():
+        return _guess_without_digits(table, name)
     number = _entry(table, name, "number", unit=amounts.unit)
     if amounts.unit:
         return Guess(number, doubt=_mixed_percentages(table, name, amounts))
     values = amounts.values
+    # Many different fractions are measurements. That settles most columns of a wide table at little cost.
+    if len({value for value in values[:60].tolist() if value % 1 > 0}) > 40 and not has_code_name(name):
+        return Guess(number)
     if _are_packed_dates(table, name, values):
         return Guess(_entry(table, name, "date"))
     if numbers_are_keys(name, column, values, leads_unnamed=table.headless and column_key(name) == "x1"):
@@ -85,18 +94,54 @@ def plain_entry(kind: FeatureKind) -> Entry:
     return Entry(kind=kind)
 
 
+def _guess_from_sample(table: ReadTable, name: str) -> Guess | None:
+    """Tell keys, free text and times without finding their distinct cells, which takes longer than reading the file."""
+    column = table.column(name)
+    if is_number(column.cell(0)):
+        return None
+    rows = np.unique(np.random.default_rng(0).integers(0, len(column), _SAMPLE))
+    sample = ReadTable(table.raw.with_columns({name: column}).only(rows), NO_DICTIONARY)
+    if len(sample.column(name).distinct[1]) < 0.99 * len(rows):
+        return None
+    found = guess(sample, name)
+    if found.entry.kind == "date":
+        return Guess(_entry(table, name, "date", order=table.parsed_dates(name).order))
+    return (
+        Guess(_entry(table, name, "category"), id_like=True)
+        if found.id_like and found.entry.kind == "category"
+        else None
+    )
+
+
+def _guess_without_digits(table: ReadTable, name: str) -> Guess:
+    """Most text columns are of this sort, and only their distinct cells need a look."""
+    column, category = table.column(name), _entry(table, name, "category")
+    cells = column.distinct[1]
+    if len(cells) <= _FEW_CELLS:
+        if not any(table.spelled(name)[1]):
+            return Guess(category, empty=True)
+        missing = NOT_A_VALUE.union(category.missing or ())
+        if not (words := [cell for cell in cells.to_pylist() if cell not in missing and cell.lower() != "nan"]):
+            return Guess(category, markers_only=True)
+        if are_booleans(words):
+            return Guess(_entry(table, name, "boolean", levels=_boolean_levels(words)))
+    if len(cells) < _SHORT_SCALE and not has_id_name(name):
+        return Guess(category)
+    return Guess(category, id_like=words_are_keys(name, cells, column.counts * ~among(cells, _ALWAYS_MISSING)))
+
+
 def _guess_from_words(table: ReadTable, name: str, amounts: Amounts) -> Guess:
     assert amounts.words is not None
     column = table.column(name)
-    (_, cells), firsts = column.distinct, column.firsts
-    is_word, is_number = amounts.words[firsts], ~np.isnan(amounts.values[firsts])
-    counts, filled = column.counts, is_word | is_number
+    (_, cells), rows = column.distinct, column.examples
+    is_word, numeric = amounts.words[rows], ~np.isnan(amounts.values[rows])
+    counts, filled = column.counts, is_word | numeric
     if filled.sum() <= 20 and are_booleans(written := cells.filter(from_numpy(filled)).to_pylist()):
         return Guess(_entry(table, name, "boolean", levels=_boolean_levels(written)))
 
     words = cells.filter(from_numpy(is_word))
     many, some = filled.sum() > MANY_LEVELS, words[:1000]
-    if is_word.sum() > is_number.sum() and spell_dates(some).mean() > 0.7:
+    if is_word.sum() > numeric.sum() and spell_dates(some).mean() > 0.7:
         dates = table.parsed_dates(name)
         unsettled = dates.either_order is not None or dates.either_century is not None
         if many or unsettled or dates.words is None or dates.words.mean() < 0.1:
@@ -107,19 +152,19 @@ def _guess_from_words(table: ReadTable, name: str, amounts: Amounts) -> Guess:
         return Guess(_entry(table, name, "number"), doubt=doubt)
 
     number = Guess(_entry(table, name, "number", unit=amounts.unit))  # To read it so names the first word.
-    word_rows, number_rows = counts[is_word].sum(), counts[is_number].sum()
+    word_rows, number_rows = counts[is_word].sum(), counts[numeric].sum()
     if matches(some, ANY_NUMBER).all() or amounts.unit_rows > (word_rows + number_rows) / 3:
         return number  # The decimal mark or the currency is unclear.
     if word_rows > number_rows and (in_a_unit := _in_a_unit(table, name, words, int(word_rows))):
         return Guess(number.entry, doubt=in_a_unit)
     id_like = words_are_keys(name, cells, counts * ~among(cells, _ALWAYS_MISSING))
-    if is_number.any() and matches(some, CODE).sum() >= 3 and word_rows >= number_rows / 200:
+    if numeric.any() and matches(some, CODE).sum() >= 3 and word_rows >= number_rows / 200:
         return Guess(_entry(table, name, "code"), id_like=id_like)
-    if is_number.sum() <= is_word.sum() and number_rows < word_rows:
+    if numeric.sum() <= is_word.sum() and number_rows < word_rows:
         return Guess(_entry(table, name, "category"), id_like=id_like)
-    if is_number.sum() > min(_FEW_LEVELS, number_rows / 3) or word_rows < max(3, number_rows / 20):
+    if numeric.sum() > min(_FEW_LEVELS, number_rows / 3) or word_rows < max(3, number_rows / 20):
         return Guess(number.entry, id_like=id_like and has_id_name(name))
-    return _guess_a_scale(table, name, amounts.words, int(is_number.sum()))
+    return _guess_a_scale(table, name, amounts.words, int(numeric.sum()))
 
 
 def _boolean_levels(cells: list[str]) -> dict[str, tuple[str, ...]] | None:
@@ -184,7 +229,7 @@ def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | No
     head = values[:1000]
     if not (padded.any() or named or ((head % 1 > 0).any() and len(np.unique(head)) <= MANY_LEVELS)):
         return None
-    (codes, cells), numbers = column.distinct, values[column.firsts]
+    (codes, cells), numbers = column.distinct, values[column.examples]
     filled = ~np.isnan(numbers)
     # Twins are spellings of one number that differ by their zeros alone.
     bare = pc.replace_substring_regex(pc.utf8_ltrim(cells, "0"), r"(\.[0-9]*?[1-9])0+$", r"\1")
