@@ -1,6 +1,7 @@
 """What the owner of one local table says of its columns: the id, the label, and a dictionary."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,7 +40,9 @@ class ColumnRoles(Schema):
         stated = dictionary or NO_DICTIONARY
         if label and stated.label and column_key(label) != column_key(stated.label):
             raise BadInput(f"--label is {quoted(label)}, but the dictionary's label is {quoted(stated.label)}.")
-        id_column = (stated.id or id_column) if id_column == DEFAULT_ID else id_column
+        if stated.id and column_key(id_column) not in (DEFAULT_ID, column_key(stated.id)):
+            raise BadInput(f"--id is {quoted(id_column)}, but the dictionary's id is {quoted(stated.id)}.")
+        id_column = stated.id or id_column
         return cls(label=label or stated.label, id_column=id_column, label_groups=groups, dictionary=dictionary)
 
     @property
@@ -52,10 +55,17 @@ class ColumnRoles(Schema):
 
     def plan(self, read: Interpretation, options: ColumnOptions) -> tuple[tuple[Column, ...], list[str]]:
         """Choose the columns, with all that the table's owner should hear of them."""
+        if not read.table.rows:
+            raise BadInput(
+                f"no row of {read.table.source} is in the cohort.", "Check its conditions against the cells."
+            )
         infos = describe_columns(read, public=False)
         reserved = [self.id_column, self.label]
-        columns, notices = survey_columns({"": list(infos)}, options, read.declared, reserved).result()
-        return columns, [*read.table.notices, *notices, *read.remarks(column.header for column in columns)]
+        survey = survey_columns({"": list(infos)}, options, read.declared, reserved)
+        if survey.faults:  # How the file was read may be the cause.
+            raise replace(survey.faults[0], remedy=" ".join([survey.faults[0].remedy, *read.table.notices]).strip())
+        remarks = read.remarks(column.header for column in survey.columns)
+        return tuple(survey.columns), [*read.table.notices, *survey.notices, *read.cohort_size, *remarks]
 
     def check_label(self, read: Interpretation, options: SvmOptions) -> None:
         if options.type == "one-class":
@@ -65,7 +75,7 @@ class ColumnRoles(Schema):
         table = read.table
         check_all_labelled(table, self.label, options.classifies)
         if table.entry(self.label).kind == "number":
-            check_column(table, self.label)
+            check_column(read.under_own_condition(self.label), self.label)
         if options.classifies:
             check_not_a_quantity(table.labels(self.label))
             check_classes(table, self.label)

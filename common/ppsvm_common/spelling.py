@@ -29,14 +29,15 @@ def is_number(text: str) -> bool:
     return _NUMBER.match(text) is not None
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """Return the decimal mark that these cells use, or None if they show both or neither. 1,234 shows neither."""
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """Return the decimal marks that these cells show. 1,234 shows neither."""
     point, comma = re.compile(POINT_NUMBER), re.compile(COMMA_NUMBER)
     marks = set()
     for cell in cells:
-        if ("." in cell or "," in cell) and (with_point := bool(point.match(cell))) != bool(comma.match(cell)):
+        bare = cell.strip("%$€£ \u00a0")
+        if ("." in bare or "," in bare) and (with_point := bool(point.match(bare))) != bool(comma.match(bare)):
             marks.add("." if with_point else ",")
-    return marks.pop() if len(marks) == 1 else None
+    return marks
 
 
 def tidy(text: str) -> str:

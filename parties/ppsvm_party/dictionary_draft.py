@@ -56,7 +56,7 @@ class Draft:
         if guess.id_like or guess.empty:
             return {"kind": "id" if guess.id_like else "ignored"}
         if fault := self.read.fault(name):
-            self.notices.append(f"Check the line of {quoted(name)}: {fault.text}")
+            self.notices.append(f"Check the line of {quoted(name)}, which is a guess: {fault.text}")
         else:
             self.notices += self.read.remarks([name])
         fields = dict(guess.entry)
@@ -69,12 +69,16 @@ class Draft:
                 return fields | self._numbers(name, binary=guess.binary)
         except BadInput:  # That is its fault, which is among the notices.
             return fields
-        return fields if guess.entry.kind == "boolean" else fields | {"levels": self._levels(name)}
+        if guess.entry.kind != "boolean":
+            return fields | {"levels": self._levels(name)}
+        return fields | ({} if min(self.read.table.level_counts(name).values()) >= self.min_rows else {"levels": None})
 
     def _numbers(self, name: str, *, binary: bool = False) -> dict[str, Any]:
         table = self.read.table
         values, far = table.numbers(name), suspect_values(table, name)[0]
-        shown = [each for each in far if usual_codes(np.array([each]))[0] or (values == each).sum() >= self.min_rows]
+        # Fewer rows will do for a code such as -9999, but not so few that it could be someone's own number.
+        enough = np.where(usual_codes(np.array(far)), 3, self.min_rows)
+        shown = [each for each, rows in zip(far, enough, strict=True) if (values == each).sum() >= rows]
         ends = [0.0, 1.0] if binary else rough_range(values[~np.isnan(values) & ~np.isin(values, far)], self.min_rows)
         if ends and table.entry(name).kind == "date":
             ends = rough_years(ends)
@@ -94,7 +98,7 @@ class Draft:
         counts = table.level_counts(label, label=True)
         if table.entry(label).kind == "number" and len(counts) > _MOST_CLASSES:
             return {"kind": "number", **self._numbers(label)}
-        unknown = sorted(counts.keys() & UNKNOWN)
+        unknown = [name for name in sorted(counts.keys() & UNKNOWN) if counts[name] >= self.min_rows]
         classes = merged_classes({name: rows for name, rows in counts.items() if name not in unknown})
         common = [name for name, rows in classes.items() if rows >= self.min_rows]
         if rare := [quoted(name) for name in classes if name not in common]:

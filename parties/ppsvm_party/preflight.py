@@ -79,6 +79,9 @@ def _check_tables(
             tables.append(own := OwnTable.open(folder / file, terms, config, public=False))
             report.warn(name, "files", *own.table.notices)
             report.add(name, own.info.findings)
+            if terms.has_cohort:
+                report.summaries[name] += f", {own.table.rows:,} of {own.info.rows:,} rows in the cohort"
+                report.warn(name, "columns", *([] if own.table.rows else own.read.cohort_size))
     for file in config.scoring_tables:
         with report.noting(name, "files"):
             config.read_table(folder / file, [terms.id_column])
@@ -96,6 +99,8 @@ def _check_tables(
             report.warn(name, "columns", *own.read.remarks(names), *own.read.idle_columns(names))
             if terms.label and own.info.has_label and not own.info.findings:
                 _warn_of_lone_labels(report, name, own, terms.label)
+                if terms.has_cohort and (blank := int((~own.read.whole.filled(terms.label)).sum())):
+                    report.warn(name, "labels", f"{blank:,} rows have no label, and so are not in the cohort.")
             with contextlib.suppress(BadInput):  # A column that can no longer be read is reported above.
                 for _, warning in compare_with_pooled(model, own.read, name) if model else ():
                     report.warn(name, "columns", f"In the latest job: {warning}")

@@ -7,9 +7,12 @@ from typing import Self
 
 from ppsvm_common.arrays import Flags, Ring
 from ppsvm_common.data.columns import describe_columns
+from ppsvm_common.dictionary.inference.keys import has_id_name
+from ppsvm_common.dictionary.inference.kinds import guess
 from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
+from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, Membership, StudyConfig
 from ppsvm_common.study.description import Description, Finding, TableInfo
 from ppsvm_party.config import PartyConfig
@@ -29,15 +32,13 @@ class OwnTable:
     def open(cls, path: Path, study: StudyConfig, config: PartyConfig, *, public: bool = True) -> Self:
         """With `public`, the faults in `info` are worded so that they may leave."""
         raw = config.read_table(path, [study.id_column, study.label or study.id_column, *study.declared.columns])
-        read = Interpretation.of(
-            raw, study.declared, study.id_column, study.label, config.columns, cohort=study.has_cohort
-        )
+        read = Interpretation.of(raw, study.party_dictionary, study.id_column, study.label, config.columns)
         info = TableInfo(
             columns=describe_columns(read, public=public),
             rows=raw.rows,  # How many of them are in the cohort depends on their cells.
             has_label=study.label is not None and read.table.has(study.label),
             has_id=read.table.has(study.id_column),
-            findings=check_table(read.table, study, public=public),
+            findings=check_table(read, study, public=public),
         )
         return cls(read, info, study.id_column)
 
@@ -46,9 +47,28 @@ class OwnTable:
         """The cohort's rows."""
         return self.read.table
 
+    @cached_property
+    def id_like(self) -> set[str]:
+        """The keys of the columns whose levels could name people, though a dictionary may call them categories."""
+        found, whole = {column_key(info.name) for info in self.info.columns if info.id_like}, self.read.whole
+        written = {column_key(name): name for name in whole.names}
+        for key, entry in self.read.declared.entries().items():
+            if entry.kind in ("category", "code") and not entry.level_names and whole.has(key):
+                sources = [
+                    written[column_key(name)]
+                    for name in self.read.declared.inputs([key])
+                    if column_key(name) in written
+                ]
+                if any(
+                    column_key(name) == column_key(self.id_column) or (has_id_name(name) and guess(whole, name).id_like)
+                    for name in sources
+                ):
+                    found.add(key)
+        return found
+
     def faults(self, study: StudyConfig) -> list[BadInput]:
         """Return the errors behind the faults that this table's description reports."""
-        faults = [error for _, error in table_faults(self.table, study)] if self.info.findings else []
+        faults = [error for _, error in table_faults(self.read, study)] if self.info.findings else []
         return faults + [fault for info in self.info.columns if info.fault and (fault := self.read.fault(info.name))]
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 
 from ppsvm_common.data.labels import check_all_labelled
 from ppsvm_common.dictionary.checks import check_classes, check_column
+from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.limits import MAX_CLASSES
@@ -23,16 +24,16 @@ class _Doubt(BadInput):
     exit_code = WARNING
 
 
-def check_table(table: ReadTable, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
+def check_table(read: Interpretation, study: StudyConfig, *, public: bool) -> tuple[Finding, ...]:
     """List the faults. With `public`, their wording may leave the party: it holds no count, cell, line or path."""
-    return tuple(Finding.of(topic, error, public=public) for topic, error in table_faults(table, study))
+    return tuple(Finding.of(topic, error, public=public) for topic, error in table_faults(read, study))
 
 
-def table_faults(table: ReadTable, study: StudyConfig) -> Iterator[tuple[Topic, BadInput]]:
-    checks: dict[Topic, Callable[[ReadTable, StudyConfig], None]] = {"labels": _check_labels, "ids": _check_ids}
+def table_faults(read: Interpretation, study: StudyConfig) -> Iterator[tuple[Topic, BadInput]]:
+    checks: dict[Topic, Callable[[Interpretation, StudyConfig], None]] = {"labels": _check_labels, "ids": _check_ids}
     for topic, check in checks.items():
         try:
-            check(table, study)
+            check(read, study)
         except BadInput as error:
             yield topic, error
 
@@ -49,10 +50,11 @@ def check_site_columns(config: PartyConfig, tables: Sequence[ReadTable]) -> None
             raise BadInput(f"{CONFIG_FILE} has settings for column {quoted(own.name or name)}, but no table has it.")
 
 
-def _check_labels(table: ReadTable, study: StudyConfig) -> None:
+def _check_labels(read: Interpretation, study: StudyConfig) -> None:
     horizontal = study.partition == "horizontal"
-    if study.label is None or not (horizontal or table.has(study.label)):
+    if study.label is None or not (horizontal or read.whole.has(study.label)):
         return
+    table = read.under_own_condition(study.label)  # The rest of the cohort plays no part in a fault.
     classifies = not _holds_quantities(table, study.label)
     if table.entry(study.label).kind == "number":
         check_column(table, study.label)
@@ -69,7 +71,8 @@ def _holds_quantities(table: ReadTable, label: str) -> bool:
         return False
 
 
-def _check_ids(table: ReadTable, study: StudyConfig) -> None:
+def _check_ids(read: Interpretation, study: StudyConfig) -> None:
+    table = read.whole
     if study.partition != "horizontal" and (found := _FLOAT_ID.search("\n".join(table.ids(study.id_column)))):
         doubt = f"id column {quoted(study.id_column)} holds ids that look like floats"
         advice = "Ids are matched as text, so 7.0 is not 7: export them as every other party writes them."

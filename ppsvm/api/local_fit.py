@@ -33,20 +33,21 @@ def pose(
     read = roles.read(table)
     planned, notices = roles.plan(read, columns)
     roles.check_label(read, options)
-    table = read.table.with_entries(job_dictionary(read.table.dictionary, planned).columns)
+    entries = job_dictionary(read.table.dictionary, planned).columns
+    table = read.table.with_entries(entries)
     every_row, stats = np.arange(table.rows), Statistics()
     stats.add_cells(table, every_row, dict(enumerate(planned)))
     if options.classifies and roles.label:
         stats.add_classes(class_cells(table, roles.label, roles.label_groups), every_row)
     declared = bool(read.declared.classes_of(roles.label))
     summary = stats.summarize(planned, table.rows, columns.scale, min_rows, declared=declared)
-    summary = summary.with_positive(read.declared.positive)
+    summary = summary.with_positive(read.declared.positive_of(None if roles.label_groups else roles.label))
     check_problem(options, summary.classes, summary.class_counts)
     targets = targets_of(table, roles.label, roles.label_groups, options, summary.classes)
     weights = sample_weights(table, columns.weight, every_row)
     problem = Problem(summary, summary.encoding.encode(table), targets, weights)
     notices += unused_groups(roles.label_groups, summary.classes)
-    return problem, table, [*notices, *stats.notices(planned, min_rows)]
+    return problem, read.whole.with_entries(entries), [*notices, *stats.notices(planned, min_rows)]
 
 
 def fit_table(

@@ -73,7 +73,7 @@ def draw(
     dictionary = Dictionary(columns=entries, positive=read.declared.positive)
     roles = ColumnRoles(label=label, label_groups=roles.label_groups, id_column=roles.id_column, dictionary=dictionary)
     candidates = ReadTable(table_from(drawn), dictionary)
-    member_table = candidates.only(np.arange(len(members)))
+    member_table = ReadTable(candidates.raw.only(np.arange(len(members))), dictionary)
     problem, _, encoding_notices = pose(member_table.raw, roles, options, ColumnOptions(), min_rows)
     encoding = problem.summary.encoding
     if encoding.features > _MOST_FEATURES:

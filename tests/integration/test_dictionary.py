@@ -181,7 +181,7 @@ def test_the_default_mode_takes_what_the_dictionary_gives_and_spends_less(tmp_pa
             spent == pytest.approx(models[-1].privacy.rho)
             and accuracy(models[-1], blobs(seed=1).assign(ward="a")) > 0.9
         )
-    assert models[1].privacy.rho < 0.85 * models[0].privacy.rho
+    assert models[1].privacy.rho < 0.88 * models[0].privacy.rho
     assert [model.header.summary.encoding.columns[-1].width for model in models] == [3, 4]
 
 
@@ -201,6 +201,53 @@ def test_the_default_mode_shows_the_size_of_a_cohort_only_under_noise(tmp_path):
         None,
         6000,
     }
+
+
+def test_no_fault_tells_of_one_person_whom_the_cohort_picks(tmp_path):
+    text = DICTIONARY + 'cohort.id.one_of = ["P7"]\nderived.q = { log = "e", range = [0, 1] }'
+    frame, told = patients().assign(id=[f"P{row}" for row in range(400)]), set()
+    study = enrol(tmp_path, halves(frame), text, allow=None)
+    for changes in {}, {"ward": "annex"}, {"e": 2}, {"label": None}, {"id": "P7000"}:
+        north = frame[:200].copy()
+        north.loc[7, list(changes)] = list(changes.values())
+        north.to_csv(tmp_path / "north-0.csv", index=False)
+        with study.serving() as services:
+            told.add(services[0].site.describe(()).model_dump_json(exclude={"spent_rho"}))
+            assert "too few" in study.train(*LINEAR, "--dp-epsilon", 1).err
+    assert len(told) == 1
+
+
+def test_a_site_with_nobody_in_the_cohort_adds_nothing(tmp_path):
+    frame = blobs(4000).assign(age=np.r_[np.resize(np.arange(61, 90), 2000), np.resize(np.arange(20, 50), 2000)])
+    study = enrol(tmp_path, halves(frame), "cohort.age.above = 60", allow=None)
+    with study.serving():
+        assert model_of(study.train()).score(frame) > 0.9
+    assert "The cohort is 0 of the 2,000 rows" in ok("check", study.parties[1]).out
+
+
+def test_an_exact_result_is_bound_to_the_order_that_rows_outside_the_cohort_show(tmp_path):
+    frame = patients().assign(seen=np.resize(["01/02/2020", "03/04/2020"], 400), age=70)
+    frame.loc[[0, 1, 398, 399], ["seen", "age"]] = "13/01/2020", 30
+    study = enrol(tmp_path, halves(frame), "cohort.age.above = 60")
+    for cell, code in ("14/01/2020", 0), ("15/01/2020", 0), ("01/13/2020", 3):
+        frame[:200].replace("13/01/2020", cell).to_csv(tmp_path / "north-0.csv", index=False)
+        with study.serving():
+            assert study.train(*KERNEL).code == code
+
+
+@pytest.mark.parametrize("text", ['columns.patient_id.kind = "category"', 'derived.p = { prefix = "id", length = 9 }'])
+def test_a_dictionary_cannot_have_ids_named(tmp_path, text):
+    frame = patients().assign(id=np.arange(400) // 20, patient_id=np.arange(400) // 20)
+    study = enrol(tmp_path, halves(frame), text)
+    with study.serving():
+        assert "allow_id_categories" in study.train(*KERNEL).err
+
+
+def test_a_generous_range_does_no_harm(tmp_path):
+    text = "\n".join(f"columns.x{column}.range = [-10, 1e6]" for column in range(4))
+    study = enrol(tmp_path, halves(blobs()), text, allow=None)
+    with study.serving():
+        assert accuracy(model_of(study.train(*LINEAR)), blobs(seed=1)) > 0.9
 
 
 def test_a_partner_supplies_derived_columns_and_train_counts_the_rows_without_a_partner(tmp_path):

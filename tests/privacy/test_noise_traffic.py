@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ppsvm_common.dictionary.cohort import Cohort
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import Description
@@ -116,7 +117,7 @@ def test_a_lone_name_or_a_size_that_rests_on_a_cell_would_show(tmp_path, monkeyp
 
     async def drop_incomplete_rows(context, site, task):
         (own,) = site.tables
-        table = own.table.only(np.flatnonzero(own.table.categories("smoker").codes >= 0))
+        table = Cohort(own.table, np.flatnonzero(own.table.categories("smoker").codes >= 0))
         fewer = replace(own, read=replace(own.read, table=table), info=own.info.model_copy(update={"rows": table.rows}))
         return await align(context, replace(site, tables=[fewer]), task)
 

@@ -150,13 +150,22 @@ def survey_columns(
     keep = _select("--keep", options.keep, found, survey)
     categorical = _select("--categorical", options.categorical, found, survey)
     owners = Counter(key for key, _ in found)
+    sources = {column_key(name) for entry in dictionary.derived.values() for name in entry.sources}
+    for key, _ in categorical:
+        if key in sources and key in entries and entries[key].kind in _NUMERIC:
+            survey.faults.append(
+                BadInput(f"--categorical names {quoted(key)}, from which the dictionary derives a column.")
+            )
 
     for (key, owner), seen in found.items():
         header = seen[0][1].name
         name = f"{owner}:{header}" if owners[key] > 1 else header
         if (key, owner) in drop:
             continue
-        if all(info.kind == "empty" for _, info in seen):
+        if name != header and isinstance(entries.get(key), Derived):
+            cause = f"Several parties have what {quoted(header)} is derived from."
+            survey.faults.append(BadInput(cause, "All but one should rename theirs, under `columns` in party.toml."))
+        elif all(info.kind == "empty" for _, info in seen):
             survey.notices.append(f'Column "{name}" is empty and is left out.')
         elif (suspects := [party for party, info in seen if info.id_like]) and (key, owner) not in keep:
             what = "an id or free text" if seen[0][1].kind == "category" else "an id"
@@ -197,7 +206,7 @@ def _lacking(dictionary: Dictionary, keys: set[str]) -> list[BadInput]:
             if isinstance(entry, Derived):
                 sources = " and ".join(map(quoted, entry.sources))
                 cause = f"The dictionary derives {quoted(name)} from {sources}, but no one table has all of that."
-            remedy = "A party maps its own name for a column in party.toml. To do without it, use --drop."
+            remedy = "Check its spelling, or use --drop. In a study, a party maps its own name for it in party.toml."
             faults.append(BadInput(cause, remedy))
     return faults
 

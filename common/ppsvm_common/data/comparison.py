@@ -31,7 +31,7 @@ def unlike_training(encoding: Encoding, table: Table, sources: Mapping[int, str]
             continue
         away = abs(cells - column.mean) / column.deviation
         # Noisy figures leave out a column's tail.
-        many = (away > _FAR).mean() >= (0.25 if encoding.clip else 0.1)
+        many = (away > _FAR).sum() >= max((0.25 if encoding.clip else 0.1) * len(cells), min(2, len(cells)))
         squeezed = len(cells) >= _FEW_ROWS and 0 < cells.std() < column.deviation / 3 and np.median(away) > 1.5
         percent = isinstance(table, ReadTable) and table.entry(name).unit == "%"
         if many or squeezed or (percent and 0 < abs(cells).max() < 1 < abs(column.mean) - column.deviation):
@@ -40,7 +40,9 @@ def unlike_training(encoding: Encoding, table: Table, sources: Mapping[int, str]
             found.append(f"{quoted(name)} (about {usual:.3g} here, and {_centre(column)} in training)")
         elif (coded := usual_codes(far := cells[away > max(30, math.sqrt(column.present))])).any():
             found.append(f"{quoted(name)} ({far[coded][0]:g} here, and {_centre(column)} in training)")
-    _check_shift(table, odd)
+    # A few rows may be odd by themselves, and a model without a dictionary goes on scoring what it did.
+    if table.rows >= _FEW_ROWS and isinstance(table, ReadTable):
+        _check_shift(table, odd)
     cause = "Is that another unit, or a code for a missing cell?"
     return [f"Cells lie far outside the training range in {listed(found, 5)}. {cause}"] if found else []
 
@@ -51,7 +53,7 @@ def _check_shift(table: Table, odd: Mapping[str, tuple[NumberColumn, Floats]]) -
         for name, other in (pair, pair[::-1]) if all(column_key(each) in odd for each in pair) else ():
             (own, cells), (fitting, _) = odd[column_key(name)], odd[column_key(other)]
             middle = np.median(cells)
-            if abs(middle - fitting.mean) < 2 * fitting.deviation and abs(middle - own.mean) > 3 * own.deviation:
+            if abs(middle - fitting.mean) < fitting.deviation and abs(middle - own.mean) > 3 * own.deviation:
                 raise BadInput(
                     f"the columns of {table.source} look shifted: {quoted(name)} holds numbers like those that "
                     f"{quoted(other)} had in training, and neither holds its own.",

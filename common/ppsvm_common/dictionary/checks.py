@@ -26,7 +26,9 @@ _LONG_SCALE = 12  # Classes.
 
 def check_column(table: ReadTable, name: str) -> None:
     entry = table.entry(name)
-    if entry.kind in ("number", "date"):
+    if isinstance(entry, Derived):  # Its own range and levels give only remarks: they could be made to ask anything.
+        table.filled(name)
+    elif entry.kind in ("number", "date"):
         values = table.numbers(name)
         check_far_values(table, name)
         if entry.range and (outside := _outside(table, name)).sum() > MOST_OUTSIDE * (~np.isnan(values)).sum():
@@ -44,7 +46,7 @@ def check_column(table: ReadTable, name: str) -> None:
 
 def check_far_values(table: ReadTable, name: str) -> None:
     if far := suspect_values(table, name)[0]:
-        rows = np.isin(table.amounts(name).values if table.entry(name).kind == "number" else table.numbers(name), far)
+        rows = np.isin(_as_written(table, name), far)
         place, codes = table.where(int(rows.argmax())), as_codes(table, name, far)
         found = f"holds {listed(list(map(cell_text, codes)), 5)} in {_rows(int(rows.sum()))}, first at {place}"
         real = (
@@ -59,13 +61,18 @@ def check_far_values(table: ReadTable, name: str) -> None:
 def suspect_values(table: ReadTable, name: str) -> tuple[list[float], list[float]]:
     """Return `far_values`, as the file writes them, less those that the dictionary or the site has vouched for."""
     entry, own = table.entry(name), table.settings(name)
-    if isinstance(entry, Derived) or () in (entry.missing, own.missing):
+    if isinstance(entry, Derived) or not table.rows or () in (entry.missing, own.missing):
         return [], []
-    far, suspect = far_values(table.numbers(name) if entry.kind == "date" else table.amounts(name).values)
+    far, suspect = far_values(_as_written(table, name))
     if entry.range:
         low, high = entry.ends
         far = [value for value in far if not low <= value * (own.factor or 1) + (own.offset or 0) <= high]
     return far, suspect if entry.kind == "number" else []
+
+
+def _as_written(table: ReadTable, name: str) -> Floats:
+    own = table.settings(name)
+    return table.amounts(name).values if own.factor or own.offset else table.numbers(name)
 
 
 def as_codes(table: ReadTable, name: str, values: list[float]) -> list[float | datetime.date]:
@@ -133,7 +140,7 @@ def remarks(table: ReadTable, name: str) -> Iterator[str]:
         if entry.range and (outside := _outside(table, name)).any():
             yield f"Column {quoted(name)} {_outside_text(table, name, outside)}"
         if suspect := suspect_values(table, name)[1]:
-            rows = _rows(int(np.isin(table.amounts(name).values, suspect).sum()))
+            rows = _rows(int(np.isin(_as_written(table, name), suspect).sum()))
             yield (
                 f"Column {quoted(name)} holds {listed(list(map(cell_text, suspect)), 5)} in {rows}, apart from its "
                 f"other cells. If that means missing, put this in a dictionary: `{table.missing_line(name, *suspect)}`"
@@ -150,7 +157,8 @@ def _outside(table: ReadTable, name: str) -> Flags:
 
 def _outside_text(table: ReadTable, name: str, outside: Flags) -> str:
     place, cell = table.first(name, outside)
-    ends = toml_value(table.entry(name).range)
+    ends, own = toml_value(table.entry(name).range), table.settings(name)
+    place += ", once converted" if own.factor or own.offset else ""
     return (
         f"lies outside the dictionary's range {ends} in {_rows(int(outside.sum()))}, such as {quoted(cell)} at {place}."
     )

@@ -101,9 +101,11 @@ def _read_distinct(column: RawColumn, markers: Strings, entry: Entry) -> Dates:
         parts = pc.extract_regex(lowered.filter(from_numpy(fitting)), pattern)
         year, month, day = _whole(parts, "year"), _months(parts), _whole(parts, "day") if "<day>" in form else 1
         if form == _EITHER_ORDER:
-            order = entry.order or _order_shown(np.asarray(day), month)
+            day, rows = np.asarray(day), column.counts[fitting]
+            order = entry.order or _order_shown(rows[day > 12].sum(), rows[month > 12].sum())
             either_order[fitting] = (order is None) & (day != month) & (np.maximum(day, month) <= 12)
-            day, month = (month, np.asarray(day)) if order == "mdy" else (day, month)
+            turned = order == "mdy" if order else month > 12
+            day, month = np.where(turned, month, day), np.where(turned, day, month)
         short = to_numpy(pc.binary_length(parts.field("year")), np.int64) == 2
         either_century[fitting] = short & (entry.first_year is None) & np.isin(year, _EITHER_CENTURY)
         first = entry.first_year or 1900 + _EITHER_CENTURY.stop
@@ -114,9 +116,9 @@ def _read_distinct(column: RawColumn, markers: Strings, entry: Entry) -> Dates:
     return Dates(values[codes], flags[0], order, flags[1], flags[2])
 
 
-def _order_shown(first: Indices, second: Indices) -> DateOrder | None:
-    day_first, month_first = int((first > 12).sum()), int((second > 12).sum())
-    return None if not (day_first or month_first) else "dmy" if day_first >= month_first else "mdy"
+def _order_shown(day_first: int, month_first: int) -> DateOrder | None:
+    """It takes two rows, so that no one row decides what the others mean."""
+    return None if max(day_first, month_first) < 2 else "dmy" if day_first >= month_first else "mdy"
 
 
 def _days(year: Indices, month: Indices, day: Indices | int, parts: Any) -> Floats:

@@ -1,18 +1,19 @@
 """Work out derived columns. Each cell comes from cells of its own row alone."""
 
-import datetime
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.dictionary.entries import Bound, Derived, as_number
+from ppsvm_common.dictionary.entries import Bound, Derived
 from ppsvm_common.tables.table import LARGEST_NUMBER, Spelled
 
 
 class Sources(Protocol):
-    def numbers(self, name: str, *, among_codes: bool = False) -> Floats: ...
+    def quantities(self, name: str) -> Floats: ...
+
+    def beside(self, name: str, bounds: Sequence[Bound]) -> tuple[Floats, Floats]: ...
 
     def dates(self, name: str) -> Floats: ...
 
@@ -21,7 +22,7 @@ class Sources(Protocol):
 
 def derive_numbers(table: Sources, entry: Derived) -> Floats:
     """A result that is no usable number, such as the logarithm of 0, is missing."""
-    cells = [table.dates(name) if entry.days else table.numbers(name) for name in entry.sources]
+    cells = [table.dates(name) if entry.days else table.quantities(name) for name in entry.sources]
     with np.errstate(all="ignore"):
         if entry.log:
             values = np.log(cells[0] + (entry.plus or 0))
@@ -37,13 +38,6 @@ def derive_levels(table: Sources, entry: Derived) -> Spelled:
         codes, cells = table.codes(entry.prefix)
         return codes, [cell[: entry.length] for cell in cells]
     assert entry.bins and entry.edges
-    values = compared_with(entry.edges, table, entry.bins)
-    bins = np.searchsorted(list(map(as_number, entry.edges)), values, "right")
+    values, edges = table.beside(entry.bins, entry.edges)
+    bins = np.searchsorted(edges, values, "right")
     return np.where(np.isnan(values), len(entry.edges) + 1, bins), [*entry.bin_names, ""]
-
-
-def compared_with(bounds: Iterable[Bound], table: Sources, name: str) -> Floats:
-    """Read a column to compare it with these bounds. A code such as V57 is then missing."""
-    if any(isinstance(bound, datetime.date) for bound in bounds):
-        return table.dates(name)
-    return table.numbers(name, among_codes=True)

@@ -6,7 +6,15 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BeforeValidator, Field, PositiveInt, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    model_serializer,
+    model_validator,
+)
 
 from ppsvm_common import limits
 from ppsvm_common.dictionary.booleans import truth_of
@@ -22,7 +30,7 @@ EPOCH = datetime.date(1970, 1, 1)
 
 
 def _as_text(value: Any) -> Any:
-    return tidy(cell_text(value)) if isinstance(value, str | int | float | datetime.date) else value
+    return cell_text(value).strip() if isinstance(value, str | int | float | datetime.date) else value
 
 
 def _as_list(value: Any) -> Any:
@@ -36,7 +44,11 @@ def _as_levels(value: Any) -> Any:
 
 Cell = Annotated[str, BeforeValidator(_as_text)]
 Cells = Annotated[tuple[Cell, ...], BeforeValidator(_as_list)]
-Levels = Annotated[dict[Cell, Cells], BeforeValidator(_as_levels), Field(min_length=1, max_length=limits.MAX_LEVELS)]
+Levels = Annotated[
+    dict[Annotated[Cell, AfterValidator(tidy)], Cells],
+    BeforeValidator(_as_levels),
+    Field(min_length=1, max_length=limits.MAX_LEVELS),
+]
 Bound = float | datetime.date
 Year = Annotated[int, Field(ge=1, le=9900)]
 
@@ -239,6 +251,8 @@ class Dictionary(_Terse):
             if column_key(name) in seen:
                 raise ValueError(f"it lists {quoted(name)} twice, case and spacing aside")
             seen.add(column_key(name))
+        if len(set(map(column_key, self.cohort))) < len(self.cohort):
+            raise ValueError("the cohort lists a column twice, case and spacing aside")
         sources = {column_key(name): list(map(column_key, entry.sources)) for name, entry in self.derived.items()}
         depth: dict[str, int] = {}
         try:
@@ -265,6 +279,12 @@ class Dictionary(_Terse):
 
     def classes_of(self, label: str | None) -> tuple[str, ...]:
         return self.entries().get(column_key(label), UNDECLARED).level_names if label else ()
+
+    def positive_of(self, label: str | None) -> str | None:
+        """Unless it is named, the positive class of two bins is the higher one."""
+        entry = self.entries().get(column_key(label or ""))
+        two_bins = isinstance(entry, Derived) and entry.bins and len(entry.level_names) == 2
+        return self.positive or (entry.level_names[1] if entry and two_bins else None)
 
     def reserved(self, names: Iterable[str | None]) -> set[str]:
         """Key the id and the label. What a label is derived from would give it away, so that is no feature either."""

@@ -1,8 +1,10 @@
 """A table to train on: read by the dictionary, with the rest inferred, and cut down to the cohort."""
 
 import contextlib
+import datetime
+import difflib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self, TypeVar
@@ -11,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from ppsvm_common.dictionary.checks import check_column, remarks
-from ppsvm_common.dictionary.cohort import holds_one_of, in_cohort
-from ppsvm_common.dictionary.entries import UNDECLARED, Derived, Dictionary, SiteColumns
+from ppsvm_common.dictionary.cohort import Cohort, in_cohort, unmatched
+from ppsvm_common.dictionary.entries import UNDECLARED, Condition, Derived, Dictionary, Entry, SiteColumns
 from ppsvm_common.dictionary.inference.kinds import Guess, guess, guess_label, plain_entry
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
@@ -54,43 +56,62 @@ class Interpretation:
         if label and table.has(label) and table.entry(label).kind is None:
             inferred[label] = guess_label(table, label).entry
         whole = table.with_entries(inferred)
-        if not dictionary.cohort:
-            return cls(whole, whole, dictionary, guesses)
-        if not len(rows := np.flatnonzero(in_cohort(whole, dictionary.cohort))):
-            cause = f"no row of {raw.source} meets the conditions of the cohort."
-            raise BadInput(cause, "Check them against its cells.", public="no row of its table is in the cohort.")
-        return cls(whole.only(rows), whole, dictionary, guesses)
+        whole = whole.with_entries(dict(_date_orders(whole)))
+        return cls(_only(whole, dictionary.cohort), whole, dictionary, guesses)
+
+    def under_own_condition(self, name: str) -> ReadTable:
+        """Return the rows that meet the cohort's condition on this column, whatever their other cells."""
+        cohort = self.declared.cohort
+        return _only(self.whole, {each: cohort[each] for each in cohort if column_key(each) == column_key(name)})
 
     def fault(self, name: str) -> BadInput | None:
-        """Return why a column cannot be used as it was declared or inferred."""
+        """Return why a column cannot be used as it was declared or inferred.
+
+        All rows count. Otherwise a cohort of one person would turn a fault into an answer about them.
+        """
         found = self.guesses[name]
         try:
             if not (found.doubt or found.id_like):
-                check_column(self.table, name)
+                check_column(self.whole, name)
         except BadInput as error:
             return error
         return found.doubt
 
+    @property
+    def cohort_size(self) -> list[str]:
+        size = f"The cohort is {self.table.rows:,} of the {self.whole.rows:,} rows of {self.table.source}."
+        return [size] if self.declared.cohort else []
+
     def remarks(self, names: Iterable[str]) -> list[str]:
         """Say what the table's owner should know of these columns, and of the cohort. It may quote cells."""
         said = []
-        if self.declared.cohort:
-            said.append(f"The cohort is {self.table.rows:,} of the {self.whole.rows:,} rows of {self.table.source}.")
-        for name, condition in self.declared.cohort.items():
-            absent = [cell for cell in condition.one_of or () if not holds_one_of(self.whole, name, (cell,)).any()]
-            said += [f"The cohort lists {quoted(cell)} in column {quoted(name)}, which no row has." for cell in absent]
+        for name, cells in unmatched(self.whole, self.declared.cohort):
+            said.append(
+                f"No row has these, which the cohort lists in {quoted(name)}: {listed(list(map(quoted, cells)), 10)}"
+            )
+        said += self._misspelled()
         for name in names:
             found = self.guesses[name]
             try:
-                said += filter(None, [found.note, *(() if found.doubt or found.id_like else remarks(self.table, name))])
+                said += filter(None, [found.note, *(() if found.doubt or found.id_like else remarks(self.whole, name))])
             except BadInput:  # That is its fault, unless --categorical reads it otherwise.
                 continue
         return said
 
+    def _misspelled(self) -> Iterator[str]:
+        """A column that should be ignored, but is misspelled in the dictionary, would be trained on."""
+        entries = self.declared.columns.items()
+        absent = [name for name, entry in entries if entry.kind in ("id", "ignored") and not self.whole.has(name)]
+        declared = self.declared.entries() if absent else {}
+        others = {column_key(name): name for name in self.guesses if column_key(name) not in declared} if absent else {}
+        for name in absent[:100]:
+            for key in difflib.get_close_matches(column_key(name), others, 1, 0.75):
+                yield f"The dictionary leaves out {quoted(name)}, but the column here is {quoted(others[key])}."
+
     def idle_columns(self, names: Iterable[str]) -> list[str]:
         """Name those of these columns that are constant or nearly empty, as where a site never measured one."""
         constant, sparse, table = [], [], self.table
-        for name in names:
+        for name in names if table.rows else ():
             with contextlib.suppress(BadInput):
                 if (part := table.filled(name).mean()) < 0.1:
                     sparse.append(f"{quoted(name)} ({part:.0%} filled)")
@@ -112,6 +133,32 @@ def each_column(table: Table, work: Callable[[str], _Result], names: Sequence[st
         return list(map(work, names))
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return list(pool.map(work, names))
+
+
+def _only(whole: ReadTable, cohort: Mapping[str, Condition]) -> ReadTable:
+    return Cohort(whole, np.flatnonzero(in_cohort(whole, cohort))) if cohort else whole
+
+
+def _date_orders(table: ReadTable) -> Iterator[tuple[str, Entry]]:
+    """Yield the entries of dates whose order only the file shows, with that order, for a model to store."""
+    dictionary = table.dictionary
+    dates = [name for name, entry in dictionary.columns.items() if entry.kind == "date"]
+    dates += [
+        name
+        for entry in dictionary.derived.values()
+        for name in entry.sources
+        if entry.days or _any_date(entry.edges or ())
+    ]
+    dates += [name for name, condition in dictionary.cohort.items() if _any_date(dict(condition).values())]
+    for name in dates:
+        entry = table.entry(name)
+        settled = entry.order or isinstance(entry, Derived) or entry.kind not in ("date", "ignored", None)
+        if not settled and table.has(name) and (order := table.parsed_dates(name).order):
+            yield name, entry.model_copy(update={"kind": entry.kind or "ignored", "order": order})
+
+
+def _any_date(bounds: Iterable[object]) -> bool:
+    return any(isinstance(bound, datetime.date) for bound in bounds)
 
 
 def _is_ignored(table: ReadTable, name: str) -> bool:

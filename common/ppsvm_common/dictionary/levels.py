@@ -7,14 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ppsvm_common.dictionary.booleans import truth_of
-from ppsvm_common.dictionary.entries import Entry
+from ppsvm_common.dictionary.entries import Derived, Entry
 from ppsvm_common.dictionary.markers import ALWAYS_MISSING, NOT_A_VALUE
 from ppsvm_common.spelling import cell_text
-from ppsvm_common.tables.arrow import strings
 from ppsvm_common.tables.column import RawColumn
 
-_LOCAL_NUMBER = re.compile(r"[-+\u2212]?[0-9.]*[,' \u2019\u00a0\u202f][0-9][0-9.,' \u2019\u00a0\u202f]*")
-_THOUSANDS = re.compile(r"[-+]?[0-9]{1,3}(\.[0-9]{3})+")
+_DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")  # Not 1,234, which may be whole.
 
 
 def speller(entry: Entry, *, label: bool = False) -> Callable[[str], str]:
@@ -29,6 +27,8 @@ def speller(entry: Entry, *, label: bool = False) -> Callable[[str], str]:
     loosely = {fold(spelling): level for spelling, level in listed.items() if clashes[fold(spelling)] == 1}
     by_truth = dict(enumerate(entry.level_names)) if entry.kind == "boolean" else {}
     markers = NOT_A_VALUE if entry.kind in ("number", "date", "boolean") else ALWAYS_MISSING
+    if isinstance(entry, Derived):  # The prefix of NA1 is no missing cell.
+        markers = frozenset([""])
 
     def spell(cell: str) -> str:
         if (key := entry.key(cell)) in listed:
@@ -43,16 +43,10 @@ def speller(entry: Entry, *, label: bool = False) -> Callable[[str], str]:
 
 
 def distinct_cells(column: RawColumn, entry: Entry) -> list[str]:
-    """Return `column.distinct`'s cells, with each number as a file with decimal points has it."""
+    """Return `column.distinct`'s cells, with a decimal point for a decimal comma."""
     cells: list[str] = column.distinct[1].to_pylist()
     if column.dtype == "float32":  # Otherwise 0.1 would be 0.10000000149011612.
         return [cell and cell_text(float(str(np.float32(cell)))) for cell in cells]
     if column.dtype or entry.kind == "code":
         return cells
-    local = [
-        bool(_LOCAL_NUMBER.fullmatch(cell) or (column.decimal == "," and _THOUSANDS.fullmatch(cell))) for cell in cells
-    ]
-    if not any(local):
-        return cells
-    numbers = column.like(strings([cell if is_local else "" for cell, is_local in zip(cells, local, strict=True)]))
-    return [cell_text(value) or cell for cell, value in zip(cells, numbers.parsed.values.tolist(), strict=True)]
+    return [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]

@@ -51,7 +51,7 @@ def unclear(name: str, cause: str, choices: Mapping[str, str], what: str, place:
     lines = " ".join(f"{meaning}: `{text}`" for meaning, text in choices.items())
     return BadInput(
         f"column {quoted(name)} {cause}",
-        f"Settle it with a line in a dictionary (--dictionary FILE). {lines}",
+        f"Settle it with a line in a dictionary (--dictionary FILE), in place of any that the column has. {lines}",
         place=place,
         public=f'column {quoted(name)} {what}. Its operator finds the line that settles it with "ppsvm check".',
     )

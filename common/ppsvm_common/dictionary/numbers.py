@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppsvm_common.arrays import Flags
+from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.dictionary.entries import Entry
 from ppsvm_common.dictionary.markers import NOT_A_VALUE
 from ppsvm_common.tables.arrow import Strings, from_numpy, strings, to_numpy
@@ -38,8 +39,16 @@ def read_numbers(column: RawColumn, entry: Entry) -> Amounts:
     if parsed.words is not None and matches(column.distinct[1], "[0-9]").any():
         amounts = _without_units(column, markers, entry.unit) or amounts
     if codes := missing_numbers(entry.missing):
-        return replace(amounts, values=np.where(np.isin(amounts.values, codes), np.nan, amounts.values))
+        return replace(
+            amounts,
+            values=np.where(np.isin(amounts.values, as_stored(column, np.array(codes))), np.nan, amounts.values),
+        )
     return amounts
+
+
+def as_stored(column: RawColumn, numbers: Floats) -> Floats:
+    """Round a dictionary's numbers as the column's are, so that 99.9 is still 99.9 among 32-bit floats."""
+    return np.clip(numbers, -1e38, 1e38).astype(np.float32).astype(float) if column.dtype == "float32" else numbers
 
 
 def missing_numbers(codes: tuple[str, ...] | None) -> list[float]:
@@ -74,13 +83,14 @@ def _without_units(column: RawColumn, markers: Strings, declared: str | None) ->
     # Accountants write zero as a dash.
     digits = pc.replace_substring_regex(parts.field("digits").filter(from_numpy(usable)), "^-$", "0")
     bare = pc.replace_with_mask(cells, from_numpy(fitting), digits)
-    parsed = RawColumn(bare, _decimal_mark(column, unit, digits), declared=column.declared).parse(markers)
-    values = parsed.values.copy()
-    values[fitting] *= np.where(matches(signs, r"[-(\x{2212}]")[usable], -1, 1)
-    words = None if parsed.words is None else parsed.words[codes]
+    by_row = pa.DictionaryArray.from_arrays(from_numpy(codes), bare)
+    parsed = RawColumn(by_row, _decimal_mark(column, unit, digits), declared=column.declared).parse(markers)
+    negative = np.zeros(len(cells), bool)
+    negative[fitting] = matches(signs, r"[-(\x{2212}]")[usable]
+    values = np.where(negative.take(codes), -parsed.values, parsed.values)
     shown = unit if unit in tally else None
-    lacking = (~fitting & ~np.isnan(values))[codes]
-    return Amounts(values.take(codes), words, True, parsed.mark, shown, lacking, tally.get(unit or "", 0))
+    lacking = ~fitting.take(codes) & ~np.isnan(values)
+    return Amounts(values, parsed.words, True, parsed.mark, shown, lacking, tally.get(unit or "", 0))
 
 
 def _decimal_mark(column: RawColumn, unit: str | None, digits: Strings) -> str | None:

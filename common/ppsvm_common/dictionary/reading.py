@@ -1,6 +1,8 @@
 """A table as a dictionary reads it. Training and scoring both read through this, and nothing here guesses a kind."""
 
 import copy
+import datetime
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,13 +14,22 @@ from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.dictionary.booleans import are_booleans
 from ppsvm_common.dictionary.dates import Dates, read_dates
 from ppsvm_common.dictionary.derived import derive_levels, derive_numbers
-from ppsvm_common.dictionary.entries import UNDECLARED, Derived, Dictionary, Entry, SiteColumn, SiteColumns
+from ppsvm_common.dictionary.entries import (
+    UNDECLARED,
+    Bound,
+    Derived,
+    Dictionary,
+    Entry,
+    SiteColumn,
+    SiteColumns,
+    as_number,
+)
 from ppsvm_common.dictionary.levels import distinct_cells, speller
 from ppsvm_common.dictionary.lines import line, unclear
-from ppsvm_common.dictionary.numbers import Amounts, read_numbers
+from ppsvm_common.dictionary.numbers import Amounts, as_stored, read_numbers
 from ppsvm_common.dictionary.site import localised, written_in
 from ppsvm_common.errors import BadInput
-from ppsvm_common.spelling import cell_text, column_key
+from ppsvm_common.spelling import cell_text, column_key, is_number
 from ppsvm_common.tables import Table
 from ppsvm_common.tables.column import RawColumn, matches
 from ppsvm_common.tables.options import setting
@@ -58,11 +69,6 @@ class ReadTable(Table):
         table._entries = table.dictionary.entries()
         return table
 
-    def only(self, rows: Indices) -> Self:
-        table = copy.copy(self)
-        table._show(self.raw.only(rows))
-        return table
-
     def entry(self, name: str) -> Entry:
         return self._entries.get(column_key(name), UNDECLARED)
 
@@ -99,6 +105,21 @@ class ReadTable(Table):
             values = values * (own.factor or 1) + (own.offset or 0)
         return self._usable(name, values, words if words is not None and words.any() else None)
 
+    def quantities(self, name: str, *, among_codes: bool = False) -> Floats:
+        """Read a column for arithmetic. A date is refused, since sites may differ on whether 20240131 is one."""
+        if self.entry(name).kind == "date":
+            cause = f"column {quoted(name)} holds dates, but the dictionary works on it as on numbers."
+            raise BadInput(cause, "Use `days`, or bounds that are dates, such as 2024-01-31.", public=True)
+        return self.numbers(name, among_codes=among_codes)
+
+    def beside(self, name: str, bounds: Sequence[Bound]) -> tuple[Floats, Floats]:
+        """Return a column and some bounds, to compare them. A code such as V57 is then missing."""
+        numbers = np.array(list(map(as_number, bounds)))
+        if any(isinstance(bound, datetime.date) for bound in bounds):
+            return self.dates(name), numbers
+        values = self.quantities(name, among_codes=True)
+        return values, numbers if isinstance(self.entry(name), Derived) else as_stored(self.column(name), numbers)
+
     def amounts(self, name: str) -> Amounts:
         """Read a raw column as numbers, as far as that goes."""
         entry = self.entry(name)
@@ -107,8 +128,11 @@ class ReadTable(Table):
 
     def parsed_dates(self, name: str) -> Dates:
         """Read a raw column as dates, as far as that goes."""
-        own = {"order": self.date_order, "first_year": self.settings(name).first_year}
-        entry = self.entry(name).model_copy(update={key: value for key, value in own.items() if value})
+        site, entry = self.settings(name), self.entry(name)
+        # The site's codes are blank already, unless its file spells such a date otherwise.
+        missing = site.missing and not site.codes and (*(entry.missing or ()), *site.missing)
+        own = {"order": self.date_order, "first_year": site.first_year, "missing": missing}
+        entry = entry.model_copy(update={key: value for key, value in own.items() if value})
         key = column_key(name), "dates", entry.missing or (), entry.order, entry.first_year
         return self._once(key, lambda: read_dates(self.column(name), entry))
 
@@ -122,7 +146,7 @@ class ReadTable(Table):
         place, cell = self.first(name, unsettled[0])
         found = f"holds {quoted(cell)} at {place}"
         if dates.either_order is not None:
-            cause = f"column {quoted(name)} {found}, and no cell shows whether the day or the month comes first."
+            cause = f"column {quoted(name)} {found}, and too few cells show whether the day or the month comes first."
             choices = f", or put this in a dictionary: `{self.line(name, order='dmy')}`"
             remedy = f"Set {setting('date_order')} to dmy or mdy{'' if self._stored else choices}"
             public = f"column {quoted(name)} holds dates that could be in either order. It needs a date_order."
@@ -177,7 +201,8 @@ class ReadTable(Table):
 
     def line(self, name: str, **fields: object) -> str:
         """Return the column's line of the dictionary, with these changes."""
-        return line(name, **dict(self._declared.get(column_key(name), UNDECLARED)) | fields)
+        declared = self._declared.get(column_key(name), UNDECLARED)
+        return line(name, "derived" if isinstance(declared, Derived) else "columns", **dict(declared) | fields)
 
     def missing_line(self, name: str, *cells: object) -> str:
         return self.line(name, missing=[*(self.entry(name).missing or ()), *cells])
@@ -185,14 +210,14 @@ class ReadTable(Table):
     def cells_at(self, name: str, rows: Indices) -> Any:
         """Numbers and dates are spelled plainly, since some of the rows may not show how the whole file writes them."""
         kind = self.entry(name).kind
-        if kind == "number" and (amounts := self.amounts(name)).respelled and amounts.words is None:
+        if kind in ("number", "ignored") and (amounts := self.amounts(name)).respelled and amounts.words is None:
             return amounts.values[rows]
         if kind == "date" and (dates := self.parsed_dates(name)).order and dates.words is None:
             seconds = np.rint(dates.values[rows] * 86_400)
             return np.datetime_as_string(
                 np.where(np.isnan(seconds), -(2.0**63), seconds).astype(np.int64).view("M8[s]")
             )
-        return self.column(name).take(rows) if kind in ("code", None) else self.raw.cells_at(name, rows)
+        return self.column(name).take(rows)
 
     def _spell(self, name: str, *, label: bool) -> Spelled:
         entry = self.entry(name)
@@ -219,8 +244,15 @@ class ReadTable(Table):
         return str(levels[codes[row]])
 
     def _remedy_for_word(self, name: str, cell: str, count: int) -> str:
-        if self._stored:
-            return super()._remedy_for_word(name, cell, count)
+        entry = self.entry(name)
+        if entry.level_names:
+            return "It holds categories, so the dictionary cannot compute with it."
+        if entry.kind != "date" and (unit := entry.unit or self.amounts(name).unit) and re.search("[0-9]", cell):
+            return (
+                f"Write it as a number in {quoted(unit)} or, if its decimal mark is unclear, set {setting('decimal')}."
+            )
+        if self._stored or (is_number(cell) and entry.kind != "date"):
+            return super()._remedy_for_word(name, "" if entry.kind == "date" else cell, count)
         these = "that cell" if count == 1 else f"all {count:,} such cells"
         missing = self.missing_line(name, cell)
         return f"Correct {these} or, if it means missing, put this in a dictionary (--dictionary FILE): `{missing}`"

@@ -27,6 +27,7 @@ DEFAULT_ID = "id"
 COORDINATOR = "coordinator"  # The name that a new study gives it.
 
 Partition = Literal["horizontal", "vertical", "arbitrary"]
+_LABELLED = Condition.model_construct(present=True)
 
 
 def check_name(name: str) -> str:
@@ -104,11 +105,15 @@ class StudyConfig(Schema):
         dictionary = self.declared
         if column_key(dictionary.label or self.label or "") != column_key(self.label or ""):
             raise ValueError("the dictionary has another label than the study")
+        if column_key(dictionary.id or self.id_column) != column_key(self.id_column):
+            raise ValueError("the dictionary has another id column than the study")
+        if owned := [name for name in dictionary.columns if name.partition(":")[0] in self.party_names and ":" in name]:
+            raise ValueError(f"the dictionary names {quoted(owned[0])}, but its entries hold for every party")
         # Rows without a label are left out of a matched table anyway.
         others = [
             name
             for name, condition in dictionary.cohort.items()
-            if (column_key(name), condition) != (column_key(self.label or ""), Condition(present=True))
+            if (column_key(name), condition) != (column_key(self.label or ""), _LABELLED)
         ]
         if others and self.partition != "horizontal":
             raise ValueError(
@@ -127,9 +132,22 @@ class StudyConfig(Schema):
         return job_dictionary(self.declared, columns).model_copy(update={"id": self.id_column})
 
     @property
+    def positive(self) -> str | None:
+        return self.declared.positive_of(None if self.label_groups else self.label)
+
+    @property
     def has_cohort(self) -> bool:
         """Whether each party leaves out some of its own rows."""
         return bool(self.declared.cohort) and self.partition == "horizontal"
+
+    @property
+    def party_dictionary(self) -> Dictionary:
+        """A party's cohort also leaves out rows without a label, since to refuse one would tell who is in it."""
+        cohort = {column_key(name): each for name, each in self.declared.cohort.items()} if self.has_cohort else {}
+        if cohort and self.label:
+            own = cohort.get(column_key(self.label), _LABELLED)
+            cohort[column_key(self.label)] = own.model_copy(update={"present": True})
+        return self.declared.model_copy(update={"cohort": cohort})
 
     @property
     def known_classes(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from ppsvm_common.tables.arrow import Strings, from_numpy, strings, to_numpy, wh
 
 _MARKERS = strings(sorted(MISSING_AMONG_NUMBERS))
 EITHER_MARK = "?"
+MANY_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,10 @@ class RawColumn:
         point, comma = matches(cells, POINT_NUMBER) & present, matches(cells, COMMA_NUMBER) & present
         points, commas = self.counts[point & ~comma].sum(), self.counts[comma & ~point].sum()
         mark = self.decimal if points == commas or self.declared else "." if points > commas else ","
+        # One row never decides what the others mean, which would let it move a private sum by far more than its share.
+        lone = max(points, commas) == 1 and len(self) >= MANY_ROWS and (mark, self.decimal) != (".", None)
+        if lone and (point & comma & matches(cells, "[,.]")).any():
+            mark = self.decimal
         numeric = comma if mark == "," else point
         if mark in (None, EITHER_MARK):  # Nothing tells what 1,234 means, so it is not read.
             numeric, mark = numeric & ~matches(cells, "," if mark is None else "[,.]"), None

@@ -4,6 +4,7 @@ Arrow's parser makes the cells. It cannot number lines, skip a space before a qu
 it lets bad quoting pass. So `_Rows` first marks those in each block of lines, with a few passes over its bytes.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
@@ -19,9 +20,9 @@ from ppsvm_common import bits, limits
 from ppsvm_common.arrays import Flags, Indices
 from ppsvm_common.bits import Bits
 from ppsvm_common.errors import BadInput
-from ppsvm_common.spelling import decimal_mark
+from ppsvm_common.spelling import decimal_marks
 from ppsvm_common.tables.arrow import Strings, from_numpy, strings
-from ppsvm_common.tables.column import EITHER_MARK, RawColumn, matches
+from ppsvm_common.tables.column import EITHER_MARK, MANY_ROWS, RawColumn, matches
 from ppsvm_common.tables.header_detection import Record, TableLayout, filled, find_layout, usual_width
 from ppsvm_common.tables.options import FileOptions, setting
 from ppsvm_common.tables.table import Table, check_size, unusable
@@ -41,19 +42,22 @@ def read_delimited(file: TextFile, options: FileOptions, known: Collection[str])
     layout.check()
     check_size(file.name, len(file.lines) - layout.first_line + 1, layout.width)
     cells, lines = _gather(file, layout, separator, _types(file, layout, sample))
-    data = (cell.strip() for line, row in sample if line >= layout.first_line for cell in row)
+    data = [row for line, row in sample if line >= layout.first_line]
     decimal = options.decimal or _decimal_mark(data, separator)
     columns = [RawColumn(each, decimal, declared=options.decimal is not None) for each in cells]
     return layout.table(columns, lines, separator, decimal)
 
 
-def _decimal_mark(cells: Iterator[str], separator: str) -> str | None:
-    decimal = decimal_mark(islice(cells, 5000))
-    if separator == "," and decimal == ",":
-        return None  # One cell of "1,2" must not turn another column's 1.234 into thousands.
-    if separator == ";" and decimal is None:
-        return EITHER_MARK  # Where semicolons are usual, 1.234 is usually a whole number.
-    return decimal
+def _decimal_mark(rows: list[list[str]], separator: str) -> str | None:
+    first = rows[: max(MANY_ROWS, 5000 // len(rows[0]))] if rows else []
+    shown = Counter(mark for row in first for mark in decimal_marks(map(str.strip, row[:500])))
+    if separator == ",":  # One cell of "1,2" must not turn another column's 1.234 into thousands.
+        return "." if shown.keys() == {"."} else None
+    if len(first) >= MANY_ROWS and shown[","] and 1 in shown.values():  # Nor may one row decide for all.
+        return EITHER_MARK
+    if len(shown) == 1:
+        return min(shown)
+    return EITHER_MARK if separator == ";" else None  # Where semicolons are usual, 1.234 is usually a whole number.
 
 
 def _sample(file: TextFile, options: FileOptions) -> tuple[str, list[Record]]:

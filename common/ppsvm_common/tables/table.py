@@ -34,6 +34,13 @@ class Categories:
     codes: NDArray[np.int32]  # Each row's position in `levels`, or -1 for a missing cell.
     levels: tuple[str, ...]
 
+    def only(self, rows: Indices) -> "Categories":
+        """Keep these rows, and the levels that they have."""
+        kept = np.flatnonzero(np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:])
+        position = np.full(len(self.levels) + 1, -1, np.int32)  # The last serves the code -1.
+        position[kept] = np.arange(len(kept))
+        return Categories(position[self.codes[rows]], tuple(self.levels[code] for code in kept))
+
     def counts(self, rows: Indices | slice = slice(None)) -> list[tuple[str, int]]:
         """Pair each level that these rows have with their number."""
         counts = np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:]
@@ -202,15 +209,15 @@ class Table:
         return int(row + 1 if self._lines is None else self._lines[row])
 
     def _usable(self, name: str, values: Floats, words: Flags | None) -> Floats:
-        if words is not None or max(np.fmax.reduce(values), -np.fmin.reduce(values)) > LARGEST_NUMBER:
+        if (
+            words is not None
+            or max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > LARGEST_NUMBER
+        ):
             faulty = np.abs(values) > LARGEST_NUMBER if words is None else words
             row = int(faulty.argmax())
             place, cell = self.where(row), self.column(name).cell(row)
-            if words is None:
-                remedy = f"Numbers must be finite and within {LARGEST_NUMBER:g}: correct or empty that cell."
-            elif is_number(cell.strip("%$€£ \u00a0")):
-                remedy = f"Its decimal mark or its unit is unclear. If it is the mark, set {setting('decimal')}."
-            else:
+            remedy = f"Numbers must be finite and within {LARGEST_NUMBER:g}: correct or empty that cell."
+            if words is not None:
                 remedy = self._remedy_for_word(name, cell, int(faulty.sum()))
             cause = f"column {quoted(name)} is numeric, but {place} holds {quoted(cell)}."
             public = f"column {quoted(name)} holds a cell that is not a usable number."
@@ -220,6 +227,8 @@ class Table:
         return values
 
     def _remedy_for_word(self, name: str, cell: str, count: int) -> str:
+        if is_number(cell):
+            return f"Its decimal mark is unclear: set {setting('decimal')}."
         return "Correct or empty that cell." if count == 1 else f"Correct or empty all {count:,} such cells."
 
     def _same_whatever_the_case(self, labels: Sequence[str]) -> bool:

@@ -11,7 +11,7 @@ from typing import IO, BinaryIO
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.spelling import cell_text, column_key, decimal_mark
+from ppsvm_common.spelling import cell_text, column_key, decimal_marks
 from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.tables.header_detection import Record, filled, find_layout
 from ppsvm_common.tables.options import FileOptions, setting
@@ -119,7 +119,8 @@ def _sample(sheet: CalamineSheet, options: FileOptions) -> list[Record]:
 def _decimal_mark(sheet: CalamineSheet) -> str | None:
     """Find the decimal mark of numbers typed as text. Stored fractions arrive with a point, and rule out a comma."""
     values = [value for row in islice(sheet.iter_rows(), _SAMPLE_ROWS) for value in row]
-    decimal = decimal_mark(value.strip() for value in values if isinstance(value, str))
+    marks = decimal_marks(value.strip() for value in values if isinstance(value, str))
+    decimal = marks.pop() if len(marks) == 1 else None
     fractions = any(isinstance(value, float) and not value.is_integer() for value in values)
     return None if decimal == "," and fractions else decimal
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding, NumberColumn, TextColumn
 from ppsvm_common.data.labels import merged_classes
@@ -21,10 +21,10 @@ from ppsvm_coordinator.private.sums import Sums
 CLIP = 3.0  # In deviations. Otherwise the rare cells of a sparse column would make their rows very long.
 _TEXT_WEIGHT = 3  # A text column gets this many times a numeric one's part of the budget.
 # The parts of a numeric column's cost: for its magnitudes, and for each round. After the early rounds, only the
-# columns whose windows are still far too wide or narrow go on. With a range, the magnitudes only count missing cells.
+# columns whose windows are still far too wide or narrow go on. With a range, rougher magnitudes will do.
 _EARLY, _LATE = 0.16, 0.055
 _WITHOUT_RANGE = (0.3, _EARLY, _EARLY, _EARLY, _LATE, _LATE, _LATE, _LATE)
-_WITH_RANGE = (0.08, _EARLY, _EARLY, _LATE, _LATE)
+_WITH_RANGE = (0.15, _EARLY, _EARLY, _LATE, _LATE)
 _SHORT_LIST = 8  # Levels.
 _SLIGHT_NOISE, _CROWDED = 0.03, 0.4
 _MOST_SHIFT, _MOST_WIDENING = 0.5, 1.7  # In deviations.
@@ -145,10 +145,12 @@ async def _centres_and_scales(
     """Shrink a window around each column's cells, from its range or its magnitude. Also counts the filled cells."""
     first, *parts = schedule = _WITHOUT_RANGE if ends is None else _WITH_RANGE
     rho /= sum(schedule)
-    present, windows = await _magnitudes(sums, columns, rho * first)
+    present, windows, clear = await _magnitudes(sums, columns, rho * first)
     centres = np.zeros(len(columns))
     if ends is not None:
-        centres, windows = ends.mean(axis=0), (ends[1] - ends[0]) / 2
+        # A range may be far more generous than the cells, and a window could not shrink from there in time.
+        loose = clear & (4 * windows < (ends[1] - ends[0]) / 2)
+        centres, windows = np.where(loose, 0, ends.mean(axis=0)), np.where(loose, windows, (ends[1] - ends[0]) / 2)
     scales, asked = windows.copy(), np.arange(len(columns))
     for done, part in enumerate(parts, 1):
         window = windows[asked]
@@ -174,8 +176,8 @@ async def _centres_and_scales(
     return present, centres, scales
 
 
-async def _magnitudes(sums: Sums, columns: np.ndarray, rho: float) -> tuple[Floats, Floats]:
-    """Return each column's number of filled cells, and a power of four above most of them."""
+async def _magnitudes(sums: Sums, columns: np.ndarray, rho: float) -> tuple[Floats, Floats, Flags]:
+    """Return each column's number of filled cells, a power of four above most of them, and whether that is clear."""
     query, rows = Magnitudes(rho=rho, columns=columns.tolist()), sums.rows
     counts, noise = await sums.total(query), sums.noise.total(query)
     missing, counts = counts[:, -1], np.pad(counts[:, :-1], ((0, 0), (1, 1)))
@@ -188,4 +190,4 @@ async def _magnitudes(sums: Sums, columns: np.ndarray, rho: float) -> tuple[Floa
         above = counts[np.arange(len(columns)), peak + 2]
         peak += above > max(2 * noise, rows / 100)
     present = np.where(missing > 3 * noise, np.clip(rows - missing, math.ceil(rows / 20), rows), rows)
-    return present, 4.0 ** (MAGNITUDES[peak] + 1)
+    return present, 4.0 ** (MAGNITUDES[peak] + 1), smooth.max(axis=1) > 5.5 * noise

@@ -62,7 +62,7 @@ class PrivateJob:
         reused, checking = None if notices else reused, self.spent
         figures = reused or await self._buy_figures(rho, task.rho)
         summary, population = figures.for_job(task.columns, rows, task.scale)
-        summary = summary.with_positive(self.membership.study.declared.positive)
+        summary = summary.with_positive(self.membership.study.positive)
         task.options.class_weights(summary.classes, summary.class_counts)  # A wrong name then costs nothing more.
         await self.sums.tell(Encode(summary=summary))
 

@@ -32,7 +32,7 @@ def check_job(site: Site, job: Job) -> None:
 
 
 def _check_ids(site: Site, task: Training) -> None:
-    ids = {column_key(info.name) for own in site.tables for info in own.info.columns if info.id_like}
+    ids = {key for own in site.tables for key in own.id_like}
     if task.weight and column_key(task.weight) in {*ids, column_key(site.study.id_column)}:
         cause = "refused the job; it names an id column as the weight, which would disclose the ids."
         raise Refused(cause, public=True)

@@ -5,6 +5,7 @@ A digest covers a party's whole input at once, so no guess of a single row or id
 
 import hashlib
 import hmac
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -57,11 +58,21 @@ def digest_input(site: Site, task: Training, alignment: Alignment, key: bytes) -
         names = tuple(sorted({column_key(name) for name in own.table.names} - skipped))
         picked = np.zeros(own.table.rows, bool)
         picked[placed.picked] = True
-        digests.append(own.digest(names, picked))
+        digests.append(own.digest(names, picked) + _formats(own, names))
     settings = site.config.model_dump_json(
         include={"decimal", "date_order", "columns"}, exclude_none=True
     ).removeprefix("{}")
     return hmac.digest(key, b"".join(sorted(digests)) + settings.encode(), "sha256")
+
+
+def _formats(own: OwnTable, names: Iterable[str]) -> bytes:
+    """Rows that the job leaves out help to show the decimal mark and the order of a date, and so what the rest mean."""
+    table, found = own.read.whole, []
+    for name in names:
+        entry = table.entry(name)
+        if entry.order or (entry.kind in ("number", "ignored", None) and table.amounts(name).mark == ","):
+            found.append((name, entry.order))
+    return ascii(found).encode() if found else b""
 
 
 def _incidental(own: OwnTable) -> set[str]:

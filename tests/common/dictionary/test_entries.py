@@ -13,6 +13,7 @@ from ppsvm_common.dictionary.entries import Dictionary, SiteColumn
 from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.lines import dictionary_lines
 from ppsvm_common.errors import BadInput
+from ppsvm_common.tables import read_table
 
 VISITS = pd.DataFrame(
     {
@@ -136,10 +137,47 @@ def test_cohort(text, rows):
     np.testing.assert_array_equal(table.numbers("height"), VISITS.height[np.array(rows) - 1])
 
 
-def test_a_cohort_that_is_empty_or_misspelled_is_named():
-    with pytest.raises(BadInput, match="no row"):
-        read("cohort.age.above = 90")
-    assert '"femal"' in read('cohort.sex.one_of = ["F", "femal"]').remarks([])[1]
+def test_a_misspelled_level_of_a_cohort_or_ignored_column_is_named():
+    found = read('cohort.sex.none_of = ["F", "femal"]\ncolumns.wieght.kind = "ignored"').remarks([])
+    assert found[0].endswith(': "femal"') and '"wieght", but the column here is "weight"' in found[1]
+
+
+@pytest.mark.parametrize("cells", [[1, 0, 1], ["t", "f", "t"], ["Yes", "no", "yes"]])
+def test_a_condition_on_a_boolean_takes_any_spelling(cells):
+    assert read('cohort.smoker.none_of = "yes"', {"smoker": cells}).table.rows == 1
+
+
+def test_codes_and_bounds_meet_32_bit_floats():
+    frame = {"v": np.array([7.1, 99.9, 7.0, 8.2], np.float32)}
+    table = read("columns.v.missing = [99.9]\ncohort.v.at_least = 7.1", frame).table
+    assert table.numbers("v").tolist() == pytest.approx([7.1, 8.2])
+
+
+def test_arithmetic_on_a_date_is_refused():
+    assert "Use `days`" in read('derived.stay.difference = ["left", "came"]').fault("stay").text
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "one_way", "other_way"),
+    [
+        (",", "01/02/2020", "13/01/2020", "01/13/2020"),
+        (",", "1.226", "1.5", "1,5"),
+        (",", "EUR 1,226", "EUR 1.5", "EUR 1,5"),
+        (";", "1.226", "1.5", "1,5"),
+        ("\t", "1.226", "1", "1,5"),
+    ],
+)
+@pytest.mark.parametrize("column", ["v", "other"])
+def test_one_row_never_changes_what_the_others_mean(tmp_path, column, separator, cells, one_way, other_way):
+    """It may cause a fault. Otherwise it would move a private sum by more than the noise allows for."""
+    readings = set()
+    for cell in one_way, other_way:
+        frame = pd.DataFrame({"v": [cells] * 40, "other": "7"})
+        frame.loc[3, column] = cell
+        frame.to_csv(tmp_path / "t.csv", sep=separator, index=False)
+        found = Interpretation.of(read_table(tmp_path / "t.csv"), parsed(""), "id", None)
+        readings |= set() if found.fault("v") else {found.table.numbers("v")[0]}
+    assert len(readings) < 2
 
 
 def test_a_table_is_held_to_its_levels_and_ranges():

@@ -161,6 +161,7 @@ def test_numbers_with_a_unit_stop():
     ("name", "cells"),
     [
         ("c", ["0117", "117", "042", "0042"] * 20),
+        ("c", ["250.01", "250.10", "428.0", "V57.1"] * 20),
         ("zip", ["02134", "10027", "94110"] * 20),
         ("diag_1", ["250.1", "250.10", "428"] * 20),
         ("c", ["250.1", "250.10", "V57", "V45", "E909"] * 20),
@@ -326,9 +327,9 @@ def test_months_and_typed_dates():
 
 def test_dates_that_could_mean_two_things_stop():
     (day_first,) = settlements(["01/02/2024", "03/04/2024"])
-    (born,) = settlements(["13/02/45", "03/04/01"])
+    (born,) = settlements(["13/02/45", "03/04/01", "13/02/45"])
     expected = pd.to_datetime(pd.Series(["2024-02-01", "2024-04-03", "1945-02-13", "2001-04-03"]))
-    assert [*day_first.table.numbers("c"), *born.table.numbers("c")] == days(expected).tolist()
+    assert [*day_first.table.numbers("c"), *born.table.numbers("c")[:2]] == days(expected).tolist()
 
 
 @pytest.mark.parametrize("cell", ["2023-02-29", "31/04/2024", "9999-12-31", "soon"])

@@ -6,7 +6,7 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_breast_cancer
 from sklearn.svm import SVC
 
 import ppsvm
@@ -49,7 +49,7 @@ def loans(rows=300, seed=0):
         owner=np.where(clean.owner == "yes", np.resize(["yes", "Y", "TRUE"], rows), "no"),
         zip=clean.zip.str[1:],
     )
-    written.loc[0, "share"], clean.loc[0, "share"] = "2,5", 2.5
+    written.loc[:1, "share"], clean.loc[:1, "share"] = "2,5", 2.5
     return clean, written
 
 
@@ -77,7 +77,7 @@ def test_written_cells_train_as_clean_ones_and_the_reading_is_shown():
 @pytest.mark.parametrize("command", [["fit"], ["simulate", "--split", "vertical", "--disclose", "exact-model"]])
 def test_a_row_scores_the_same_alone_and_in_any_file(command, separator):
     _, written = loans()
-    written.loc[1, "amount"] = "1.000,50 €"
+    written.loc[:1, "amount"] = "1.000,50 €"
     ok(
         command[0],
         saved(written, sep=separator),
@@ -208,7 +208,7 @@ def test_a_matched_study_refuses_a_cohort():
 
 
 def test_what_a_label_is_derived_from_is_no_feature():
-    dictionary = {"label": "high", "derived": {"high": {"bins": "a", "edges": [0], "names": ["no", "yes"]}}}
+    dictionary = {"label": "high", "derived": {"high": {"bins": "a", "edges": [0], "names": ["under", "over"]}}}
     model = ppsvm.fit(frame := patients(), dictionary=dictionary)
     assert "a" not in model.header.inputs and model.header.summary.class_counts[1] == (frame.a >= 0).sum()
 
@@ -237,7 +237,9 @@ def test_shifted_columns_are_refused_and_far_ones_are_named():
 
 def test_a_draft_holds_no_rare_level_and_no_extreme_and_reads_its_table_as_inference_does():
     _, written = loans()
-    frame = pd.concat([patients(300), written.drop(columns="label")], axis=1).assign(patient_id=np.arange(300))
+    frame = pd.concat([patients(300), written.drop(columns=["label", "amount"])], axis=1).assign(
+        patient_id=np.arange(300)
+    )
     frame.loc[7, "a"], frame.loc[::20, "c"] = 31.25, -9999
     drafted = ok("dictionary", saved(frame.astype({"a": str}), sep=";"), "--label", "label", "--out", "d.toml")
     with open("d.toml") as file:
@@ -256,6 +258,50 @@ def test_a_draft_holds_no_rare_level_and_no_extreme_and_reads_its_table_as_infer
     ok("fit", "t.csv", "--label", "label", *with_dictionary("columns.c.missing = [-9999]"), "--scores", "again.csv")
     np.testing.assert_array_equal(scores(), scores("again.csv"))
     assert "exists" in run("dictionary", "t.csv", "--out", "d.toml").err
+
+
+def test_a_draft_shows_nothing_that_one_row_alone_has():
+    frame = patients().assign(bill=np.arange(400) % 90 / 2, relapsed="no")
+    frame.loc[0, ["bill", "relapsed", "label"]] = 8888, "Yes", "not recorded"
+    drafted = ok("dictionary", saved(frame), "--label", "label")
+    assert (
+        not re.search("8888|Yes|not recorded", drafted.out) and "8888" in drafted.err and "not recorded" in drafted.err
+    )
+
+
+def test_an_odd_row_is_scored_alone_as_in_its_file():
+    frame = load_breast_cancer(as_frame=True).frame
+    model = ppsvm.fit(frame, "target")
+    whole = model.decision_function(frame)
+    assert [model.decision_function(frame[row : row + 1])[0] for row in (152, 212, 461)] == pytest.approx(
+        whole[[152, 212, 461]]
+    )
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['columns.granted.kind = "date"'],
+        ['columns.granted.kind = "ignored"', "derived.late = {bins='granted', edges=[2022-01-01]}"],
+    ],
+)
+def test_a_model_stores_the_order_of_a_declared_date(lines):
+    written = loans()[1]
+    ok(
+        "fit",
+        saved(written, sep=";"),
+        "--label",
+        "label",
+        *with_dictionary(*lines),
+        "--model",
+        "m",
+        "--scores",
+        "s.csv",
+    )
+    row = int(written.granted.str[:2].astype(int).lt(12).idxmax())
+    assert ppsvm.load_model("m").decision_function(saved(written[row : row + 1], sep=";")) == pytest.approx(
+        scores()[row]
+    )
 
 
 def test_a_drafts_range_does_not_move_with_its_extremes():

@@ -158,7 +158,9 @@ def _guess_from_words(table: ReadTable, name: str, amounts: Amounts) -> Guess:
     if word_rows > number_rows and (in_a_unit := _in_a_unit(table, name, words, int(word_rows))):
         return Guess(number.entry, doubt=in_a_unit)
     id_like = words_are_keys(name, cells, counts * ~among(cells, _ALWAYS_MISSING))
-    if numeric.any() and matches(some, CODE).sum() >= 3 and word_rows >= number_rows / 200:
+    coded = matches(some, CODE)
+    plainly = coded.all() and word_rows >= 3 and (has_code_name(name) or numeric.sum() <= _FEW_LEVELS)
+    if numeric.any() and (plainly or (coded.sum() >= 3 and word_rows >= number_rows / 200)):
         return Guess(_entry(table, name, "code"), id_like=id_like)
     if numeric.sum() <= is_word.sum() and number_rows < word_rows:
         return Guess(_entry(table, name, "category"), id_like=id_like)
@@ -227,7 +229,7 @@ def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | No
     column, named = table.column(name), has_code_name(name)
     padded = column.starts_with_zero & (values >= 1)
     head = values[:1000]
-    if not (padded.any() or named or ((head % 1 > 0).any() and len(np.unique(head)) <= MANY_LEVELS)):
+    if not (padded.any() or named or ((head > np.floor(head)).any() and len(np.unique(head)) <= MANY_LEVELS)):
         return None
     (codes, cells), numbers = column.distinct, values[column.examples]
     filled = ~np.isnan(numbers)
@@ -239,7 +241,11 @@ def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | No
     if not (padded.any() or twins.any()):
         return None
     widest = int(to_numpy(pc.binary_length(cells), np.int64)[filled].max())
-    if not named and padded.any() and (widest <= 2 or ((numbers % 1 > 0).any() and filled.sum() > MANY_LEVELS)):
+    if (
+        not named
+        and padded.any()
+        and (widest <= 2 or ((numbers > np.floor(numbers)).any() and filled.sum() > MANY_LEVELS))
+    ):
         return None  # Months and hours, or amounts in a fixed width.
     place, cell = table.first(name, padded if padded.any() else twins[codes] & matches(cells, "0$")[codes])
     code, as_number = _entry(table, name, "code"), table.line(name, kind="number")
