@@ -221,7 +221,7 @@ def test_a_site_with_nobody_in_the_cohort_adds_nothing(tmp_path):
     frame = blobs(4000).assign(age=np.r_[np.resize(np.arange(61, 90), 2000), np.resize(np.arange(20, 50), 2000)])
     study = enrol(tmp_path, halves(frame), "cohort.age.above = 60", allow=None)
     with study.serving():
-        assert model_of(study.train()).score(frame) > 0.9
+        assert model_of(study.train("--folds", 3, "--probability")).score(frame) > 0.9
     assert "The cohort is 0 of the 2,000 rows" in ok("check", study.parties[1]).out
 
 

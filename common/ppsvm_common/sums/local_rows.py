@@ -100,7 +100,7 @@ class LocalRows:
         slopes = np.rint(_ramp(np.einsum("imk,imk->im", scores, pulls)) * 2**SLOPE_BITS)
         weights = row_weights(query.radius, 1, np.array(query.class_weights))[self._bins]
         kept = np.einsum("ik,ik->i", weights, self._classes)[:, None] * ~query.folds.left_out(self._positions)
-        return np.asarray((pulls * (slopes * kept)[..., None]).reshape(len(scores), -1))
+        return np.asarray((pulls * (slopes * kept)[..., None]).reshape(len(scores), query.weights[0].size))
 
     def _histograms(self, query: Bins) -> Indices:
         (classes, scores), total = self._held_out(query), np.zeros(query.shape, np.int64)
