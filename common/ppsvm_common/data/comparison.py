@@ -66,7 +66,7 @@ def disagreements(encoding: Encoding, table: Table, sources: Mapping[int, str]) 
     for index, name in sources.items():
         column = encoding.columns[index]
         if column.kind == "number":
-            warning = _other_unit(column, table.numbers(name), noisy=encoding.clip is not None)
+            warning = _other_unit(encoding, column, table.numbers(name))
         else:
             own = dict(table.categories(name).counts())
             warning = other_coding(column.counts, own, encoding.rows, table.rows)
@@ -74,12 +74,13 @@ def disagreements(encoding: Encoding, table: Table, sources: Mapping[int, str]) 
             yield name, f"Column {quoted(name)} {warning}"
 
 
-def _other_unit(column: NumberColumn, values: Floats, *, noisy: bool) -> str | None:
+def _other_unit(encoding: Encoding, column: NumberColumn, values: Floats) -> str | None:
     own_part = np.count_nonzero(~np.isnan(values)) / max(column.present, 1)
     if len(cells := _filled(values)) < _FEW_ROWS:
         return None
     mean, deviation, others_part = cells.mean(), cells.std(), max(1 - own_part, 0.1)
-    others = mean + (column.mean - mean) / others_part
+    clipped = np.clip(cells, *encoding.raw_range(column)).mean()  # As a noisy mean counts them.
+    others, noisy = clipped + (column.mean - clipped) / others_part, encoding.clip is not None
     slack = column.deviation * (0.2 + (5 / math.sqrt(max(column.present, 1)) / others_part if noisy else 0))
     slack += 1e-6 * abs(mean)  # For rounding.
     apart = abs(others - mean) > 2.5 * deviation + slack or not cells.min() - slack <= others <= cells.max() + slack
