@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 from pydantic import Field, NonNegativeInt
 
@@ -79,14 +79,16 @@ def describe_columns(read: Interpretation, *, public: bool) -> tuple[ColumnInfo,
     names, infos = list(read.guesses), []
     for (name, guess), fault in zip(read.guesses.items(), each_column(read.table, read.fault, names), strict=True):
         told = fault.for_others() if fault and public else fault
-        fields: dict[str, object] = {
-            "id_like": guess.id_like,
-            "markers_only": guess.markers_only,
-            "binary": guess.binary,
-        }
-        fields |= {"fault": told.cause, "remedy": told.remedy} if told else {}
         infos.append(
-            ColumnInfo.model_validate({"name": name, "kind": "empty" if guess.empty else guess.entry.kind} | fields)
+            ColumnInfo(
+                name=name,
+                kind="empty" if guess.empty else cast(FeatureKind, guess.entry.kind),
+                id_like=guess.id_like,
+                markers_only=guess.markers_only,
+                binary=guess.binary,
+                fault=told.cause if told else None,
+                remedy=told.remedy if told else "",
+            )
         )
     return tuple(infos)
 

@@ -70,10 +70,10 @@ class ReadTable(Table):
         return table
 
     def entry(self, name: str) -> Entry:
-        return self._entries.get(column_key(name), UNDECLARED)
+        return self._entries.get(column_key(name), UNDECLARED) if self._entries else UNDECLARED
 
     def settings(self, name: str) -> SiteColumn:
-        return self._site.get(column_key(name), _NO_SETTINGS)
+        return self._site.get(column_key(name), _NO_SETTINGS) if self._site else _NO_SETTINGS
 
     def has(self, name: str) -> bool:
         entry = self.entry(name)
@@ -123,7 +123,7 @@ class ReadTable(Table):
     def amounts(self, name: str) -> Amounts:
         """Read a raw column as numbers, as far as that goes."""
         entry = self.entry(name)
-        key = column_key(name), "numbers", entry.missing or (), entry.unit
+        key = name, "numbers", entry.missing or (), entry.unit
         return self._once(key, lambda: read_numbers(self.column(name), entry))
 
     def parsed_dates(self, name: str) -> Dates:

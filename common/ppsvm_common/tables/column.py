@@ -95,10 +95,13 @@ class RawColumn:
         )
 
     @property
-    def starts_with_zero(self) -> Flags:
-        if self.coded:
-            return to_numpy(pc.starts_with(self.distinct[1], "0"), np.bool_).take(self.distinct[0])
-        return to_numpy(pc.starts_with(self._cells, "0"), np.bool_)
+    def padded(self) -> Flags | None:
+        """The cells that start with a zero which they could do without, as 007 does, if there are any."""
+        cells: Strings = self.distinct[1] if self.coded else self._cells
+        if not (found := to_numpy(pc.starts_with(cells, "0"), np.bool_).copy()).any():
+            return None
+        found[found] = matches(cells.filter(from_numpy(found)), "^0+[1-9]")
+        return None if not found.any() else found.take(self.distinct[0]) if self.coded else found
 
     @property
     def distinct(self) -> tuple[NDArray[np.int32], Strings]:

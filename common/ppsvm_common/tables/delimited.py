@@ -20,7 +20,7 @@ from ppsvm_common import bits, limits
 from ppsvm_common.arrays import Flags, Indices
 from ppsvm_common.bits import Bits
 from ppsvm_common.errors import BadInput
-from ppsvm_common.spelling import decimal_marks
+from ppsvm_common.spelling import decimal_marks, is_number
 from ppsvm_common.tables.arrow import Strings, from_numpy, strings
 from ppsvm_common.tables.column import EITHER_MARK, MANY_ROWS, RawColumn, matches
 from ppsvm_common.tables.header_detection import Record, TableLayout, filled, find_layout, usual_width
@@ -97,7 +97,9 @@ def _types(file: TextFile, layout: TableLayout, sample: list[Record]) -> list[An
     if len(file.lines) < 2000 or not rows:
         return [pa.string()] * layout.width
     columns = islice(zip(*rows, strict=False), layout.width)
-    return [_CODED if len(set(cells)) < 0.95 * len(cells) else pa.string() for cells in columns]
+    # Numbers are quick to read as they are, so they must repeat more for it to pay.
+    repeating = (len(set(cells)) < (0.3 if is_number(cells[0].strip()) else 0.95) * len(cells) for cells in columns)
+    return [_CODED if repeats else pa.string() for repeats in repeating]
 
 
 def _gather(file: TextFile, layout: TableLayout, separator: str, types: list[Any]) -> tuple[list[Strings], Indices]:

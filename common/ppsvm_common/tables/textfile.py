@@ -5,6 +5,7 @@ import gzip
 import math
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import charset_normalizer
@@ -21,7 +22,7 @@ from ppsvm_common.text import printable
 
 LF, CR = b"\n\r"
 BLOCK_BYTES = 2**20
-_KEPT_BYTES = 2**28  # A gzipped file is unpacked once, unless it is so large that it must be measured first.
+_KEPT_BYTES = 2**28  # A file is read once, unless it is so large that it must be measured first.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # In order of preference. UTF-16 and 32 need a byte-order mark.
 # A UTF-8 mark or a control character, which no Windows-1252 table holds.
 _NOT_1252 = re.compile(rb"^\xef\xbb\xbf|[\x01-\x08\x0e-\x19\x1b]")
@@ -43,6 +44,7 @@ class TextFile:
         if not text.endswith((b"\n", b"\r")):
             text += b"\n"
         self.offsets = _line_offsets(text)
+        self._check(len(self.offsets) - 1, 0, int(np.diff(self.offsets).max()))
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(text)]
         self.lines: Strings = pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
 
@@ -65,7 +67,9 @@ class TextFile:
         return lines
 
     def _load(self, path: Path, gzipped: bool) -> bytes:
-        check_size(self.name, size=path.stat().st_size)
+        check_size(self.name, size=(size := path.stat().st_size))
+        if not gzipped and size <= _KEPT_BYTES:
+            return path.read_bytes()
         blocks = []
         size = lines = unbroken = 0
         with gzip.open(path) if gzipped else path.open("rb") as stream:
@@ -74,9 +78,7 @@ class TextFile:
                 lines += breaks
                 size += len(block)
                 unbroken = 0 if breaks else unbroken + len(block)
-                check_size(self.name, rows=lines - 1, size=size)
-                if unbroken >= limits.MAX_LINE_BYTES:
-                    raise unusable(self.name, f"has a line of over {limits.MAX_LINE_BYTES:,} bytes, the limit.")
+                self._check(lines, size, unbroken)
                 if gzipped and size <= _KEPT_BYTES:
                     blocks.append(block)
             if gzipped and size <= _KEPT_BYTES:
@@ -85,6 +87,11 @@ class TextFile:
             stream.seek(0)
             return stream.read(size)
 
+    def _check(self, lines: int, size: int, longest_line: int) -> None:
+        check_size(self.name, rows=lines - 1, size=size)
+        if longest_line >= limits.MAX_LINE_BYTES:
+            raise unusable(self.name, f"has a line of over {limits.MAX_LINE_BYTES:,} bytes, the limit.")
+
     def _as_utf8(self, raw: bytes, encoding: str | None) -> bytes:
         if encoding is not None:
             try:
@@ -92,6 +99,8 @@ class TextFile:
             except UnicodeError:
                 fault = "is not text in the encoding that was stated."
                 raise unusable(self.name, fault, f"Correct or remove {setting('encoding')}.") from None
+        if raw.isascii():  # There is nothing to decode, and the library would take an eighth of the whole read.
+            return raw
         # With no threshold, the library lists each encoding that fits, however odd the text looks in it.
         fitting = charset_normalizer.from_bytes(
             raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
@@ -108,9 +117,13 @@ class TextFile:
 def _line_offsets(text: bytes) -> Indices:
     """Return where each line starts, and then where the last one ends. A line ends in LF, CR LF or CR."""
     codes, has_cr = np.frombuffer(text, np.uint8), CR in text
-    offsets = [np.zeros(1, np.int64)]
-    for start in range(0, len(text), BLOCK_BYTES):
+
+    def ends_in_block(start: int) -> Indices:
         block = codes[start : start + BLOCK_BYTES]
         ends = start + np.flatnonzero((block == LF) | (block == CR) if has_cr else block == LF)
-        offsets.append(1 + ends[(codes[ends] == LF) | (codes.take(ends + 1, mode="clip") != LF)])
-    return np.concatenate(offsets)
+        return np.asarray(
+            1 + (ends[(codes[ends] == LF) | (codes.take(ends + 1, mode="clip") != LF)] if has_cr else ends)
+        )
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return np.concatenate([np.zeros(1, np.int64), *pool.map(ends_in_block, range(0, len(text), BLOCK_BYTES))])

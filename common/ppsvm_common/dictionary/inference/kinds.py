@@ -35,7 +35,7 @@ _DURATION = f"^(-?[0-9]+ (days?|[a-z]*seconds)(,? [+]?{_CLOCK})?|{_CLOCK})$"  # 
 _DATE_NAME = re.compile(r"date|\b(dt|dob|day|born|birth|datum)\b")
 _SAMPLE = 3000  # Rows.
 _FEW_CELLS, _FEW_LEVELS, _SHORT_SCALE = 100, 12, 5
-_ALWAYS_MISSING = strings(sorted(ALWAYS_MISSING))
+_ALWAYS_MISSING, _NOT_A_VALUE = strings(sorted(ALWAYS_MISSING)), strings(sorted(NOT_A_VALUE))
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,18 @@ def guess(table: ReadTable, name: str) -> Guess:
         return Guess(number, doubt=_mixed_percentages(table, name, amounts))
     values = amounts.values
     # Many different fractions are measurements. That settles most columns of a wide table at little cost.
-    if len({value for value in values[:60].tolist() if value % 1 > 0}) > 40 and not has_code_name(name):
+    if len(head := set(values[:50].tolist())) > 35 and sum(head) % 1 > 0 and not has_code_name(name):
         return Guess(number)
     if _are_packed_dates(table, name, values):
         return Guess(_entry(table, name, "date"))
     if numbers_are_keys(name, column, values, leads_unnamed=table.headless and column_key(name) == "x1"):
         return Guess(number, id_like=True)
-    binary = all(((part == 0) | (part == 1) | np.isnan(part)).all() for part in (values[:100], values))
+    parts = (
+        (column.like(column.distinct[1]).parse(_NOT_A_VALUE).values,)
+        if column.coded and not number.missing
+        else (values[:100], values)
+    )
+    binary = all(((part == 0) | (part == 1) | np.isnan(part)).all() for part in parts)
     return (None if column.dtype else _guess_from_zeros(table, name, values)) or Guess(number, binary=binary)
 
 
@@ -227,9 +232,8 @@ def _are_packed_dates(table: ReadTable, name: str, values: Floats) -> bool:
 def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | None:
     """Tell codes such as 0117 and 250.10, whose zeros matter, from numbers that are merely written with zeros."""
     column, named = table.column(name), has_code_name(name)
-    padded = column.starts_with_zero & (values >= 1)
-    head = values[:1000]
-    if not (padded.any() or named or ((head > np.floor(head)).any() and len(np.unique(head)) <= MANY_LEVELS)):
+    padded, head = column.padded, values[:1000]
+    if not (padded is not None or named or ((head > np.floor(head)).any() and len(np.unique(head)) <= MANY_LEVELS)):
         return None
     (codes, cells), numbers = column.distinct, values[column.examples]
     filled = ~np.isnan(numbers)
@@ -238,20 +242,20 @@ def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | No
     stems = to_numpy(bare.dictionary_encode().indices, np.int64)
     common = filled & (abs(numbers) >= 1) & (column.counts >= (1 if named else 3))
     twins = common & (np.bincount(stems, common)[stems] > 1)
-    if not (padded.any() or twins.any()):
+    if not (padded is not None or twins.any()):
         return None
     widest = int(to_numpy(pc.binary_length(cells), np.int64)[filled].max())
     if (
         not named
-        and padded.any()
+        and padded is not None
         and (widest <= 2 or ((numbers > np.floor(numbers)).any() and filled.sum() > MANY_LEVELS))
     ):
         return None  # Months and hours, or amounts in a fixed width.
-    place, cell = table.first(name, padded if padded.any() else twins[codes] & matches(cells, "0$")[codes])
+    place, cell = table.first(name, padded if padded is not None else twins[codes] & matches(cells, "0$")[codes])
     code, as_number = _entry(table, name, "code"), table.line(name, kind="number")
     if words_are_keys(name, cells, column.counts * filled):
         return Guess(code, id_like=True) if named or widest > 4 else _either(table, name, code, place, cell)
-    if named or (padded.any() and (twins.any() or filled.sum() <= _FEW_LEVELS)):
+    if named or (padded is not None and (twins.any() or filled.sum() <= _FEW_LEVELS)):
         note = f"Column {quoted(name)} is read as codes, since the zeros of {quoted(cell)} may matter."
         return Guess(code, note=f"{note} If they are numbers, put this in a dictionary: `{as_number}`")
     return _either(table, name, code, place, cell)
