@@ -14,7 +14,9 @@ import ppsvm
 from benchmarks.processes import PPSVM, output_of, served
 from benchmarks.speed.bench import Bench, Cases, Result, same_predictions, timed
 from benchmarks.speed.jobs import PEERS
+from ppsvm.column_roles import ColumnRoles
 from ppsvm_common.compute import ring
+from ppsvm_common.data.columns import describe_columns
 from ppsvm_common.options import Kernel
 from ppsvm_common.steps import FACTOR, Step
 from ppsvm_common.svm.predictor import Predictor
@@ -72,13 +74,18 @@ def _read(bench: Bench, name: str) -> Result:
         write_table(path, {name: cells.to_numpy() for name, cells in bench.table(name).items()}, for_spreadsheet=False)
 
         def read() -> list[np.ndarray]:
-            table = read_table(path)
-            return [table.numbers(name) for name in table.names if name != "label"]
+            read = ColumnRoles(label="label").read(read_table(path))
+            table, used = read.table, [info for info in describe_columns(read, public=False) if not info.id_like]
+            for info in used:
+                if info.kind != "number":
+                    table.categories(info.name)
+            return [table.numbers(name) for name in (*(info.name for info in used if info.kind == "number"), "label")]
 
         seconds, ours = timed(read)
         peer, theirs = timed(lambda: pd.read_csv(path, low_memory=False).select_dtypes("number"))
+        quick, _ = timed(lambda: pd.read_csv(path))
     agrees = np.shape(ours) == theirs.T.shape and np.allclose(ours, theirs.T, 1e-12, equal_nan=True)
-    return Result(seconds, {"pandas": peer}, "same numbers", agrees)
+    return Result(seconds, {"pandas": peer, "pandas in chunks": quick}, "same numbers", agrees)
 
 
 def _align(rows: int = 1_000_000) -> Result:

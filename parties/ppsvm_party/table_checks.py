@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ppsvm_common.data.labels import check_all_labelled
-from ppsvm_common.dictionary.checks import check_classes, check_column
+from ppsvm_common.dictionary.checks import check_classes, check_column, underivable
 from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput, Refused
@@ -60,6 +60,8 @@ def _check_labels(read: Interpretation, study: StudyConfig) -> None:
         check_column(table, study.label)
     if horizontal:
         check_all_labelled(table, study.label, classifies)
+    elif underivable(table, study.label).any():  # Such rows would leave the overlap, which is a cohort by stealth.
+        raise BadInput(f"the label {quoted(study.label)} cannot be derived in at least one row.", public=True)
     if classifies:
         check_classes(table, study.label)  # Blank labels are no fault here: another party may hold them.
 

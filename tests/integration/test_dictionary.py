@@ -181,7 +181,7 @@ def test_the_default_mode_takes_what_the_dictionary_gives_and_spends_less(tmp_pa
             spent == pytest.approx(models[-1].privacy.rho)
             and accuracy(models[-1], blobs(seed=1).assign(ward="a")) > 0.9
         )
-    assert models[1].privacy.rho < 0.88 * models[0].privacy.rho
+    assert models[1].privacy.rho < 0.9 * models[0].privacy.rho
     assert [model.header.summary.encoding.columns[-1].width for model in models] == [3, 4]
 
 
@@ -241,6 +241,27 @@ def test_a_dictionary_cannot_have_ids_named(tmp_path, text):
     study = enrol(tmp_path, halves(frame), text)
     with study.serving():
         assert "allow_id_categories" in study.train(*KERNEL).err
+
+
+def test_a_derived_label_is_no_cohort_by_stealth(tmp_path):
+    frame = patients().assign(id=range(400))
+    text = 'derived.over.log = "a"\nderived.label = { bins = "over", edges = [0] }'
+    study = enrol(tmp_path, {"north": frame[["id", "a", "c"]], "south": frame[["id", "b"]]}, text, "vertical")
+    with study.serving():
+        assert "cannot be derived" in study.train(*KERNEL).err
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "cause"), [(DICTIONARY, "poor", "does not list"), (None, "UNK", "may mean missing")]
+)
+def test_a_label_that_check_refuses_stops_a_job_too(tmp_path, text, label, cause):
+    frame = patients()
+    frame.loc[:30, "label"] = label
+    study = enrol(tmp_path, halves(frame), text, allow=None)
+    with study.serving():
+        result = study.train()
+    assert cause in result.err and label not in result.err
+    assert ok("party", "budget", study.parties[0], "--json").json["spent_rho"] == 0
 
 
 def test_a_generous_range_does_no_harm(tmp_path):

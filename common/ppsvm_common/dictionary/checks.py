@@ -131,11 +131,9 @@ def labelled_only(label: str) -> str:
 def remarks(table: ReadTable, name: str) -> Iterator[str]:
     """Say what may be wrong in a column that has no fault. These quote cells, so they stay with its owner."""
     entry = table.entry(name)
-    if isinstance(entry, Derived):
-        sources = np.all([table.filled(source) for source in entry.sources], axis=0)
-        if lost := int((sources & ~table.filled(name)).sum()):
-            hint = " The logarithm needs a number above 0: see `plus`." if entry.log else ""
-            yield f"Column {quoted(name)} cannot be derived in {_rows(lost)}, and is missing there.{hint}"
+    if isinstance(entry, Derived) and (lost := int(underivable(table, name).sum())):
+        hint = " The logarithm needs a number above 0: see `plus`." if entry.log else ""
+        yield f"Column {quoted(name)} cannot be derived in {_rows(lost)}, and is missing there.{hint}"
     if entry.kind in ("number", "date"):
         if entry.range and (outside := _outside(table, name)).any():
             yield f"Column {quoted(name)} {_outside_text(table, name, outside)}"
@@ -147,6 +145,12 @@ def remarks(table: ReadTable, name: str) -> Iterator[str]:
             )
     elif common := Counter({level: rows for level, rows in table.unlisted(name).items() if rows >= _COMMON}):
         yield f"Column {quoted(name)} {_unlisted_text(common, 'levels')} They encode as zeros."
+
+
+def underivable(table: ReadTable, name: str) -> Flags:
+    """Mark the rows that have all that a derived column is made from, and yet no result."""
+    sources = np.all([table.filled(source) for source in table.dictionary.inputs([name])], axis=0)
+    return np.asarray(sources & ~table.filled(name))
 
 
 def _outside(table: ReadTable, name: str) -> Flags:

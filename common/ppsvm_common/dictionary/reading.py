@@ -70,7 +70,7 @@ class ReadTable(Table):
         return table
 
     def entry(self, name: str) -> Entry:
-        return self._entries.get(column_key(name), UNDECLARED) if self._entries else UNDECLARED
+        return self._entries.get(name) or self._entries.get(column_key(name), UNDECLARED)
 
     def settings(self, name: str) -> SiteColumn:
         return self._site.get(column_key(name), _NO_SETTINGS) if self._site else _NO_SETTINGS

@@ -144,6 +144,12 @@ class TableInfo(Schema):
         headers = self.headers
         return {index: column for index, column in enumerate(columns) if column.held_in(party, headers)}
 
+    def check_labels(self) -> None:
+        """Raise the labels' fault, if this table was described with one."""
+        for finding in self.findings:
+            if finding.topic == "labels" and finding.exit_code:
+                raise BadInput(finding.text, public=True)
+
     def holds_labels(self, task: Training, study_label: str | None, party: int) -> bool:
         """Whether this table may hold rows' targets, sample weights and coefficients."""
         if (label := task.label_header(study_label)) is None:

@@ -33,6 +33,10 @@ class Spending:
         """For the classes, the encoding and the population, which later jobs reuse."""
         return ENCODING_PART * (self.asked or self._whole(rows, 2))
 
+    def most_encoding(self, job: float) -> float:
+        """The same, for a job that may cost no more than this once the dictionary's saving is taken off."""
+        return ENCODING_PART * job / (1 - ENCODING_PART * (1 - self.unknown))
+
     def model(self, rows: int, classes: int) -> float:
         if self.asked:
             return self.asked

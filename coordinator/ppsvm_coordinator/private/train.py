@@ -30,7 +30,6 @@ from ppsvm_coordinator.private.population import find_population
 from ppsvm_coordinator.private.quote import Quote
 from ppsvm_coordinator.private.scores import scored_rows
 from ppsvm_coordinator.private.search import Search, folds_of
-from ppsvm_coordinator.private.spending import ENCODING_PART
 from ppsvm_coordinator.private.sums import Sums
 from ppsvm_coordinator.private.verdict import Verdict
 
@@ -55,7 +54,7 @@ class PrivateJob:
             await self._count_cohort(self.task.rho)
         task, rows = self.task, self.sums.rows
         assert task.rho is not None
-        rho = min(self.quote.spending.encoding(rows), ENCODING_PART * task.rho)
+        rho = min(self.quote.spending.encoding(rows), self.quote.spending.most_encoding(task.rho))
         reused = next((figures for figures in self.quote.stored if figures.serves(rows, rho)), None)
         self._check_sizes(min(reused.bought.rho, task.rho) if reused else rho)
         notices = await self._moved(reused) if reused else []

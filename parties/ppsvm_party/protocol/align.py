@@ -79,6 +79,8 @@ async def align(context: PartyContext, site: Site, task: Training) -> Alignment:
         if holds_labels and label is not None:
             if not by_id:
                 check_all_labelled(own.table, label, task.options.classifies)
+            if label == site.study.label:
+                own.info.check_labels()
             has_label[labelled_rows(own.table, label, task.options.classifies)] = True
         # In the default mode the cohort's size is noisy, so the rows outside it are offered too, and then unused.
         has_label = np.pad(has_label, (0, own.info.rows - own.table.rows if task.disclose == "model" else 0))

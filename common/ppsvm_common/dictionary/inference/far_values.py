@@ -19,9 +19,8 @@ def usual_codes(values: Floats) -> Flags:
 def far_values(values: Floats) -> tuple[list[float], list[float]]:
     """Return the values that are too far from the rest to train on unasked, and those that are only suspect."""
     ends = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-    if ends == (0, 1) or not any(
-        end in _CODES or np.count_nonzero(values == end) >= max(3, len(values) / 2000) for end in ends
-    ):
+    recurring = np.count_nonzero((values == ends[0]) | (values == ends[1])) > max(3, len(values) / 2000)
+    if ends == (0, 1) or not (recurring or _CODES.intersection(ends)):
         return [], []
     if len(values) > 2 * _SAMPLE:  # Sorting a long column is slow, and a sample clears most.
         sample = np.concatenate([values[:: len(values) // _SAMPLE], np.repeat(ends, _SAMPLE // 50)])
