@@ -75,7 +75,7 @@ class ColumnRoles(Schema):
         table = read.table
         check_all_labelled(table, self.label, options.classifies)
         if table.entry(self.label).kind == "number":
-            check_column(read.under_own_condition(self.label), self.label)
+            check_column(read.under_own_condition(self.label), self.label, label=True)
         if options.classifies:
             check_not_a_quantity(table.labels(self.label))
             check_classes(table, self.label)

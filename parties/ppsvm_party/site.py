@@ -50,21 +50,17 @@ class OwnTable:
     @cached_property
     def id_like(self) -> set[str]:
         """The keys of the columns whose levels could name people, though a dictionary may call them categories."""
-        found, whole = {column_key(info.name) for info in self.info.columns if info.id_like}, self.read.whole
-        written = {column_key(name): name for name in whole.names}
-        for key, entry in self.read.declared.entries().items():
-            if entry.kind in ("category", "code") and not entry.level_names and whole.has(key):
-                sources = [
-                    written[column_key(name)]
-                    for name in self.read.declared.inputs([key])
-                    if column_key(name) in written
-                ]
-                if any(
-                    column_key(name) == column_key(self.id_column) or (has_id_name(name) and guess(whole, name).id_like)
-                    for name in sources
-                ):
-                    found.add(key)
-        return found
+        declared, whole = self.read.declared, self.read.whole
+        sources = set(map(column_key, declared.inputs(declared.entries())))
+        named = (name for name in whole.names if column_key(name) in sources and has_id_name(name))
+        ids = {column_key(self.id_column), *(column_key(name) for name in named if guess(whole, name).id_like)}
+        unlisted = (
+            key
+            for key, entry in declared.entries().items()
+            if entry.kind in ("category", "code") and not entry.level_names
+        )
+        found = {key for key in unlisted if ids.intersection(map(column_key, declared.inputs([key])))}
+        return found | {column_key(info.name) for info in self.info.columns if info.id_like}
 
     def faults(self, study: StudyConfig) -> list[BadInput]:
         """Return the errors behind the faults that this table's description reports."""

@@ -57,7 +57,7 @@ def _check_labels(read: Interpretation, study: StudyConfig) -> None:
     table = read.under_own_condition(study.label)  # The rest of the cohort plays no part in a fault.
     classifies = not _holds_quantities(table, study.label)
     if table.entry(study.label).kind == "number":
-        check_column(table, study.label)
+        check_column(table, study.label, label=True)
     if horizontal:
         check_all_labelled(table, study.label, classifies)
     elif underivable(table, study.label).any():  # Such rows would leave the overlap, which is a cohort by stealth.

@@ -18,6 +18,7 @@ from ppsvm_common.study.job import new_id
 from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_common.tables import Table
+from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.outcome import TrainingResult
 from ppsvm_coordinator.selection.cluster import check_workers
 from ppsvm_coordinator.selection.search import select
@@ -46,6 +47,13 @@ def pose(
     targets = targets_of(table, roles.label, roles.label_groups, options, summary.classes)
     weights = sample_weights(table, columns.weight, every_row)
     problem = Problem(summary, summary.encoding.encode(table), targets, weights)
+    few = min(5, table.rows / 20) if not declared else 0
+    if rare := [
+        f"{quoted(name)} ({rows})"
+        for name, rows in zip(summary.classes, summary.class_counts, strict=True)
+        if rows < few
+    ]:
+        notices.append(f"Very few rows have these classes, so check their spelling: {listed(rare, 10)}")
     notices += unused_groups(roles.label_groups, summary.classes)
     return problem, read.whole.with_entries(entries), [*notices, *stats.notices(planned, min_rows)]
 

@@ -25,7 +25,7 @@ class GraphInputs:
     """`forms` has each input of an ONNX graph, and `cohort` the conditions that those inputs can decide."""
 
     def __init__(self, header: Header) -> None:
-        self._dictionary = dictionary = header.dictionary or NO_DICTIONARY
+        dictionary = header.dictionary or NO_DICTIONARY
         self._entries = dictionary.entries()
         columns = header.summary.encoding.columns
         uses = [use for each in columns for use in self._uses(each.name, "level" if each.kind == "text" else "number")]

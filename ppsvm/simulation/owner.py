@@ -97,7 +97,10 @@ class SiteTables:
         for party, read in self.reads.items():
             names = [name for name in read.guesses if column_key(name) in used]
             compared = (warning for _, warning in compare_with_pooled(header, read, party))
-            found += [f"At {party}: {text}" for text in (*read.remarks(names), *read.idle_columns(names), *compared)]
+            units = read.unagreed_units(names) if self.partition != "vertical" else []
+            found += [
+                f"At {party}: {text}" for text in (*read.remarks(names), *read.idle_columns(names), *units, *compared)
+            ]
         return found
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt
 
 from ppsvm_common.data.encoding import Scale
 from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Derived, Dictionary, Entry, FeatureKind
-from ppsvm_common.dictionary.inference.kinds import plain_entry
+from ppsvm_common.dictionary.inference.guess import plain_entry
 from ppsvm_common.dictionary.interpretation import Interpretation, each_column
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
@@ -223,14 +223,14 @@ def _text_kind(seen: list[tuple[str, ColumnInfo]]) -> FeatureKind:
 
 
 def _agreed_kind(name: str, seen: list[tuple[str, ColumnInfo]], survey: Survey) -> FeatureKind:
-    ask = 'Its operator finds the cell with "ppsvm check"; or use --drop.'
+    ask = 'Its operator finds the cell, and what settles it, with "ppsvm check"; or use --drop.'
     survey.faults += [BadInput(info.fault, info.remedy or ask, member=party) for party, info in seen if info.fault]
     if (text := _text_kind(seen)) == "boolean":
         return text
     site_of = {
         _HOLDS.get(info.kind, "text"): party
         for party, info in seen
-        if not (info.fault or info.markers_only or info.kind == "empty")
+        if not (info.fault or info.markers_only or info.kind == "empty" or (info.binary and info.kind == "boolean"))
     }
     if len(site_of) > 1:
         found = " and ".join(f"{what} at {party}" for what, party in sorted(site_of.items()))

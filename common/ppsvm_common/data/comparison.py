@@ -23,18 +23,21 @@ _FEW_ROWS = 10
 def unlike_training(encoding: Encoding, table: Table, sources: Mapping[int, str]) -> list[str]:
     """Give a notice for the columns to score that lie far from those of training, and refuse shifted ones."""
     odd: dict[str, tuple[NumberColumn, Floats]] = {}
-    found = []
+    found, blank = [], []
     for index, name in sources.items():
         if (column := encoding.columns[index]).kind == "text" or not column.deviation:
             continue
         if not len(cells := _filled(table.numbers(name))):
+            blank += [quoted(name)] if table.rows >= _FEW_ROWS and column.present > encoding.rows / 2 else []
             continue
         away = abs(cells - column.mean) / column.deviation
         # Noisy figures leave out a column's tail.
         many = (away > _FAR).sum() >= max((0.25 if encoding.clip else 0.1) * len(cells), min(2, len(cells)))
-        squeezed = len(cells) >= _FEW_ROWS and 0 < cells.std() < column.deviation / 3 and np.median(away) > 1.5
+        # As where 0 and 1 have become 1 and 2, or a unit is smaller.
+        shift = abs(cells.mean() - column.mean) / column.deviation if len(cells) >= _FEW_ROWS else 0
+        moved = shift > (1.5 if 0 < cells.std() < column.deviation / 3 else 1.8) and np.median(away) > 0.9
         percent = isinstance(table, ReadTable) and table.entry(name).unit == "%"
-        if many or squeezed or (percent and 0 < abs(cells).max() < 1 < abs(column.mean) - column.deviation):
+        if many or moved or (percent and 0 < abs(cells).max() < 1 < abs(column.mean) - column.deviation):
             odd[column_key(name)] = column, cells
             usual = np.median(cells[away > _FAR] if many else cells)
             found.append(f"{quoted(name)} (about {usual:.3g} here, and {_centre(column)} in training)")
@@ -43,8 +46,11 @@ def unlike_training(encoding: Encoding, table: Table, sources: Mapping[int, str]
     # A few rows may be odd by themselves, and a model without a dictionary goes on scoring what it did.
     if table.rows >= _FEW_ROWS and isinstance(table, ReadTable):
         _check_shift(table, odd)
-    cause = "Is that another unit, or a code for a missing cell?"
-    return [f"Cells lie far outside the training range in {listed(found, 5)}. {cause}"] if found else []
+    cause = "Is that another unit or coding, or a code for a missing cell?"
+    notices = [f"Cells lie far outside the training range in {listed(found, 5)}. {cause}"] if found else []
+    return notices + (
+        [f"Every row is scored with the training mean of these, which are blank: {listed(blank, 10)}"] if blank else []
+    )
 
 
 def _check_shift(table: Table, odd: Mapping[str, tuple[NumberColumn, Floats]]) -> None:
@@ -86,6 +92,7 @@ def _other_unit(encoding: Encoding, column: NumberColumn, values: Floats) -> str
     apart = abs(others - mean) > 2.5 * deviation + slack or not cells.min() - slack <= others <= cells.max() + slack
     if apart or 0 < deviation < min(column.deviation / 5, abs(column.mean - mean) / 3):
         found = f"is {mean:.3g} \u00b1 {deviation:.2g} here, but {_centre(column)} over all sites."
+        found += " With so few rows, noise alone can do that." if noisy and column.present < 500 else ""
         return f"{found} Does a site use another unit, or a code for missing cells? See `columns` in party.toml."
     return None
 

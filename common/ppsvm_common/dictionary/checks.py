@@ -3,7 +3,7 @@
 import datetime
 import difflib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -24,13 +24,13 @@ _COMMON = 10  # Rows of a level.
 _LONG_SCALE = 12  # Classes.
 
 
-def check_column(table: ReadTable, name: str) -> None:
+def check_column(table: ReadTable, name: str, *, label: bool = False) -> None:
     entry = table.entry(name)
     if isinstance(entry, Derived):  # Its own range and levels give only remarks: they could be made to ask anything.
         table.filled(name)
     elif entry.kind in ("number", "date"):
         values = table.numbers(name)
-        check_far_values(table, name)
+        _check_far_values(table, name, label)
         if entry.range and (outside := _outside(table, name)).sum() > MOST_OUTSIDE * (~np.isnan(values)).sum():
             raise BadInput(
                 f"column {quoted(name)} {_outside_text(table, name, outside)}",
@@ -44,7 +44,7 @@ def check_column(table: ReadTable, name: str) -> None:
             raise _unlisted(name, unlisted, "levels")
 
 
-def check_far_values(table: ReadTable, name: str) -> None:
+def _check_far_values(table: ReadTable, name: str, label: bool) -> None:
     if far := suspect_values(table, name)[0]:
         rows = np.isin(_as_written(table, name), far)
         place, codes = table.where(int(rows.argmax())), as_codes(table, name, far)
@@ -54,7 +54,7 @@ def check_far_values(table: ReadTable, name: str) -> None:
             if not table.entry(name).missing
             else table.line(name, range=_holding(table, name, far))
         )
-        choices = {"If it means missing": table.missing_line(name, *codes), "If it is real": real}
+        choices = {"If it means missing": _missing_lines(table, name, codes, label), "If it is real": real}
         raise unclear(name, f"{found}, far from its other cells.", choices, "holds what may be a missing code", place)
 
 
@@ -93,7 +93,7 @@ def check_classes(table: ReadTable, label: str) -> None:
     if unknown := [name for name in classes if name in markers]:
         place, _ = table.first(label, _holds(table, label, unknown))
         choices = {
-            "If it means missing, these two": f"{table.missing_line(label, *unknown)}` `{labelled_only(label)}",
+            "If it means missing": _missing_lines(table, label, unknown, label=True),
             "If it is a class": table.line(label, kind=None, classes=classes),
         }
         cause = f"holds the label {quoted(unknown[0])} at {place}."
@@ -122,6 +122,11 @@ def check_lone_labels(table: ReadTable, label: str) -> None:
     choices["If it is a class"] = table.line(label, kind=None, classes=sort_labels(counts))
     cause = f"holds the label {quoted(lone[0])} only once, at {place}."
     raise unclear(label, cause, choices, "holds a label only once", place)
+
+
+def _missing_lines(table: ReadTable, name: str, cells: Sequence[object], label: bool) -> str:
+    """A label takes a second line, which leaves out the rows that then have none."""
+    return "` `".join([table.missing_line(name, *cells), *([labelled_only(name)] if label else [])])
 
 
 def labelled_only(label: str) -> str:

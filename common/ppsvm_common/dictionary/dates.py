@@ -1,4 +1,4 @@
-"""Read dates as days since 1970-01-01. A time of day is a fraction, in UTC if it names a zone."""
+"""Read dates as days since 1970-01-01. A time of day is a fraction, in UTC if it gives its offset from that."""
 
 import contextlib
 import re
@@ -16,19 +16,32 @@ from ppsvm_common.tables.arrow import Strings, from_numpy, strings, to_numpy
 from ppsvm_common.tables.column import RawColumn, among, matches
 from ppsvm_common.tables.options import DateOrder
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = (
-    "(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|"
-    r"oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
-)
+_MONTH_NAMES = [  # In English, German, French and Spanish.
+    "jan january januar janv janvier ene enero",
+    "feb february februar févr fév février febrero",
+    "mar march mär mrz märz mars marzo",
+    "apr april avr avril abr abril",
+    "may mai mayo",
+    "jun june juni juin junio",
+    "jul july juli juil juillet julio",
+    "aug august août ago agosto",
+    "sep sept september septembre septiembre",
+    "oct october okt oktober octobre octubre",
+    "nov november novembre noviembre",
+    "dec december dez dezember déc décembre dic diciembre",
+]
+_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})\.?"
+_MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
 _TIME = (
-    r"(?:(?:t|[ ,:]+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?"
-    r"(?:z|utc|gmt)?(?:(?P<east>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
+    r"(?:(?:t|[ ,:]+)(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))? ?"
+    r"(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?:z|utc|[a-z]{2,3}t)?(?:(?P<east>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
 _EITHER_ORDER = rf"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/]{_YEAR}"
 _FORMS = [
-    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?)[-/.月] ?(?P<day>\d\d?)[.日]?",
     _EITHER_ORDER,
     r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
     r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # Stricter, since 1.2.10 is a version.
@@ -36,12 +49,20 @@ _FORMS = [
     rf"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}",
     rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
     rf"{_MONTH},?[-/ ](?P<year>\d{{4}})",
+    rf"{_MONTH}-(?P<year>\d\d)",  # As Excel writes a month.
     r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+    r"(?P<year>(?:19|20)\d\d)m(?P<month>\d\d?)",
+    r"(?P<year>(?:19|20)\d\d)[- ]?(?P<month>q[1-4])",
     r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
     r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
 ]
 _WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_ANY_FORM = re.sub(r"\?P<\w+>", "?:", f"(?i)^{_WEEKDAY}(?:{'|'.join(_FORMS)}){_TIME}$")
+# The last is how C and Java write a time.
+_PATTERNS = [
+    f"^{_WEEKDAY}{form}$"
+    for form in (*(form + _TIME for form in _FORMS), rf"{_MONTH} +{_DAY}{_TIME} (?P<year>\d{{4}})")
+]
+_ANY_FORM = re.sub(r"\?P<\w+>", "?:", f"(?i){'|'.join(_PATTERNS)}")
 _MICROSECONDS = 86_400_000_000
 # Without `first_year`, 29 is 2029 and 69 is 1969. A year between could be of either century.
 _EITHER_CENTURY = range(30, 69)
@@ -58,7 +79,8 @@ class Dates:
 
 def spell_dates(cells: Strings) -> Flags:
     """Mark the cells that have the form of a date."""
-    return matches(cells, _ANY_FORM)
+    # Compiling the whole pattern takes longer than reading most columns.
+    return matches(cells, _ANY_FORM) if matches(cells, r"\d.*\d.*\d|-\d\d$").any() else np.zeros(len(cells), bool)
 
 
 def read_dates(column: RawColumn, entry: Entry) -> Dates:
@@ -93,14 +115,13 @@ def _read_distinct(column: RawColumn, markers: Strings, entry: Entry) -> Dates:
     left, lowered = ~among(cells, markers), pc.utf8_lower(cells)
     present, values, order = left.copy(), np.full(len(cells), np.nan), None
     either_order, either_century = np.zeros((2, len(cells)), bool)
-    for form in _FORMS:
-        pattern = f"^{_WEEKDAY}{form}{_TIME}$"
+    for pattern in _PATTERNS:
         if not left.any() or not (fitting := left & matches(lowered, pattern)).any():
             continue
         left &= ~fitting
         parts = pc.extract_regex(lowered.filter(from_numpy(fitting)), pattern)
-        year, month, day = _whole(parts, "year"), _months(parts), _whole(parts, "day") if "<day>" in form else 1
-        if form == _EITHER_ORDER:
+        year, month, day = _whole(parts, "year"), _months(parts), _whole(parts, "day") if "<day>" in pattern else 1
+        if _EITHER_ORDER in pattern:
             day, rows = np.asarray(day), column.counts[fitting]
             order = entry.order or _order_shown(rows[day > 12].sum(), rows[month > 12].sum())
             either_order[fitting] = (order is None) & (day != month) & (np.maximum(day, month) <= 12)
@@ -136,7 +157,7 @@ def _days(year: Indices, month: Indices, day: Indices | int, parts: Any) -> Floa
 
 def _months(parts: Any) -> Indices:
     named = parts.field("month").dictionary_encode()
-    numbers = [int(name) if name.isdigit() else _MONTHS.index(name[:3]) + 1 for name in named.dictionary.to_pylist()]
+    numbers = [int(name) if name.isdigit() else _MONTHS[name] for name in named.dictionary.to_pylist()]
     return np.asarray(np.array(numbers)[to_numpy(named.indices, np.int64)])
 
 

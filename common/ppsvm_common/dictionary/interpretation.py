@@ -15,7 +15,8 @@ import pyarrow as pa
 from ppsvm_common.dictionary.checks import check_column, remarks
 from ppsvm_common.dictionary.cohort import Cohort, in_cohort, unmatched
 from ppsvm_common.dictionary.entries import UNDECLARED, Condition, Derived, Dictionary, Entry, SiteColumns
-from ppsvm_common.dictionary.inference.kinds import Guess, guess, guess_label, plain_entry
+from ppsvm_common.dictionary.inference.guess import Guess, plain_entry
+from ppsvm_common.dictionary.inference.kinds import guess, guess_label
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
@@ -107,6 +108,19 @@ class Interpretation:
         for name in absent[:100]:
             for key in difflib.get_close_matches(column_key(name), others, 1, 0.75):
                 yield f"The dictionary leaves out {quoted(name)}, but the column here is {quoted(others[key])}."
+
+    def unagreed_units(self, names: Iterable[str]) -> list[str]:
+        """No site tells another its currency, so only a dictionary can hold them to one."""
+        declared = self.declared.entries()
+        units = {
+            name: self.table.entry(name).unit for name in names if not declared.get(column_key(name), UNDECLARED).unit
+        }
+        found = [f"{quoted(name)} ({unit})" for name, unit in units.items() if unit]
+        return (
+            [f"Give `unit` in the study's dictionary, so that all sites are held to one: {listed(found, 10)}"]
+            if found
+            else []
+        )
 
     def idle_columns(self, names: Iterable[str]) -> list[str]:
         """Name those of these columns that are constant or nearly empty, as where a site never measured one."""

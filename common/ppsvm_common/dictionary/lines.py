@@ -53,5 +53,5 @@ def unclear(name: str, cause: str, choices: Mapping[str, str], what: str, place:
         f"column {quoted(name)} {cause}",
         f"Settle it with a line in a dictionary (--dictionary FILE), in place of any that the column has. {lines}",
         place=place,
-        public=f'column {quoted(name)} {what}. Its operator finds the line that settles it with "ppsvm check".',
+        public=f"column {quoted(name)} {what}.",
     )

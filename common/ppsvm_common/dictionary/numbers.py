@@ -14,7 +14,7 @@ from ppsvm_common.tables.arrow import Strings, from_numpy, strings, to_numpy
 from ppsvm_common.tables.column import EITHER_MARK, ParsedNumbers, RawColumn, matches
 
 _CURRENCY = (
-    r"(?:US|[A-Z]{1,2})?\p{Sc}|kr\.?|zł|Kč|Fr\.|Rs\.?|"
+    r"(?:US|[A-Z]{1,2})?\p{Sc}|円|元|kr\.?|zł|Kč|Fr\.|Rs\.?|"
     "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|BRL|MXN|ZAR|HKD|SGD|KRW|TRY|RUB|ILS|AED"
 )
 _SAME_UNIT = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "Fr.": "CHF"}
@@ -62,10 +62,10 @@ def _without_units(column: RawColumn, markers: Strings, declared: str | None) ->
     pattern = (
         f"^(?P<sign>{_SIGN}){_SPACE}(?P<before>{units})?{_SPACE}(?P<inner>{_SIGN})"
         r"(?P<digits>[.,]?[0-9](?:[0-9.,' \x{2019}\x{a0}\x{202f}]*[0-9])?|-)"
-        rf"(?P<close>\)?){_SPACE}(?P<after>{units})?(?P<end>[-)]?)$"
+        rf"(?:[,.]-+)?(?P<close>\)?){_SPACE}(?P<after>{units})?(?P<end>[-)]?)$"
     )
-    # Only a cell with a unit, or with an accountant's brackets around a sum, needs the slow pattern.
-    fitting = matches(cells, rf"{units}|^\([0-9]+[.,]")
+    # Only a cell with a unit, or with an accountant's brackets or trailing minus, needs the slow pattern.
+    fitting = matches(cells, rf"{units}|^\([0-9]+[.,]|[0-9]-$")
     if fitting.any():
         fitting &= matches(cells, pattern)
     if not fitting.any():

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ppsvm_common.arrays import Flags, Floats, Indices
-from ppsvm_common.dictionary.booleans import are_booleans
+from ppsvm_common.dictionary.booleans import are_booleans, truth_of
 from ppsvm_common.dictionary.dates import Dates, read_dates
 from ppsvm_common.dictionary.derived import derive_levels, derive_numbers
 from ppsvm_common.dictionary.entries import (
@@ -37,6 +37,7 @@ from ppsvm_common.tables.table import Spelled
 from ppsvm_common.text import quoted
 
 CODE = "^[A-Z][^a-z]*[0-9]"  # V57, beside 250.01 in a column of diagnoses.
+_FEW_WORDS = 8
 _NO_SETTINGS = SiteColumn.model_construct()
 _Result = TypeVar("_Result")
 
@@ -101,6 +102,11 @@ class ReadTable(Table):
         if words is not None and among_codes:
             codes, cells = self.column(name).distinct
             words = words & ~matches(cells, CODE)[codes]
+        if words is not None and self._stored and len(found := self.words(name)) <= _FEW_WORDS and are_booleans(found):
+            # A model that learned a column of 0 and 1 takes True and False.
+            codes, cells = self.column(name).distinct
+            truths = np.array([cell in found and truth_of(cell) for cell in cells.to_pylist()], float)
+            values, words = np.where(words, truths[codes], values), None
         if own.factor or own.offset:
             values = values * (own.factor or 1) + (own.offset or 0)
         return self._usable(name, values, words if words is not None and words.any() else None)
@@ -125,6 +131,15 @@ class ReadTable(Table):
         entry = self.entry(name)
         key = name, "numbers", entry.missing or (), entry.unit
         return self._once(key, lambda: read_numbers(self.column(name), entry))
+
+    def words(self, name: str) -> list[str]:
+        """List the first distinct cells of a raw column that are not numbers."""
+        (codes, cells), words = self.column(name).distinct, self.amounts(name).words
+        return (
+            []
+            if words is None
+            else [cells[code].as_py() for code in np.unique(codes[words])[: _FEW_WORDS + 1].tolist()]
+        )
 
     def parsed_dates(self, name: str) -> Dates:
         """Read a raw column as dates, as far as that goes."""
@@ -245,8 +260,8 @@ class ReadTable(Table):
 
     def _remedy_for_word(self, name: str, cell: str, count: int) -> str:
         entry = self.entry(name)
-        if entry.level_names:
-            return "It holds categories, so the dictionary cannot compute with it."
+        if entry.level_names or (entry.kind == "category" and np.isnan(self.amounts(name).values).all()):
+            return "It holds categories, which cannot be computed with. A cohort picks among them with `one_of`."
         if entry.kind != "date" and (unit := entry.unit or self.amounts(name).unit) and re.search("[0-9]", cell):
             return (
                 f"Write it as a number in {quoted(unit)} or, if its decimal mark is unclear, set {setting('decimal')}."
@@ -254,7 +269,10 @@ class ReadTable(Table):
         if self._stored or (is_number(cell) and entry.kind != "date"):
             return super()._remedy_for_word(name, "" if entry.kind == "date" else cell, count)
         these = "that cell" if count == 1 else f"all {count:,} such cells"
-        missing = self.missing_line(name, cell)
+        if len(words := [cell] if entry.kind == "date" else self.words(name)) > _FEW_WORDS:
+            as_levels = self.line(name, kind="category")
+            return f"Correct {these}, or read the column as categories with this in a dictionary: `{as_levels}`"
+        missing = self.missing_line(name, *words)
         return f"Correct {these} or, if it means missing, put this in a dictionary (--dictionary FILE): `{missing}`"
 
     def _same_whatever_the_case(self, labels: Sequence[str]) -> bool:

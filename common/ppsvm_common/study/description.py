@@ -148,7 +148,7 @@ class TableInfo(Schema):
         """Raise the labels' fault, if this table was described with one."""
         for finding in self.findings:
             if finding.topic == "labels" and finding.exit_code:
-                raise BadInput(finding.text, public=True)
+                raise BadInput(finding.text, 'Its operator finds the cell with "ppsvm check".', public=True)
 
     def holds_labels(self, task: Training, study_label: str | None, party: int) -> bool:
         """Whether this table may hold rows' targets, sample weights and coefficients."""

@@ -47,7 +47,8 @@ class TableLayout:
         raise BadInput(
             f"{self.source} {which} like more header, not data.",
             f"Remove {them}, or set {setting('data_line')} to {data_line}. "
-            f"If the data does start on {self.unit} {lines[0]}, set it to {lines[0]}.",
+            f"If the data does start on {self.unit} {lines[0]}, set it to {lines[0]}. "
+            f"If the names are on {self.unit} {lines[-1]}, set {setting('header_line')} to that.",
             place=f"{self.source} {self.unit} {lines[0]}",
             public=f"its table seems to have more header under its header. Remove that, or set {setting('data_line')}.",
         )

@@ -48,7 +48,7 @@ def _check_ids(site: Site, task: Training) -> None:
 
 def _check_kinds(site: Site, task: Training) -> None:
     """Whether text can be read as numbers depends on its cells, so a job may not try."""
-    infos = [info for own in site.tables for info in own.info.columns if not info.markers_only]
+    infos = [info for own in site.tables for info in own.info.columns if not (info.markers_only or info.binary)]
     texts = {column_key(info.name) for info in infos if info.kind in ("category", "code", "boolean")}
     if any(column.kind == "number" and column.held_in(site.index, texts) for column in task.columns):
         raise BadInput("the job reads a text column as numbers.", public=True)

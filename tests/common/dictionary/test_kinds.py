@@ -82,6 +82,10 @@ def test_among_words_only_a_programs_marker_is_missing():
         (["2024-01-05", "2024-02-05"] * 5, "date"),
         (["t", "f", "UNK"], "boolean"),
         (["No"] * 3, "boolean"),
+        (["yes", "no", "1"], "boolean"),
+        (["Checked", "Unchecked"], "boolean"),
+        (["1", ""] * 10, "boolean"),
+        ([f"{stage}{part}" for stage in "1234" for part in "abc"] * 5, "category"),
     ],
     ids=lambda value: value if isinstance(value, str) else value[0],
 )
@@ -116,6 +120,8 @@ def test_booleans_in_any_spelling_are_two_levels():
         (["1.234,50 €", "12,00\u00a0€", "2.000 €"], [1234.5, 12, 2000], "EUR"),
         (["CHF 1'250.50", "Fr. 20"], [1250.5, 20], "CHF"),
         (["1,200.00", "(350.25)"], [1200, -350.25], None),
+        (["1.080,62", "39,08-"], [1080.62, -39.08], None),
+        (["12,- €", "3,50 €"], [12, 3.5], "EUR"),
     ],
 )
 def test_percentages_and_money(cells, values, unit):
@@ -133,6 +139,7 @@ def test_percentages_and_money(cells, values, unit):
         ["€5.10", *(f"${cell}" for cell in MEASURES)],
         ["5.000 €", "12.000 €"],
         ["0.25", *(f"{cell}%" for cell in MEASURES)],
+        ["1.134", "876", "1.897", "912", "455"],
         ["inf", "1"],
         ["-1e31", "1"],
     ],
@@ -152,9 +159,15 @@ def test_a_word_in_a_long_scale_stops_and_in_a_short_one_is_named():
     assert 'since it holds "more"' in read(["2", "4", "more"] * 5).remarks(["c"])[0]
 
 
-def test_numbers_with_a_unit_stop():
-    amounts, _ = settlements([f"{cell} kg" for cell in MEASURES])
-    np.testing.assert_array_equal(amounts.table.numbers("c"), np.array(MEASURES, float))
+@pytest.mark.parametrize("numbers", [MEASURES, SCORES])
+def test_numbers_with_a_unit_stop(numbers):
+    amounts, _ = settlements([f"{cell} kg" for cell in numbers])
+    np.testing.assert_array_equal(amounts.table.numbers("c"), np.array(numbers, float))
+
+
+def test_one_line_settles_several_words():
+    (missing,) = settlements(["NASK", "NI", "INV", *MEASURES])
+    assert np.isnan(missing.table.numbers("c")).sum() == 3
 
 
 @pytest.mark.parametrize(
@@ -190,6 +203,10 @@ NEAR_FIVE, AGES = RANDOM.normal(5, 1.3, 200).round(2), RANDOM.integers(18, 90, 2
         (AGES % 2, [9]),
         (AGES % 11, [99]),
         (AGES + 1930, [0]),
+        (AGES % 5 + 1, [7, 9]),
+        (AGES % 5 + 1, [-1]),
+        (AGES % 2 + 1, [8, 9]),
+        (np.minimum(RANDOM.lognormal(4.6, 0.5, 5000), 700).round(), [999]),
         (np.tile(NEAR_FIVE, 100), [-999]),
     ],
     ids=lambda value: str(value) if isinstance(value, list) else "",
@@ -228,6 +245,10 @@ def test_ordinary_columns_never_stop(make):
         assert found.fault("c") is None and not found.guesses["c"].id_like
 
 
+def test_a_code_among_the_real_values_is_pointed_out():
+    assert "holds 999 in 20 rows" in read(np.where(np.arange(200) % 10, WHOLE / 300, 999)).remarks(["c"])[0]
+
+
 def test_zeros_apart_from_the_other_cells_are_pointed_out():
     cholesterol = np.where(np.arange(200) % 5, RANDOM.normal(240, 40, 200).round(), 0)
     assert "holds 0 in 40 rows" in read(cholesterol).remarks(["c"])[0]
@@ -254,6 +275,9 @@ REMARKS = [f"seen on the ward and told to return in {row} days" if row % 3 == 0 
         ("SEQN", WHOLE, True),
         ("SK_ID_CURR", WHOLE, True),
         ("icustayid", WHOLE, True),
+        ("icustayid", np.repeat(WHOLE, 3), True),
+        ("subject", np.repeat(WHOLE, 3), True),
+        ("X", np.r_[RISING[0], RISING], True),
         ("contact", 2_025_550_000 + WHOLE, True),
         ("phone", [f"+1 202 555 {number % 150:04}" for number in WHOLE], True),
         ("c", [f"{number:08}" for number in WHOLE], True),
@@ -310,6 +334,7 @@ def test_dates_are_days(form):
     [
         *((form, 0) for form in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.000Z", "%m/%d/%Y %I:%M:%S %p")),
         *((form, 0) for form in ("%d%^b%Y:%H:%M:%S", "%Y-%m-%d %H:%M:%S UTC")),
+        *((form, 0) for form in ("%a %b %d %H:%M:%S UTC %Y", "%d-%^b-%y %I.%M.%S.000000 %p", "%Y-%m-%d %H:%M:%S CET")),
         ("%Y-%m-%dT%H:%M:%S+02:00", -2),
         ("%d/%m/%Y %H:%M:%S -0330", 3.5),
     ],
@@ -321,7 +346,10 @@ def test_a_time_is_a_fraction_of_a_day(form, hours):
 
 def test_months_and_typed_dates():
     months = TIMES.dt.to_period("M").dt.to_timestamp()
-    for cells in TIMES.dt.strftime("%b-%Y"), TIMES.dt.strftime("%Y-%m"), months, months.dt.date:
+    german = TIMES.dt.strftime("1. %b %Y").replace(
+        {"Mar": "März", "May": "Mai", "Oct": "Okt", "Dec": "Dez"}, regex=True
+    )
+    for cells in *map(TIMES.dt.strftime, ["%b-%Y", "%Y-%m", "%b-%y", "%Ym%-m"]), german, months, months.dt.date:
         np.testing.assert_array_equal(read(cells).table.numbers("c"), days(months))
 
 

@@ -139,6 +139,25 @@ def test_labels_in_several_spellings_of_true_and_a_code_for_missing():
     assert "missing = [-9]" in run("fit", saved(coded), "--label", "label").err
 
 
+@pytest.mark.parametrize("true", [["1", "true"], ["yes", "1.0"], ["t", "yes", "Y"]])
+def test_booleans_that_are_mixed_in_one_label_are_two_classes(true):
+    frame = patients()
+    frame["label"] = np.where(frame.label == "good", np.resize(true, 400), "0")
+    result = ok("fit", saved(frame), "--label", "label", "--scores", "s.csv", "--json").json
+    assert list(result["classes"].values()) == [200, 200] and result["training_accuracy"] > 0.8
+
+
+def test_a_model_of_zeros_and_ones_takes_booleans_and_names_another_coding():
+    frame = patients().eval("smoker = (smoker == 'yes') * 1")
+    model = ppsvm.fit(frame, "label")
+    np.testing.assert_array_equal(
+        model.decision_function(frame.astype({"smoker": bool})), model.decision_function(frame)
+    )
+    for changed, said in (frame.smoker + 1, "far outside"), (np.nan, "which are blank"):
+        with pytest.warns(ppsvm.Notice, match=f'{said}.*"smoker"'):
+            model.predict(frame.assign(smoker=changed, ward="east"))
+
+
 def test_the_positive_class_is_the_one_that_scores_high():
     frame = patients()
     plain, turned = (

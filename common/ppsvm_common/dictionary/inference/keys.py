@@ -46,7 +46,8 @@ def numbers_are_keys(name: str, column: RawColumn, values: Floats, *, leads_unna
     words = words_of(name)
     if _ID_NAME.fullmatch(words) and not (values > np.floor(values)).any():
         return True
-    if not has_id_name(name) and not _INDEX_NAME.fullmatch(words) and _distinct(values[:300]) < len(values[:300]) / 2:
+    named = has_id_name(name) or re.fullmatch(_SUBJECT, words) or words.endswith("id") or _INDEX_NAME.fullmatch(words)
+    if not named and _distinct(values[:300]) < len(values[:300]) / 2:
         return False  # And this most counts.
     filled = np.isfinite(values)
     values = values[filled]
@@ -56,13 +57,16 @@ def numbers_are_keys(name: str, column: RawColumn, values: Floats, *, leads_unna
         return _keys_by_name(name, column.counts[filled[column.examples]])
     if _INDEX_NAME.fullmatch(words):
         return True
+    of_subjects = re.fullmatch(_SUBJECT, words) or _JOINED_ID_NAME.fullmatch(words)  # Each may have several rows.
+    if of_subjects and _distinct(values) > min(MANY_LEVELS, max(_FEW_ROWS, len(values) / 4)):
+        return True
     if _COUNTER_NAME.fullmatch(words):
         return _distinct(values) >= 0.9 * len(values)
     if len(values) < _FEW_ROWS or _MEASURE_NAME.search(words) or _are_unix_times(values):
         return False
-    if _JOINED_ID_NAME.fullmatch(words) or (leads_unnamed and values.min() >= 10_000):
+    if leads_unnamed and values.min() >= 10_000:
         return _distinct(values) >= 0.9 * len(values)
-    return _distinct(values) == len(values) and _are_serial(values)
+    return _distinct(values) >= 0.97 * len(values) and _are_serial(values)
 
 
 def words_are_keys(name: str, cells: Strings, counts: Indices) -> bool:
@@ -87,9 +91,10 @@ def _keys_by_name(name: str, counts: Indices) -> bool:
 
 
 def _are_serial(values: Floats) -> bool:
-    """Whether whole numbers that all differ were handed out, and not measured."""
+    """Whether whole numbers that nearly all differ were handed out, and not measured."""
     rows, span = len(values), np.ptp(values) + 1
-    if span == rows or rows * rows / 2 / span > 14:  # Measurements so dense lack a tie once in a million times.
+    ties = rows - _distinct(values)
+    if span == rows or rows * rows / 2 / span > 14 + 4 * ties:  # Measurements so dense would have far more ties.
         return True
     if rows < 2 * _FEW_ROWS:
         return False
