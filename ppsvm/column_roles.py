@@ -22,7 +22,9 @@ from ppsvm_common.text import quoted
 def dictionary_from(stated: Any) -> Dictionary | None:
     """Take the path of a dictionary, or the same as a dict."""
     if isinstance(stated, str | os.PathLike):
-        return Dictionary.read_toml(Path(stated))
+        if not (dictionary := Dictionary.read_toml(Path(stated))).model_fields_set:
+            raise BadInput(f"{stated} is empty, so it is no dictionary.", '"ppsvm dictionary" drafts one.')
+        return dictionary
     return None if stated is None else Dictionary.parse(stated, "the dictionary")
 
 

@@ -4,10 +4,10 @@ import time
 from pathlib import Path
 
 from ppsvm.cli import records
+from ppsvm.column_roles import dictionary_from
 from ppsvm.event_loop import wait_for
 from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import Reported, notify, say
-from ppsvm_common.dictionary.entries import Dictionary
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.enrolment import short_fingerprint, terms_text
@@ -47,7 +47,7 @@ def run_drop(args: Args) -> None:
 
 
 def run_amend(args: Args) -> None:
-    _announce(args, set_dictionary(args.folder, Dictionary.read_toml(args.dictionary)))
+    _announce(args, set_dictionary(args.folder, dictionary_from(args.dictionary)))
 
 
 def run_renew(args: Args) -> None:

@@ -219,6 +219,10 @@ def test_derived_columns_and_a_cohort_train_as_a_rewritten_table_and_score_raw_r
     assert 'no column "e"' in run("predict", "m", saved(new.drop(columns="e"))).err
 
 
+def test_an_empty_dictionary_is_refused():
+    assert "is empty" in run("fit", saved(patients()), "--label", "label", *with_dictionary()).err
+
+
 def test_a_matched_study_refuses_a_cohort():
     result = run(
         "simulate", saved(patients()), "--split", "vertical", *with_dictionary(STUDY[0], "cohort.d.above = -9")
