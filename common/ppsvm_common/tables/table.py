@@ -194,7 +194,7 @@ class Table:
         return column.take(rows)
 
     def column(self, name: str) -> RawColumn:
-        if column := self._columns.get(column_key(name)):
+        if (column := self._columns.get(column_key(name))) is not None:
             return column
         names = dict(zip(self._columns, self.names, strict=True))
         close = [names[key] for key in difflib.get_close_matches(column_key(name), names)]

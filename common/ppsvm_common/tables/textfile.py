@@ -11,6 +11,7 @@ from pathlib import Path
 import charset_normalizer
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ppsvm_common import limits
 from ppsvm_common.arrays import Indices
@@ -38,11 +39,13 @@ class TextFile:
         self.name = printable(path.name)
         self.notices: tuple[str, ...] = ()
         self.line = 0  # The last line that iterating gave, for readers that do not say where they fail.
-        text = self._as_utf8(self._load(path, gzipped), encoding)
-        if b"\0" in text:
+        text = self._load(path, gzipped)
+        if encoding or text.max(initial=0) > 127:  # ASCII is UTF-8 already, and to decode it would double this step.
+            text = np.frombuffer(self._as_utf8(text.tobytes(), encoding), np.uint8)
+        if text.min(initial=1) == 0:
             raise not_a_table(self.name, "holds a NUL byte, so it ")
-        if not text.endswith((b"\n", b"\r")):
-            text += b"\n"
+        if not len(text) or text[-1] not in (LF, CR):
+            text = np.append(text, np.uint8(LF))
         self.offsets = _line_offsets(text)
         self._check(len(self.offsets) - 1, 0, int(np.diff(self.offsets).max()))
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(text)]
@@ -66,10 +69,11 @@ class TextFile:
                 return lines[:count]
         return lines
 
-    def _load(self, path: Path, gzipped: bool) -> bytes:
+    def _load(self, path: Path, gzipped: bool) -> NDArray[np.uint8]:
+        """numpy reads a large file four times as fast as `bytes` are filled."""
         check_size(self.name, size=(size := path.stat().st_size))
         if not gzipped and size <= _KEPT_BYTES:
-            return path.read_bytes()
+            return np.fromfile(path, np.uint8)
         blocks = []
         size = lines = unbroken = 0
         with gzip.open(path) if gzipped else path.open("rb") as stream:
@@ -82,10 +86,10 @@ class TextFile:
                 if gzipped and size <= _KEPT_BYTES:
                     blocks.append(block)
             if gzipped and size <= _KEPT_BYTES:
-                return b"".join(blocks)
+                return np.frombuffer(b"".join(blocks), np.uint8)
             blocks.clear()
             stream.seek(0)
-            return stream.read(size)
+            return np.frombuffer(stream.read(size), np.uint8)
 
     def _check(self, lines: int, size: int, longest_line: int) -> None:
         check_size(self.name, rows=lines - 1, size=size)
@@ -99,8 +103,6 @@ class TextFile:
             except UnicodeError:
                 fault = "is not text in the encoding that was stated."
                 raise unusable(self.name, fault, f"Correct or remove {setting('encoding')}.") from None
-        if raw.isascii():  # There is nothing to decode, and the library would take an eighth of the whole read.
-            return raw
         # With no threshold, the library lists each encoding that fits, however odd the text looks in it.
         fitting = charset_normalizer.from_bytes(
             raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
@@ -114,16 +116,13 @@ class TextFile:
         return (raw if match.encoding == "utf_8" else str(match).encode()).removeprefix(codecs.BOM_UTF8)
 
 
-def _line_offsets(text: bytes) -> Indices:
+def _line_offsets(text: NDArray[np.uint8]) -> Indices:
     """Return where each line starts, and then where the last one ends. A line ends in LF, CR LF or CR."""
-    codes, has_cr = np.frombuffer(text, np.uint8), CR in text
 
     def ends_in_block(start: int) -> Indices:
-        block = codes[start : start + BLOCK_BYTES]
-        ends = start + np.flatnonzero((block == LF) | (block == CR) if has_cr else block == LF)
-        return np.asarray(
-            1 + (ends[(codes[ends] == LF) | (codes.take(ends + 1, mode="clip") != LF)] if has_cr else ends)
-        )
+        ends = start + np.flatnonzero(text[start : start + BLOCK_BYTES] <= CR)
+        found, following = text[ends], text.take(ends + 1, mode="clip")
+        return np.asarray(1 + ends[(found == LF) | ((found == CR) & (following != LF))])
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return np.concatenate([np.zeros(1, np.int64), *pool.map(ends_in_block, range(0, len(text), BLOCK_BYTES))])

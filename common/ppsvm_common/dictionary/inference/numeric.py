@@ -12,6 +12,7 @@ from ppsvm_common.dictionary.inference.guess import Guess, inferred
 from ppsvm_common.dictionary.inference.keys import (
     MANY_LEVELS,
     has_code_name,
+    has_id_name,
     numbers_are_keys,
     words_are_keys,
 )
@@ -34,22 +35,24 @@ def guess_from_numbers(table: ReadTable, name: str, amounts: Amounts) -> Guess:
     if amounts.unit:
         return Guess(number, doubt=_mixed_percentages(table, name, amounts))
     head = set(values[:50].tolist())
-    fractions = math.fsum(value for value in head if math.isfinite(value)) % 1 > 0
-    if fractions and max(head) >= 100 and (doubt := _points_or_thousands(table, name, amounts)):
+    fractions = any(value % 1 > 0 for value in head)
+    top = float(np.fmax.reduce(values[:200])) if fractions else 0.0
+    if top >= 100 and top.is_integer() and (doubt := _points_or_thousands(table, name, amounts)):
         return Guess(number, doubt=doubt)
     # Many different fractions are measurements. That settles most columns of a wide table at little cost.
     if fractions and len(head) > 35 and not has_code_name(name):
         return Guess(number)
+    if all(value in (0, 1) or math.isnan(value) for value in head) and not has_id_name(name):
+        zeros, ones = np.count_nonzero(values == 0), np.count_nonzero(values == 1)
+        blanks = len(values) - zeros - ones
+        if not blanks or blanks == np.count_nonzero(np.isnan(values)):
+            # A box is ticked or left blank. As a number, its blanks would become its mean, which is 1.
+            ticks = not zeros and min(ones, blanks) >= 10
+            return Guess(inferred(table, name, "boolean") if ticks else number, binary=True)
     if _are_packed_dates(table, name, values):
         return Guess(inferred(table, name, "date"))
     if numbers_are_keys(name, column, values, leads_unnamed=table.headless and column_key(name) == "x1"):
         return Guess(number, id_like=True)
-    if all(value in (0, 1) or math.isnan(value) for value in head):
-        zeros, ones, blanks = (np.count_nonzero(cells) for cells in (values == 0, values == 1, np.isnan(values)))
-        if zeros + ones + blanks == len(values):
-            # A box is ticked or left blank. As a number, its blanks would become its mean, which is 1.
-            ticks = not zeros and min(ones, blanks) >= 10
-            return Guess(inferred(table, name, "boolean") if ticks else number, binary=True)
     return (None if column.dtype else _guess_from_zeros(table, name, values)) or Guess(number)
 
 
