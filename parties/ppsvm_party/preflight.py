@@ -96,8 +96,7 @@ def _check_tables(
         used, model = {column_key(column.header) for column in survey.columns}, _latest_model(folder, terms)
         for own in tables:
             names = [info.name for info in own.info.columns if column_key(info.name) in used and not info.fault]
-            report.warn(name, "columns", *own.read.remarks(names), *own.read.idle_columns(names))
-            report.warn(name, "columns", *(own.read.unagreed_units(names) if terms.partition != "vertical" else []))
+            report.warn(name, "columns", *own.read.site_warnings(names, shared=terms.partition != "vertical"))
             if terms.label and own.info.has_label and not own.info.findings:
                 _warn_of_lone_labels(report, name, own, terms.label)
                 if terms.has_cohort and (blank := int((~own.read.whole.filled(terms.label)).sum())):

@@ -97,10 +97,8 @@ class SiteTables:
         for party, read in self.reads.items():
             names = [name for name in read.guesses if column_key(name) in used]
             compared = (warning for _, warning in compare_with_pooled(header, read, party))
-            units = read.unagreed_units(names) if self.partition != "vertical" else []
-            found += [
-                f"At {party}: {text}" for text in (*read.remarks(names), *read.idle_columns(names), *units, *compared)
-            ]
+            own = read.site_warnings(names, shared=self.partition != "vertical")
+            found += [f"At {party}: {text}" for text in (*own, *compared)]
         return found
 
 

@@ -14,6 +14,7 @@ from ppsvm.simulation.ports import free_ports
 from ppsvm.simulation.scoring import LOCAL_MARK
 from ppsvm_common.arrays import Indices
 from ppsvm_common.dictionary.interpretation import Interpretation
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, make_private_folder
 from ppsvm_common.limits import MAX_PARTIES
@@ -98,7 +99,7 @@ def _bundles(inputs: list[list[str]], reserved: set[str]) -> dict[str, list[str]
     return {bundle[0]: bundle for bundle in bundle_of.values()}
 
 
-def deal(tables: Mapping[str, Table], roles: ColumnRoles, how: Split, out: Path) -> StudyConfig:
+def deal(tables: Mapping[str, ReadTable], roles: ColumnRoles, how: Split, out: Path) -> StudyConfig:
     """Write a study like `split`, from tables that are already apart: each party, by name, gets its own as it is."""
     if len(tables) < 2:
         raise BadInput("A study needs the tables of at least two parties.")

@@ -135,7 +135,9 @@ def test_blocks_of_an_arbitrary_study_and_a_cell_with_two_owners(tmp_path, clean
 def test_a_local_study_of_the_parties_own_tables(tmp_path, clean):
     clean.loc[:4, "id"] = AWKWARD_IDS
     tables = {"north": table_from(clean[NORTH][:150]), "south": table_from(clean[SOUTH][::-1])}
-    deal(tables, ColumnRoles(label="label"), Split(partition="vertical", policy=Policy(allow="kernel")), tmp_path)
+    roles = ColumnRoles(label="label")
+    read = {name: roles.read(table).whole for name, table in tables.items()}
+    deal(read, roles, Split(partition="vertical", policy=Policy(allow="kernel")), tmp_path)
     study = LocalStudy.at(tmp_path)
     study.root = tmp_path
     assert_trains_like(study, clean[:150])

@@ -1,7 +1,7 @@
 """Which columns a job uses, as what, and who holds them. It rests on headers and kinds, never on cells."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
@@ -61,8 +61,9 @@ class Column(Schema):
     holders: tuple[NonNegativeInt, ...] = Field(min_length=1)  # Parties, by their place in the study.
     read_as: FeatureKind | None = None  # More exactly than `kind`. A model without a dictionary has none.
 
-    def entry(self, declared: Entry) -> Entry:
-        """Return how the job reads this column, given what the dictionary says of it."""
+    def entry(self, entries: Mapping[str, Entry]) -> Entry:
+        """Return how the job reads this column, given the dictionary's `entries`."""
+        declared = entries.get(column_key(self.header), UNDECLARED)
         kind = self.read_as if (self.read_as in _NUMERIC) == (self.kind == "number") else None
         kind = kind or ("number" if self.kind == "number" else "category")
         if kind == declared.kind or declared.level_names or isinstance(declared, Derived):
@@ -97,7 +98,7 @@ def read_as_agreed(read: Interpretation, columns: Iterable[Column]) -> ReadTable
     """Read a party's text columns as the job does. Numbers and dates it reads in its own file's manner."""
     declared = read.declared.entries()
     texts = (column for column in columns if column.kind == "text")
-    entries = {each.header: each.entry(declared.get(column_key(each.header), UNDECLARED)) for each in texts}
+    entries = {each.header: each.entry(declared) for each in texts}
     return read.table.with_entries({name: entry for name, entry in entries.items() if not isinstance(entry, Derived)})
 
 
@@ -105,7 +106,7 @@ def job_dictionary(dictionary: Dictionary, columns: Iterable[Column]) -> Diction
     """Return the dictionary with a kind for each of a job's columns, as its model stores it."""
     declared, entries = dictionary.entries(), {}
     for column in columns:
-        entry = column.entry(declared.get(column_key(column.header), UNDECLARED))
+        entry = column.entry(declared)
         if not isinstance(entry, Derived):
             entries[column.name] = entry
     return dictionary.with_entries(entries)

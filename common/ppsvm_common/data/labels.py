@@ -1,7 +1,7 @@
 """From a label column to classes, values to fit and sample weights."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -62,12 +62,17 @@ def _by_truth(named: Mapping[str, _Value]) -> dict[bool | None, _Value]:
     return truths if len(truths) == len(named) and are_booleans(named) else {}
 
 
+def shortest_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Name each class, by its `label_key`: "1" rather than "1.0"."""
+    return {label_key(text): text for text in sorted(labels, key=lambda text: (len(text), text), reverse=True)}
+
+
 def merged_classes(counts: Mapping[str, float], *, declared: bool = False) -> dict[str, int]:
-    """Add up the spellings of each class, and sort. The shortest spelling names a class: "1" rather than "1.0".
+    """Add up the spellings of each class, and sort.
 
     Sites that write TRUE and t mean one class, unless the dictionary has `declared` two.
     """
-    spelled = {label_key(text): text for text in sorted(counts, key=lambda text: (len(text), text), reverse=True)}
+    spelled = shortest_spellings(counts)
     names = {text: spelled[label_key(text)] for text in counts}
     order = sort_labels(spelled.values())
     if are_booleans(counts) and not (declared and len(spelled) > 2):

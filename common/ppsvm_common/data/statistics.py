@@ -11,7 +11,7 @@ from ppsvm_common.arrays import Indices
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Scale, Summary, TextColumn
 from ppsvm_common.data.exact_sums import exact_sums, mean_and_deviation
-from ppsvm_common.data.labels import merged_classes
+from ppsvm_common.data.labels import merged_classes, shortest_spellings
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_CLASSES, MAX_FEATURES
 from ppsvm_common.spelling import label_key
@@ -68,7 +68,7 @@ class Statistics:
                 encoded.append(NumberColumn(name=column.name, present=present, mean=mean, deviation=deviation))
         encoding = Encoding(rows=rows, scale=scale, columns=tuple(encoded))
         check_size(encoding.features, len(self.classes), min_rows)
-        spelled = {label_key(text): text for text in sorted(self.spellings, key=lambda text: (len(text), text))[::-1]}
+        spelled = shortest_spellings(self.spellings)
         classes = merged_classes({spelled[key]: rows for key, rows in self.classes.items()}, declared=declared)
         return Summary(encoding=encoding, classes=tuple(classes), class_counts=tuple(classes.values()))
 

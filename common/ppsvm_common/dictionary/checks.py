@@ -66,13 +66,12 @@ def suspect_values(table: ReadTable, name: str) -> tuple[list[float], list[float
     far, suspect = far_values(_as_written(table, name))
     if entry.range:
         low, high = entry.ends
-        far = [value for value in far if not low <= value * (own.factor or 1) + (own.offset or 0) <= high]
+        far = [value for value in far if not low <= own.converted(value) <= high]
     return far, suspect if entry.kind == "number" else []
 
 
 def _as_written(table: ReadTable, name: str) -> Floats:
-    own = table.settings(name)
-    return table.amounts(name).values if own.factor or own.offset else table.numbers(name)
+    return table.amounts(name).values if table.settings(name).converts else table.numbers(name)
 
 
 def as_codes(table: ReadTable, name: str, values: list[float]) -> list[float | datetime.date]:
@@ -166,8 +165,8 @@ def _outside(table: ReadTable, name: str) -> Flags:
 
 def _outside_text(table: ReadTable, name: str, outside: Flags) -> str:
     place, cell = table.first(name, outside)
-    ends, own = toml_value(table.entry(name).range), table.settings(name)
-    place += ", once converted" if own.factor or own.offset else ""
+    ends = toml_value(table.entry(name).range)
+    place += ", once converted" if table.settings(name).converts else ""
     return (
         f"lies outside the dictionary's range {ends} in {_rows(int(outside.sum()))}, such as {quoted(cell)} at {place}."
     )

@@ -4,7 +4,7 @@ import datetime
 import graphlib
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from ppsvm_common import limits
+from ppsvm_common.arrays import Floats
 from ppsvm_common.dictionary.booleans import truth_of
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import cell_text, column_key, label_key, level_key, tidy
@@ -27,6 +28,7 @@ from ppsvm_common.text import quoted
 FeatureKind = Literal["number", "date", "category", "code", "boolean"]
 Kind = FeatureKind | Literal["id", "ignored"]
 EPOCH = datetime.date(1970, 1, 1)
+_Numbers = TypeVar("_Numbers", float, Floats)
 
 
 def _as_text(value: Any) -> Any:
@@ -56,6 +58,10 @@ Year = Annotated[int, Field(ge=1, le=9900)]
 def as_number(bound: Bound) -> float:
     """A date is a number of days."""
     return float((bound - EPOCH).days) if isinstance(bound, datetime.date) else bound
+
+
+def any_date(bounds: Iterable[object]) -> bool:
+    return any(isinstance(bound, datetime.date) for bound in bounds)
 
 
 class _Terse(Schema):
@@ -326,6 +332,13 @@ class SiteColumn(_Terse):
         if self.factor == 0:
             raise ValueError("a factor of 0 would erase the column")
         return self
+
+    @property
+    def converts(self) -> bool:
+        return bool(self.factor or self.offset)
+
+    def converted(self, values: _Numbers) -> _Numbers:
+        return values * (self.factor or 1) + (self.offset or 0)
 
 
 SiteColumns = Mapping[str, SiteColumn]  # By the study's name.

@@ -1,7 +1,6 @@
 """A table to train on: read by the dictionary, with the rest inferred, and cut down to the cohort."""
 
 import contextlib
-import datetime
 import difflib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,9 +13,9 @@ import pyarrow as pa
 
 from ppsvm_common.dictionary.checks import check_column, remarks
 from ppsvm_common.dictionary.cohort import Cohort, in_cohort, unmatched
-from ppsvm_common.dictionary.entries import UNDECLARED, Condition, Derived, Dictionary, Entry, SiteColumns
+from ppsvm_common.dictionary.entries import UNDECLARED, Condition, Derived, Dictionary, Entry, SiteColumns, any_date
 from ppsvm_common.dictionary.inference.guess import Guess, plain_entry
-from ppsvm_common.dictionary.inference.kinds import guess, guess_label
+from ppsvm_common.dictionary.inference.kinds import guess, label_entry
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
@@ -55,7 +54,7 @@ class Interpretation:
         guesses = dict(zip(names, each_column(table, lambda name: _guess(table, name), names), strict=True))
         inferred = {name: each.entry for name, each in guesses.items() if each.entry is not table.entry(name)}
         if label and table.has(label) and table.entry(label).kind is None:
-            inferred[label] = guess_label(table, label).entry
+            inferred[label] = label_entry(table, label)
         whole = table.with_entries(inferred)
         whole = whole.with_entries(dict(_date_orders(whole)))
         return cls(_only(whole, dictionary.cohort), whole, dictionary, guesses)
@@ -109,7 +108,11 @@ class Interpretation:
             for key in difflib.get_close_matches(column_key(name), others, 1, 0.75):
                 yield f"The dictionary leaves out {quoted(name)}, but the column here is {quoted(others[key])}."
 
-    def unagreed_units(self, names: Iterable[str]) -> list[str]:
+    def site_warnings(self, names: Sequence[str], *, shared: bool) -> list[str]:
+        """Add to `remarks` what matters to one site of several. With `shared`, others have the same columns."""
+        return [*self.remarks(names), *self._idle_columns(names), *(self._unagreed_units(names) if shared else [])]
+
+    def _unagreed_units(self, names: Iterable[str]) -> list[str]:
         """No site tells another its currency, so only a dictionary can hold them to one."""
         declared = self.declared.entries()
         units = {
@@ -122,7 +125,7 @@ class Interpretation:
             else []
         )
 
-    def idle_columns(self, names: Iterable[str]) -> list[str]:
+    def _idle_columns(self, names: Iterable[str]) -> list[str]:
         """Name those of these columns that are constant or nearly empty, as where a site never measured one."""
         constant, sparse, table = [], [], self.table
         for name in names if table.rows else ():
@@ -161,18 +164,14 @@ def _date_orders(table: ReadTable) -> Iterator[tuple[str, Entry]]:
         name
         for entry in dictionary.derived.values()
         for name in entry.sources
-        if entry.days or _any_date(entry.edges or ())
+        if entry.days or any_date(entry.edges or ())
     ]
-    dates += [name for name, condition in dictionary.cohort.items() if _any_date(dict(condition).values())]
+    dates += [name for name, condition in dictionary.cohort.items() if any_date(dict(condition).values())]
     for name in dates:
         entry = table.entry(name)
         settled = entry.order or isinstance(entry, Derived) or entry.kind not in ("date", "ignored", None)
         if not settled and table.has(name) and (order := table.parsed_dates(name).order):
             yield name, entry.model_copy(update={"kind": entry.kind or "ignored", "order": order})
-
-
-def _any_date(bounds: Iterable[object]) -> bool:
-    return any(isinstance(bound, datetime.date) for bound in bounds)
 
 
 def _is_ignored(table: ReadTable, name: str) -> bool:
@@ -189,6 +188,6 @@ def _guess(table: ReadTable, name: str) -> Guess:
         return Guess(plain_entry("number"), doubt=error)
     if kind == "id":
         return Guess(guess(table, name).entry, id_like=True)
-    if not kind and (table.settings(name).factor or table.settings(name).offset):
+    if not kind and table.settings(name).converts:
         return Guess(table.entry(name).model_copy(update={"kind": "number"}))
     return Guess(table.entry(name)) if kind else guess(table, name)

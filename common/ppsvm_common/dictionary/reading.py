@@ -1,7 +1,6 @@
 """A table as a dictionary reads it. Training and scoring both read through this, and nothing here guesses a kind."""
 
 import copy
-import datetime
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +21,7 @@ from ppsvm_common.dictionary.entries import (
     Entry,
     SiteColumn,
     SiteColumns,
+    any_date,
     as_number,
 )
 from ppsvm_common.dictionary.levels import distinct_cells, speller
@@ -107,8 +107,8 @@ class ReadTable(Table):
             codes, cells = self.column(name).distinct
             truths = np.array([cell in found and truth_of(cell) for cell in cells.to_pylist()], float)
             values, words = np.where(words, truths[codes], values), None
-        if own.factor or own.offset:
-            values = values * (own.factor or 1) + (own.offset or 0)
+        if own.converts:
+            values = own.converted(values)
         return self._usable(name, values, words if words is not None and words.any() else None)
 
     def quantities(self, name: str, *, among_codes: bool = False) -> Floats:
@@ -121,7 +121,7 @@ class ReadTable(Table):
     def beside(self, name: str, bounds: Sequence[Bound]) -> tuple[Floats, Floats]:
         """Return a column and some bounds, to compare them. A code such as V57 is then missing."""
         numbers = np.array(list(map(as_number, bounds)))
-        if any(isinstance(bound, datetime.date) for bound in bounds):
+        if any_date(bounds):
             return self.dates(name), numbers
         values = self.quantities(name, among_codes=True)
         return values, numbers if isinstance(self.entry(name), Derived) else as_stored(self.column(name), numbers)
@@ -223,7 +223,10 @@ class ReadTable(Table):
         return self.line(name, missing=[*(self.entry(name).missing or ()), *cells])
 
     def cells_at(self, name: str, rows: Indices) -> Any:
-        """Numbers and dates are spelled plainly, since some of the rows may not show how the whole file writes them."""
+        """Return some rows for `write_table`.
+
+        Numbers and dates are spelled plainly, since those rows may not show how the whole file writes them.
+        """
         kind = self.entry(name).kind
         if kind in ("number", "ignored") and (amounts := self.amounts(name)).respelled and amounts.words is None:
             return amounts.values[rows]
@@ -249,7 +252,7 @@ class ReadTable(Table):
             if entry.bins:
                 return codes, cells
         else:
-            derived = isinstance(entry, Derived) or self.settings(name).factor or self.settings(name).offset
+            derived = isinstance(entry, Derived) or self.settings(name).converts
             column = RawColumn(self.numbers(name)) if derived else self.column(name)
             codes, cells = column.distinct[0], distinct_cells(column, entry)
         return codes, list(map(speller(entry, label=label), cells))

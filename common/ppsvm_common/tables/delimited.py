@@ -45,7 +45,7 @@ def read_delimited(file: TextFile, options: FileOptions, known: Collection[str])
     data = [row for line, row in sample if line >= layout.first_line]
     decimal = options.decimal or _decimal_mark(data, separator)
     columns = [RawColumn(each, decimal, declared=options.decimal is not None) for each in cells]
-    return layout.table(columns, lines, separator, decimal)
+    return layout.table(columns, lines, separator)
 
 
 def _decimal_mark(rows: list[list[str]], separator: str) -> str | None:

@@ -79,20 +79,13 @@ class TableLayout:
             public="its table has a row with too few or too many cells.",
         )
 
-    def table(self, columns: Sequence[RawColumn], lines: Indices, separator: str | None, decimal: str | None) -> Table:
+    def table(self, columns: Sequence[RawColumn], lines: Indices, separator: str | None = None) -> Table:
         if all(column.blank for column in columns):
             raise unusable(self.source, "has no rows of data.")
         while self.header is None and len(columns) > 1 and columns[-1].blank:
             columns = columns[:-1]  # Rows that end in a separator still have their label last.
         table = Table(
-            self.source,
-            self.header,
-            columns,
-            lines=lines,
-            unit=self.unit,
-            notices=self.notices,
-            separator=separator,
-            decimal=decimal,
+            self.source, self.header, columns, lines=lines, unit=self.unit, notices=self.notices, separator=separator
         )
         if _ends_in_total(next(column for column in columns if not column.blank)):
             raise unusable(self.source, "has a last row of totals.", "Remove it.", at=f"{self.unit} {lines[-1]}")

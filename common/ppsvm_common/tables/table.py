@@ -68,7 +68,7 @@ class Table:
     """Named columns of equal length. Every method finds its column by `column_key`.
 
     `header` is None for a file without one. `lines` holds each row's place in the file, counted in `unit`s.
-    `separator` and `decimal` are those that a text file was read with, as far as it showed them.
+    `separator` is the one that a text file was read with.
     """
 
     def __init__(
@@ -81,7 +81,6 @@ class Table:
         unit: str = "row",
         notices: Sequence[str] = (),
         separator: str | None = None,
-        decimal: str | None = None,
     ) -> None:
         self.source = source
         self.rows = len(columns[0]) if columns else 0
@@ -94,7 +93,7 @@ class Table:
             header = [*(f"x{number}" for number in range(1, len(columns))), "label"]
             self.notices += (f'{source} has no header, so its columns are named x1, x2, ... and the last "label".',)
         self._lines, self._unit = lines, unit
-        self.separator, self.decimal = separator, decimal
+        self.separator = separator
         self.date_order: DateOrder | None = None  # If its owner has stated one.
         self._columns: dict[str, RawColumn] = {}
         names = []
@@ -185,13 +184,6 @@ class Table:
         if _needs_respelling(column):
             cells = _respell(cells, column.parsed.values)
         return [cell or None for cell in cells]
-
-    def cells_at(self, name: str, rows: Indices) -> Any:
-        """Return some rows of `cells` for `write_table`, where possible with no Python object for each."""
-        column = self.column(name)
-        if _needs_respelling(column):
-            return np.array(self.cells(name), object)[rows]
-        return column.take(rows)
 
     def column(self, name: str) -> RawColumn:
         if (column := self._columns.get(column_key(name))) is not None:

@@ -33,7 +33,7 @@ def read_workbook(source: str, stream: BinaryIO, options: FileOptions, known: Co
     layout.check()
     columns, lines = layout.gather(_records(sheet, options.decimal or "."))
     decimal, declared = options.decimal or _decimal_mark(sheet), options.decimal is not None
-    table = layout.table([RawColumn(cells, decimal, declared=declared) for cells in columns], lines, None, decimal)
+    table = layout.table([RawColumn(cells, decimal, declared=declared) for cells in columns], lines)
     if len(sheets) > 1:
         table.notices += (f"{source} was read, and the other sheets were not. To choose, set {setting('sheet')}.",)
     return table

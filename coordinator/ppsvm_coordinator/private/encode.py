@@ -10,9 +10,8 @@ from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Encoding, NumberColumn, TextColumn
 from ppsvm_common.data.labels import merged_classes
-from ppsvm_common.dictionary.entries import UNDECLARED, Entry
+from ppsvm_common.dictionary.entries import Entry
 from ppsvm_common.limits import MAX_CLASSES
-from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.sums.bounds import MAX_WIDTH
 from ppsvm_common.sums.queries import LABEL, MAGNITUDES, CohortSize, Levels, Magnitudes, Moments, Names
@@ -49,7 +48,7 @@ FULL_PARTS = FigureParts()
 
 def entries_of(study: StudyConfig, columns: Sequence[Column]) -> list[Entry]:
     declared = study.declared.entries()
-    return [column.entry(declared.get(column_key(column.header), UNDECLARED)) for column in columns]
+    return [column.entry(declared) for column in columns]
 
 
 def _weight(column: Column, entry: Entry) -> float:

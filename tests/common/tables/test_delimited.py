@@ -323,7 +323,7 @@ def test_a_header_line_of_0_keeps_every_row(read):
 @pytest.mark.parametrize(("decimal", "values"), [(",", [1234, 1.234]), (".", [1.234, 1234])])
 def test_a_stated_decimal_mark_is_used(read, decimal, values):
     table = read("a;b\n1.234;x\n1,234;y\n", options=FileOptions(decimal=decimal))
-    assert (table.numbers("a").tolist(), table.decimal) == (values, decimal)
+    assert (table.numbers("a").tolist(), table.column("a").decimal) == (values, decimal)
 
 
 @pytest.mark.parametrize(

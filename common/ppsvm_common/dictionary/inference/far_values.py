@@ -19,9 +19,9 @@ def usual_codes(values: Floats) -> Flags:
 def far_values(values: Floats) -> tuple[list[float], list[float]]:
     """Return the values that are too far from the rest to train on unasked, and those that are only suspect."""
     ends = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-    recurring = np.count_nonzero((values == ends[0]) | (values == ends[1])) > max(3, len(values) / 2000)
     if ends == (0, 1):
         return [], []
+    recurring = np.count_nonzero((values == ends[0]) | (values == ends[1])) > max(3, len(values) / 2000)
     if not (recurring or _CODES.intersection(ends)):
         return [], _spikes(values, ends[1])
     if len(values) > 2 * _SAMPLE:  # Sorting a long column is slow, and a sample clears most.

@@ -10,7 +10,7 @@ from ppsvm_common.spelling import words_of
 from ppsvm_common.tables.arrow import Strings
 from ppsvm_common.tables.column import RawColumn, matches
 
-MANY_LEVELS = 50
+FEW_LEVELS, MANY_LEVELS = 12, 50
 _FEW_ROWS = 10  # Fewer are all distinct by chance.
 
 _SUBJECT = "(patient|subject|participant|person|customer|client|user|member|account|sample|record|case|encounter|row)"

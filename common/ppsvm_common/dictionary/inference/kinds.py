@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from ppsvm_common.arrays import Flags
 from ppsvm_common.dictionary.booleans import are_booleans, boolean_names
 from ppsvm_common.dictionary.dates import spell_dates
-from ppsvm_common.dictionary.entries import NO_DICTIONARY
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, Entry
 from ppsvm_common.dictionary.inference.guess import Guess, inferred
 from ppsvm_common.dictionary.inference.keys import (
+    FEW_LEVELS,
     MANY_LEVELS,
     has_code_name,
     has_id_name,
@@ -31,7 +32,7 @@ _MEASURED = r"^[-+]?[0-9][0-9.,' \x{a0}\x{202f}]*?\s*(?P<unit>[°µ]?[A-Za-z][A-
 _CLOCK = r"[0-9]{1,3}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
 _DURATION = f"^(-?[0-9]+ (days?|[a-z]*seconds)(,? [+]?{_CLOCK})?|{_CLOCK})$"  # As pandas, numpy and Python write one.
 _SAMPLE = 3000  # Rows.
-_FEW_CELLS, _FEW_LEVELS, _SHORT_SCALE = 100, 12, 5
+_FEW_CELLS, _SHORT_SCALE = 100, 5
 _ALWAYS_MISSING = strings(sorted(ALWAYS_MISSING))
 
 
@@ -50,11 +51,11 @@ def guess(table: ReadTable, name: str) -> Guess:
         return guess_from_numbers(table, name, amounts)
 
 
-def guess_label(table: ReadTable, name: str) -> Guess:
+def label_entry(table: ReadTable, name: str) -> Entry:
     """A label keeps the user's spellings. Its kind only decides whether a word such as UNK is missing."""
     amounts = table.amounts(name)
     numeric = amounts.words is None and not np.isnan(amounts.values).all()
-    return Guess(inferred(table, name, "number" if numeric else "category"))
+    return inferred(table, name, "number" if numeric else "category")
 
 
 def _guess_from_sample(table: ReadTable, name: str) -> Guess | None:
@@ -122,12 +123,12 @@ def _guess_from_words(table: ReadTable, name: str, amounts: Amounts) -> Guess:
         return in_a_unit
     id_like = words_are_keys(name, cells, counts * ~among(cells, _ALWAYS_MISSING))
     coded = matches(some, CODE)
-    plainly = coded.all() and word_rows >= 3 and (has_code_name(name) or numeric.sum() <= _FEW_LEVELS)
+    plainly = coded.all() and word_rows >= 3 and (has_code_name(name) or numeric.sum() <= FEW_LEVELS)
     if numeric.any() and (plainly or (coded.sum() >= 3 and word_rows >= number_rows / 200)):
         return Guess(inferred(table, name, "code"), id_like=id_like)
     if numeric.sum() <= is_word.sum() and number_rows < word_rows:
         return Guess(inferred(table, name, "category"), id_like=id_like)
-    if numeric.sum() > min(_FEW_LEVELS, number_rows / 3) or word_rows < max(3, number_rows / 20):
+    if numeric.sum() > min(FEW_LEVELS, number_rows / 3) or word_rows < max(3, number_rows / 20):
         return Guess(number.entry, id_like=id_like and has_id_name(name))
     return _guess_a_scale(table, name, amounts.words, int(numeric.sum()))
 

@@ -10,6 +10,7 @@ from ppsvm_common.arrays import Floats
 from ppsvm_common.dictionary.entries import Entry
 from ppsvm_common.dictionary.inference.guess import Guess, inferred
 from ppsvm_common.dictionary.inference.keys import (
+    FEW_LEVELS,
     MANY_LEVELS,
     has_code_name,
     has_id_name,
@@ -27,7 +28,6 @@ from ppsvm_common.tables.options import setting
 from ppsvm_common.text import quoted
 
 _DATE_NAME = re.compile(r"date|\b(dt|dob|day|born|birth|datum)\b")
-_FEW_LEVELS = 12
 
 
 def guess_from_numbers(table: ReadTable, name: str, amounts: Amounts) -> Guess:
@@ -86,7 +86,7 @@ def _are_packed_dates(table: ReadTable, name: str, values: Floats) -> bool:
     """Whether whole numbers are dates such as 20240131. Few could be so by chance, unless the name says it."""
     if ((values[:20] < 19000101) | (values[:20] > 20991231)).any() or table.parsed_dates(name).words is not None:
         return False
-    return bool(_DATE_NAME.search(words_of(name))) or len(np.unique(values // 100)) > _FEW_LEVELS
+    return bool(_DATE_NAME.search(words_of(name))) or len(np.unique(values // 100)) > FEW_LEVELS
 
 
 def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | None:
@@ -115,7 +115,7 @@ def _guess_from_zeros(table: ReadTable, name: str, values: Floats) -> Guess | No
     code, as_number = inferred(table, name, "code"), table.line(name, kind="number")
     if words_are_keys(name, cells, column.counts * filled):
         return Guess(code, id_like=True) if named or widest > 4 else _either(table, name, code, place, cell)
-    if named or (padded is not None and (twins.any() or filled.sum() <= _FEW_LEVELS)):
+    if named or (padded is not None and (twins.any() or filled.sum() <= FEW_LEVELS)):
         note = f"Column {quoted(name)} is read as codes, since the zeros of {quoted(cell)} may matter."
         return Guess(code, note=f"{note} If they are numbers, put this in a dictionary: `{as_number}`")
     return _either(table, name, code, place, cell)
