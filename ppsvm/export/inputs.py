@@ -1,10 +1,9 @@
 """The raw columns that an exported model takes, in which form, and what it tells its reader of them."""
 
-import datetime
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Bound, Condition, Derived, Entry
+from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED, Bound, Condition, Derived, Entry, any_date
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.model_file import Header
@@ -121,7 +120,7 @@ class GraphInputs:
 
 
 def _need_to_compare(bounds: Iterable[Bound]) -> _Need:
-    return "date" if any(isinstance(bound, datetime.date) for bound in bounds) else "compared"
+    return "date" if any_date(bounds) else "compared"
 
 
 def _form(entry: Entry, needs: set[_Need]) -> Form:
