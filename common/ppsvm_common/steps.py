@@ -14,6 +14,8 @@ class Step(StrEnum):
     DISCLOSE_LABELS = "sending labels"
     OPEN_WEIGHTS = "opening the weights"
     NOISY_SUMS = "training on noisy sums"
+    PROFILE = "describing the rows"
+    EVALUATE = "evaluating the model"
     TRAIN_ON_SHARES = "training on shares"
     PUBLISH = "publishing the model"
     SCORE = "scoring rows"
@@ -27,6 +29,8 @@ class Step(StrEnum):
         return self.name.title().replace("_", "")
 
 
+# In which a job answers for sums, by its goal.
+SUMS_STEPS = {"model": Step.NOISY_SUMS, "description": Step.PROFILE, "evaluation": Step.EVALUATE}
 # Work that the coordinator does alone, between two steps.
 FACTOR, SELECT, SOLVE = "factoring the kernel", "validating", "solving"
 

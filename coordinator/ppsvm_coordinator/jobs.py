@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from ppsvm_common.errors import PpsvmError, Unreachable
 from ppsvm_common.net.transport import seconds_from_environment
@@ -12,37 +14,45 @@ from ppsvm_common.study.model_file import model_path
 from ppsvm_coordinator.connection import Lost
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_coordinator.plan import Request
+from ppsvm_coordinator.protocol.job import OpenJob, run_once
 from ppsvm_coordinator.protocol.score import score
 from ppsvm_coordinator.protocol.session import Session, Watch
-from ppsvm_coordinator.protocol.train import train_once
+from ppsvm_coordinator.protocol.train import train_and_publish
 
 ATTEMPTS = 3
 _PAUSE_SECONDS = 0.2
+_Result = TypeVar("_Result")
 
 
 async def train(
     membership: Membership, request: Request, watch: Watch | None = None, dask: str | None = None
 ) -> Outcome:
-    """Train and publish a model. If a party is lost and all soon answer again, a new job starts with fresh keys.
+    """Train and publish a model.
 
     `dask` is the address of a scheduler that runs the folds. Its workers see what the coordinator sees.
     """
-    patience = seconds_from_environment("PPSVM_RETRY_SECONDS", 5, least=0)
     await asyncio.to_thread(request.check, dask)
-    started, losses = time.perf_counter(), list[str]()
+    work = functools.partial(train_and_publish, started=time.perf_counter(), dask=dask)
+    outcome = await run_job(membership, request, watch, work)
+    # The copy that was published lacks the record of the run.
+    await asyncio.to_thread(outcome.model.save, model_path(membership.folder, outcome.model.header.id))
+    return outcome
+
+
+async def run_job(
+    membership: Membership, request: Request, watch: Watch | None, work: Callable[[OpenJob], Awaitable[_Result]]
+) -> _Result:
+    """Open a job and do its work. If a party is lost and all soon answer again, a new job starts with fresh keys."""
+    patience, losses = seconds_from_environment("PPSVM_RETRY_SECONDS", 5, least=0), list[str]()
     while True:
         try:
-            outcome = await train_once(membership, request, watch, dask, started, losses)
-            break
+            return await run_once(membership, request, watch, losses, work)
         except Lost as loss:
-            if len(losses) + 1 == ATTEMPTS or not await _all_answer_within(membership, patience):
+            if len(losses) + 1 == ATTEMPTS or not await _all_answer_within(membership, request, patience):
                 raise
             losses.append(f"Lost {loss.member} while {loss.step}, and started again with fresh keys and masks.")
             if request.disclose == "model":
                 losses[-1] += " What the lost attempt charged to the budgets stays charged."
-    # The copy that was published lacks the record of the run.
-    await asyncio.to_thread(outcome.model.save, model_path(membership.folder, outcome.model.header.id))
-    return outcome
 
 
 async def answer_queries(membership: Membership, answered: Callable[[str, int], None]) -> list[PpsvmError]:
@@ -60,13 +70,13 @@ async def answer_queries(membership: Membership, answered: Callable[[str, int], 
     return failures
 
 
-async def _all_answer_within(membership: Membership, seconds: float) -> bool:
+async def _all_answer_within(membership: Membership, request: Request, seconds: float) -> bool:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while True:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 with contextlib.suppress(Unreachable):
-                    async with Session(membership) as session:
+                    async with Session(membership, parties=request.sites(membership.study)) as session:
                         await session.describe()
                     return True
     return False

@@ -2,12 +2,14 @@
 
 import datetime
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ppsvm_common.study.model_file import Cost, Header, Model, Privacy, Run
+from ppsvm_common.svm.metrics import Estimate
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.ranking import FoldScores, SearchResult
+from ppsvm_common.svm.verdicts import weakness
 from ppsvm_coordinator.solvers.dual import History
 
 
@@ -22,12 +24,18 @@ class TrainingResult(NamedTuple):
     iterations: int
     convergence: History = ()
     privacy: Privacy | None = None
+    # How the model does on its own rows, for where nothing better says whether it is weak.
+    on_own_rows: Mapping[str, Estimate] | None = None
 
     def model(self, **header: Any) -> Model:
         """Build the model. `header` has the fields that training does not decide."""
-        header |= {name: getattr(self.search, name) for name in ("options", "selection", "validation", "grid", "platt")}
-        header["privacy"] = self.privacy
-        now, predictor = datetime.datetime.now(datetime.UTC).replace(microsecond=0), self.predictor
+        search, judged = self.search, self.search.validation or self.privacy
+        decided = "options", "selection", "validation", "grid", "platt", "threshold"
+        header |= {name: getattr(search, name) for name in decided} | {"privacy": self.privacy}
+        weighted = bool(search.options.class_weight) or search.threshold is not None
+        estimates = judged.estimates if judged else self.on_own_rows or {}
+        header["weakness"] = weakness(estimates, header["summary"], weighted=weighted)
+        now, predictor = datetime.datetime.now(datetime.UTC), self.predictor.shifted(search.threshold or 0)
         return Model(Header(created=now, kernel=predictor.kernel, voting=predictor.voting, **header), predictor)
 
     def finish(self, model: Model, started: float, notices: Sequence[str], costs: Sequence[Cost] = ()) -> Outcome:
@@ -37,6 +45,6 @@ class TrainingResult(NamedTuple):
             iterations=self.iterations,
             costs=tuple(costs),
             convergence=self.convergence,
-            notices=(*notices, *self.search.notices),
+            notices=(*filter(None, [model.header.weakness]), *notices, *self.search.notices),
         )
         return Outcome(Model(model.header.model_copy(update={"run": run}), model.predictor), self.search.fold_scores)

@@ -1,11 +1,13 @@
 """From the analyst's request and the parties' descriptions to a job, before any data moves."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, JsonValue, PositiveFloat
 
 from ppsvm_common.data.columns import Column, ColumnOptions, Survey, survey_columns
+from ppsvm_common.data.encoding import Summary
 from ppsvm_common.dictionary.file_shape import FileShape, positions_of
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
@@ -14,7 +16,8 @@ from ppsvm_common.secure_svm.train import check_supported
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, StudyConfig
 from ppsvm_common.study.description import Description
-from ppsvm_common.study.job import Mode, Training
+from ppsvm_common.study.job import Goal, Mode, Training, keeps_rows
+from ppsvm_common.study.model_file import ModelName
 from ppsvm_common.svm.selection import Selection
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.private.encode import FigureParts
@@ -26,17 +29,37 @@ from ppsvm_coordinator.selection.cluster import check_workers
 class Request(Schema):
     """What the analyst asks for."""
 
+    goal: Goal = "model"
     disclose: Mode = "model"
     options: SvmOptions
     columns: ColumnOptions = Field(default_factory=ColumnOptions)
     selection: Selection | None = None
     dp_epsilon: PositiveFloat | None = None  # The most that the job may spend. None leaves it to the table's size.
+    positive: str | None = None
+    # In a horizontal study, only these take part. In any other, only their columns are used, on the same rows.
+    parties: tuple[str, ...] | None = Field(None, min_length=1)
+    name: ModelName | None = None
+    asked: dict[str, JsonValue] = Field(default_factory=dict)
+    evaluated: Summary | None = None  # Of the model that is to be evaluated.
+
+    def sites(self, study: StudyConfig) -> tuple[str, ...] | None:
+        """The parties that take part, unless all do."""
+        names = study.among(self.parties).party_names
+        if study.partition != "horizontal" or names == study.party_names:
+            return None
+        if self.disclose != "model" and len(names) < 2:
+            cause = f"--disclose {self.disclose} needs two parties, or its figures would be one party's own."
+            raise BadInput(cause, "Name another in --parties, or use --disclose model.")
+        if self.goal == "model" and keeps_rows(self.disclose, self.options):
+            cause = "A model whose support vectors stay with some parties could not be scored through the whole study."
+            raise BadInput(cause, "Leave out --parties, or use --kernel linear or --disclose model.")
+        return names
 
     def check(self, dask: str | None = None) -> None:
         """Refuse what is not offered, before any party is involved."""
         if self.selection:
             self.selection.check(self.options)
-        if self.disclose != "kernel":
+        if self.disclose != "kernel" and self.goal == "model":
             check_supported(self.options, self.columns.weight, dask)
         check_workers(dask, self.selection)
 
@@ -46,6 +69,8 @@ class PlannedTable:
     party: int
     columns: list[int]  # Its columns, by their place in the job.
     answers: bool  # Whether it may hold rows' labels.
+    needed: bool = False  # Whether a row must be at its party, even if the job uses no column there.
+    unused: frozenset[str] = frozenset()  # Its columns that the analyst has left out.
 
 
 @dataclass(frozen=True)
@@ -55,15 +80,25 @@ class Plan:
     notices: list[str]
     quote: Quote | None  # In the default mode.
     file_shape: FileShape | None
+    request: Request
 
 
 def plan_training(membership: Membership, descriptions: Sequence[Description], request: Request) -> Plan:
+    """`descriptions` are of the parties that take part."""
     request.check()
-    study, quote = membership.study, None
+    sites, quote = request.sites(membership.study), None
+    study = membership.study.among(sites)
     described = dict(zip(study.party_names, descriptions, strict=True))
     columns, notices = survey_tables(study, described, request.columns).result()
+    columns = _columns_for(request, study, columns)
+    selection = request.selection and _selection_for(request.selection, study)
+    if selection and not selection.is_grouped and any("looks like an id" in notice for notice in notices):
+        notices.append("If several rows share such an id, as one patient's do, --fold-by keeps them in one fold.")
     if request.disclose == "model":
         stored = Figures.stored(membership.folder, study, columns)
+        if sites:
+            whole = Figures.stored(membership.folder, membership.study, columns)
+            stored += [dataclasses.replace(figures, borrowed=True) for figures in whole]
         quote = Quote.of(
             study.partition,
             descriptions,
@@ -72,14 +107,21 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
             stored,
             FigureParts.of(study, columns),
             study.has_cohort,
+            goal=request.goal,
+            selection=selection,
+            evaluated=request.evaluated,
         )
     task = Training(
+        goal=request.goal,
+        parties=sites,
         disclose=request.disclose,
         options=request.options,
         scale=request.columns.scale,
         columns=columns,
         weight=request.columns.weight,
-        selection=request.selection,
+        positive=(request.positive or study.positive) if request.options.classifies else None,
+        classes=len(request.evaluated.classes) if request.evaluated else 0,
+        selection=selection,
         rho=quote and quote.most,
         min_rows=max(description.policy.min_rows for description in descriptions),
         min_rows_per_weight=max(description.policy.min_rows_per_weight for description in descriptions),
@@ -89,10 +131,14 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
 
     tables = []
     label = task.label_header(study.label)
+    left_out = {column_key(part) for name in request.columns.drop for part in (name, name.partition(":")[2])}
     for party, (name, description) in enumerate(described.items()):
         for table in description.tables:
             answers = table.holds_labels(task, study.label, party)
-            tables.append(PlannedTable(party, list(table.held(columns, party)), answers))
+            held, vertical = table.held(columns, party), study.partition == "vertical"
+            unused = table.headers - {column_key(column.header) for column in held.values()}
+            unused = {f"{name}:{key}" if vertical else key for key in unused if key in left_out or request.parties}
+            tables.append(PlannedTable(party, list(held), answers, vertical, frozenset(unused)))
             if study.partition != "horizontal" and not table.has_id:
                 need = f"which a {study.partition} study needs to match rows"
                 raise BadInput(f"its table has no id column {quoted(study.id_column)}, {need}.", member=name)
@@ -105,7 +151,40 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
         raise fault
     check_label_is_held(study, label or "", any(table.answers for table in tables))
     positions = positions_of(info.name for each in descriptions for table in each.tables for info in table.columns)
-    return Plan(task, tables, notices, quote, positions and FileShape(positions=positions))
+    return Plan(task, tables, notices, quote, positions and FileShape(positions=positions), request)
+
+
+def _columns_for(request: Request, study: StudyConfig, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+    """Keep the columns of the model that is evaluated, or those of the parties that were named."""
+    if request.evaluated:
+        return tuple(_column_named(own.name, own.kind, columns) for own in request.evaluated.encoding.columns)
+    if not request.parties or study.partition == "horizontal":
+        return columns
+    named = {study.party_names.index(name) for name in request.parties}
+    if not (kept := tuple(column for column in columns if named.issuperset(column.holders))):
+        raise BadInput(f"No column is held wholly by {' and '.join(request.parties)}.", "Name more --parties.")
+    return kept
+
+
+def _column_named(name: str, kind: str, columns: Sequence[Column]) -> Column:
+    found = [column for column in columns if column_key(column.name) == column_key(name)]
+    if not found:
+        having = listed([quoted(column.name) for column in columns], 20)
+        raise BadInput(f"The model needs the column {quoted(name)}, and the study has only {having}.")
+    if found[0].kind != kind:
+        raise BadInput(f"The model reads {quoted(name)} as numbers, but the study holds text there.")
+    return found[0].model_copy(update={"name": name})
+
+
+def _selection_for(selection: Selection, study: StudyConfig) -> Selection:
+    if not selection.leave_site_out:
+        return selection
+    if study.partition != "horizontal":
+        cause = f"--leave-site-out needs sites that hold whole rows, and this study is {study.partition}."
+        raise BadInput(cause, "Use --folds, with --fold-by if a column names the site.")
+    if len(study.parties) < 2:
+        raise BadInput("--leave-site-out needs two sites.", "Name more --parties, or use --folds.")
+    return selection.model_copy(update={"folds": len(study.parties)})
 
 
 def survey_tables(study: StudyConfig, described: Mapping[str, Description], options: ColumnOptions) -> Survey:

@@ -21,6 +21,7 @@ class Placed:
     picked: Indices  # Rows of the table.
     positions: Indices  # Rows of the pooled table.
     labelled: Indices  # Places in `picked` whose label this table holds.
+    groups: Indices | None = None  # For each of `labelled`, as `LocalData.groups`.
 
     def count_classes(self, study: StudyConfig, stats: Statistics) -> None:
         if study.label and len(self.labelled):

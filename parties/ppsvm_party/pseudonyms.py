@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from ppsvm_common.arrays import Flags, Ring
+from ppsvm_common.arrays import Flags, Indices, Ring
 from ppsvm_common.spelling import MISSING, level_key
 from ppsvm_common.tables import Table
 from ppsvm_common.tables.arrow import from_numpy, to_numpy, whole
@@ -52,6 +52,17 @@ def digest_cells(table: Table, names: Sequence[str], picked: Flags) -> bytes:
 
 
 MISSING_CODE = np.uint64(0x7FF8 << 48)  # These are the bits of a NaN, so no number has them.
+
+
+def group_numbers(table: Table, name: str, rows: Indices, positions: Indices, seed: int) -> Indices:
+    """Give rows with equal cells one random-looking number, alike at every party.
+
+    A row with no cell goes by its position. Whoever guesses a cell can work out its number, so none ever leaves.
+    """
+    codes = cell_codes(table, name)[rows]
+    missing = codes == MISSING_CODE
+    blocks = np.column_stack([codes, np.where(missing, positions + 1, 0).astype(np.uint64)])
+    return (pseudonymise(blocks, hashlib.sha256(f"folds {seed}".encode()).digest())[:, 0] >> 24).astype(np.int64)
 
 
 def cell_codes(table: Table, name: str) -> Ring:

@@ -1,6 +1,7 @@
 """A party's folder, opened: its membership, its config and its tables."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -103,6 +104,10 @@ class Site:
                 raise BadInput(f"{error.place or path}: {error.for_others().text}") from None
         check_site_columns(config, [own.table for own in tables])
         return cls(membership, config, tables)
+
+    def among(self, parties: Collection[str] | None) -> Self:
+        """This site in a job that only these parties take part in."""
+        return replace(self, membership=replace(self.membership, study=self.study.among(parties)))
 
     @property
     def name(self) -> str:

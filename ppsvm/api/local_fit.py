@@ -12,6 +12,7 @@ from ppsvm_common.data.labels import class_cells, sample_weights, targets_of, un
 from ppsvm_common.data.statistics import Statistics
 from ppsvm_common.dictionary.file_shape import FileShape
 from ppsvm_common.dictionary.reading import ReadTable
+from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import DEFAULT_MIN_ROWS
 from ppsvm_common.study.job import new_id
@@ -28,7 +29,12 @@ from ppsvm_coordinator.tasks import Progress
 
 
 def pose(
-    table: Table, roles: ColumnRoles, options: SvmOptions, columns: ColumnOptions, min_rows: int = DEFAULT_MIN_ROWS
+    table: Table,
+    roles: ColumnRoles,
+    options: SvmOptions,
+    columns: ColumnOptions,
+    min_rows: int = DEFAULT_MIN_ROWS,
+    positive: str | None = None,
 ) -> tuple[Problem, ReadTable, list[str]]:
     """Encode the table as a study would encode it. Also returns it as it was read, and notices for the user."""
     read = roles.read(table)
@@ -42,7 +48,7 @@ def pose(
         stats.add_classes(class_cells(table, roles.label, roles.label_groups), every_row)
     declared = bool(read.declared.classes_of(roles.label))
     summary = stats.summarize(planned, table.rows, columns.scale, min_rows, declared=declared)
-    summary = summary.with_positive(read.declared.positive_of(None if roles.label_groups else roles.label))
+    summary = summary.with_positive(positive or read.declared.positive_of(None if roles.label_groups else roles.label))
     check_problem(options, summary.classes, summary.class_counts)
     targets = targets_of(table, roles.label, roles.label_groups, options, summary.classes)
     weights = sample_weights(table, columns.weight, every_row)
@@ -68,9 +74,11 @@ def fit_table(
     """Train one model, after validating or tuning if the settings ask for it."""
     settings.refuse_epsilon("fit", "For a private model of one table, use simulate.")
     options, columns, selection, dask = settings.options, settings.columns, settings.selection, settings.dask
+    if settings.parties or (selection and selection.leave_site_out):
+        raise BadInput("--parties and --leave-site-out are for a study.", "For one table's sites, use --fold-by.")
     check_workers(dask, selection)
     started = time.perf_counter()
-    problem, read, notices = pose(table, roles, options, columns, min_rows)
+    problem, read, notices = pose(table, roles, options, columns, min_rows, settings.positive)
     search_result = SearchResult(options)
     if selection:
         check_folds(selection, problem.summary, 1)
@@ -81,6 +89,8 @@ def fit_table(
     inputs = read.dictionary.inputs(column.name for column in problem.summary.encoding.columns)
     model = result.model(
         id=new_id(),
+        name=settings.name,
+        asked=settings.asked,
         summary=problem.summary,
         label=roles.label,
         label_groups=roles.label_groups,

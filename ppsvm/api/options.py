@@ -1,5 +1,6 @@
 """The training options as flat keywords, which are also the command line's flags, and the records they stand for."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -10,11 +11,11 @@ from ppsvm_common.data.encoding import Scale
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_JOB_EPSILON
 from ppsvm_common.options import Formulation, Gamma, KernelName, SolverName, SurrogateRoute, SvmOptions, WorkingSet
-from ppsvm_common.study.job import Mode
+from ppsvm_common.study.job import Goal, Mode
 from ppsvm_common.svm.selection import Metric, Selection
 from ppsvm_coordinator.plan import Request
 
-_VALIDATION = ("folds", "holdout", "probability", "metric")
+_VALIDATION = ("folds", "holdout", "probability", "metric", "leave_site_out", "fold_by", "sensitivity", "specificity")
 
 
 class Options(TypedDict, total=False):
@@ -40,11 +41,18 @@ class Options(TypedDict, total=False):
     weight: str
     folds: int
     holdout: float
+    leave_site_out: bool
+    fold_by: str
     probability: bool
+    sensitivity: float
+    specificity: float
     metric: Metric
     seed: int
     dask: str
     dp_epsilon: float | Literal["auto"]
+    positive: Any
+    parties: Sequence[str]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,10 @@ class Settings:
     selection: Selection | None = None
     dask: str | None = None  # The address of a scheduler that runs the folds.
     dp_epsilon: float | Literal["auto"] | None = None  # None if it was not asked for.
+    positive: str | None = None
+    parties: tuple[str, ...] | None = None
+    name: str | None = None
+    asked: dict[str, Any] = field(default_factory=dict)  # The keywords that were given, as a model records them.
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], *, secure: bool = False, tune: bool = False) -> Self:
@@ -61,6 +73,14 @@ class Settings:
         if unknown := keywords.keys() - Options.__annotations__.keys():
             raise TypeError(f"there is no training option {min(unknown)!r}")
         given = {name: value for name, value in keywords.items() if value is not None and value is not False}
+        if keywords.get("positive") is False:  # That is a class here.
+            given["positive"] = False
+        asked = {name: _plain(value) for name, value in given.items() if name not in ("name", "dask")}
+        asked = {name: value for name, value in asked.items() if value != []}
+        if given.keys() & {"sensitivity", "specificity"}:  # Otherwise the scores of a rare class may tell nothing.
+            given.setdefault("class_weight", "balanced" if given.get("type", "c-svc").endswith("svc") else None)
+        if "leave_site_out" in given and "folds" in given:
+            raise BadInput("--leave-site-out makes one fold of each site.", "Leave out --folds.")
         lists = {name: list(given.pop(name)) for name in ("C", "gamma") if _is_list(given.get(name))}
         # With another type the surrogate would be refused here, and `request` gives the better reason.
         if secure and given.get("type", "c-svc") == "c-svc":
@@ -78,18 +98,33 @@ class Settings:
         if tune or lists or _among(given, _VALIDATION):
             selection = Selection.parse(lists | _among(given, [*_VALIDATION, "seed"]), "the validation options")
             selection.check(options)
-        return cls(options, columns, selection, given.get("dask"), _checked_epsilon(given.get("dp_epsilon")))
+        if "positive" in given and not options.classifies:
+            raise BadInput("--positive needs --type c-svc or nu-svc.")
+        named: dict[str, Any] = {
+            "name": given.get("name"),
+            "parties": names_of(given["parties"]) if "parties" in given else None,
+        }
+        Request.parse({"options": options} | named, "the training options")
+        positive = str(given["positive"]) if "positive" in given else None
+        epsilon = _checked_epsilon(given.get("dp_epsilon"))
+        return cls(options, columns, selection, given.get("dask"), epsilon, positive, asked=asked, **named)
 
     @property
     def stated_epsilon(self) -> float | None:
         """None leaves the job's cost to the table's size."""
         return None if self.dp_epsilon == "auto" else self.dp_epsilon
 
-    def request(self, disclose: Mode) -> Request:
+    def request(self, disclose: Mode, goal: Goal = "model") -> Request:
         """Return the job to ask of a study. Refuse one that is not offered, before any daemon is involved."""
         if disclose != "model":
             self.refuse_epsilon(f"--disclose {disclose}", "Leave it out, or use --disclose model.")
-        fields = {"disclose": disclose, "options": self.options, "columns": self.columns, "selection": self.selection}
+        fields: dict[str, Any] = {
+            "disclose": disclose,
+            "options": self.options,
+            "columns": self.columns,
+            "selection": self.selection,
+        }
+        fields |= {"goal": goal} | {name: getattr(self, name) for name in ("positive", "parties", "name", "asked")}
         request = Request.parse(fields | {"dp_epsilon": self.stated_epsilon}, "the training options")
         request.check()
         return request
@@ -113,6 +148,17 @@ def _checked_epsilon(given: Any) -> float | Literal["auto"] | None:
 def names_of(given: Any) -> tuple[str, ...]:
     """Take one name of a column or label, or a list of them."""
     return tuple(map(str, given if _is_list(given) else [given]))
+
+
+def _plain(value: Any) -> Any:
+    """The same in JSON's own types."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if _is_list(value):
+        return list(map(_plain, value))
+    if isinstance(value, str | bool | int):
+        return value
+    return float(value) if isinstance(value, Real) and math.isfinite(value) else str(value)
 
 
 def _is_list(value: object) -> bool:

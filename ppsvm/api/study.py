@@ -22,12 +22,13 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, Partition
 from ppsvm_common.study.description import DEFAULT_MIN_ROWS, Policy
-from ppsvm_common.study.job import Mode
+from ppsvm_common.study.job import Goal, Mode
 from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.jobs import answer_queries, train
+from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.preflight import check_parties
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_coordinator.solvers import problem
@@ -75,11 +76,7 @@ class Study:
 
     def run(self, disclose: Mode, settings: Settings, stated: Callable[[float, float], None] = _quiet) -> TrainedModel:
         """Train or tune, with checked options. `stated` hears a private job's epsilon and delta before it opens."""
-        columns = self._columns(settings.columns)
-        request = settings.request(disclose).model_copy(update={"columns": columns})
-        if self._owner:
-            self._owner.check(settings.options, columns)
-        _load_compiled_code(disclose)
+        request = self._request(disclose, settings)
         outcome = wait_for(train(self._membership, request, Watch(self._progress, stated=stated), settings.dask))
         trained = TrainedModel(outcome.model, self.folder, outcome.fold_scores)
         if self._owner:
@@ -87,6 +84,14 @@ class Study:
             trained.model = dataclasses.replace(trained.model, header=header)
             trained.warnings = self._owner.warnings(header)
         return trained
+
+    def _request(self, disclose: Mode, settings: Settings, goal: Goal = "model") -> Request:
+        columns = self._columns(settings.columns)
+        request = settings.request(disclose, goal).model_copy(update={"columns": columns})
+        if self._owner:
+            self._owner.check(settings.options, columns)
+        _load_compiled_code(disclose)
+        return request
 
     def _columns(self, asked: ColumnOptions) -> ColumnOptions:
         settled = self._owner.columns if self._owner else ColumnOptions()

@@ -6,14 +6,19 @@ from ppsvm_common.cli.dispatch import Command, Program
 from ppsvm_party.cli import PARTY_COMMANDS
 
 _own = partial(Command, "ppsvm.cli.flags")
+_of_model = partial(Command, "ppsvm.cli.model_flags", "ppsvm.cli.models")
 COMMANDS = {
     "demo": _own("ppsvm.cli.demo", "three hospitals train together on a bundled table, in all three modes"),
     "simulate": _own("ppsvm.cli.training", "split one table among real daemons, and train"),
     "fit": _own("ppsvm.cli.training", "train on one local table, with the same encoding and solvers"),
     "train": _own("ppsvm.cli.training", "run a study's training job, as its coordinator"),
     "tune": _own("ppsvm.cli.training", "choose C and gamma by cross-validation, and train the best"),
-    "report": _own("ppsvm.cli.models", "describe a model on one self-contained HTML page"),
-    "export": _own("ppsvm.cli.models", "write a model for ONNX Runtime or for LIBSVM"),
+    "describe": _own("ppsvm.cli.describe", "show each column and the classes, pooled and by site"),
+    "evaluate": _own("ppsvm.cli.judging", "judge any model on a local table, or on the study's rows"),
+    "compare": _own("ppsvm.cli.judging", "show what the other parties add to one party's own data"),
+    "weights": _of_model("list a linear model's weights, or the importance of a kernel model's columns"),
+    "report": _of_model("describe a model on one self-contained HTML page"),
+    "export": _of_model("write a model for ONNX Runtime or for LIBSVM"),
     "audit": _own("ppsvm.cli.simulation", "show what each curious member would recover of this table"),
     "split": _own("ppsvm.cli.simulation", "cut one table into a ready local study"),
     "study create": _own("ppsvm.cli.study", "make the coordinator's key and study.toml from the cards"),

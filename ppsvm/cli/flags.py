@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ppsvm.column_roles import ColumnRoles
-from ppsvm.export import Format
 from ppsvm.simulation.split import Split
 from ppsvm_common.cli.flags import (
     Parser,
@@ -36,13 +35,14 @@ def add_fit(parser: Parser) -> None:
 def add_simulate(parser: Parser) -> None:
     _add_table(parser)
     _add_split(parser)
-    _add_privacy(parser)
+    add_privacy(parser)
     _add_training(parser, seed=False)
 
 
 def add_train(parser: Parser) -> None:
     add_folder(parser, "the coordinator's folder")
-    _add_privacy(parser)
+    add_privacy(parser)
+    add_parties(parser)
     _add_training(parser, seed=True)
     add_file_options(parser)
 
@@ -51,25 +51,48 @@ def add_tune(parser: Parser) -> None:
     parser.add_argument("source", type=Path, metavar="DIR|TABLE", help="the coordinator's folder, or a local table")
     _add_roles(parser)
     add_file_options(parser)
-    _add_split(parser, required=False)
-    _add_privacy(parser)
+    _add_split(parser, required=False, by_name=True)
+    add_privacy(parser)
     _add_training(parser, seed=False, grid=True)
     parser.set_defaults(disclose=None)  # Where the flag does not apply, we must know whether it was given.
 
 
-def add_report(parser: Parser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE.html", help="the page to write")
-
-
-def add_export(parser: Parser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
-    text = "onnx takes raw columns. libsvm takes encoded rows, and its scaling and labels go to FILE.json"
-    parser.add_argument("--format", required=True, choices=get_args(Format), help=text)
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the file to write")
-    text = "libsvm: also encode a raw table for svm-predict"
-    parser.add_argument("--rows", nargs=2, type=Path, metavar=("TABLE", "OUT"), help=text)
+def add_describe(parser: Parser) -> None:
+    parser.add_argument("source", type=Path, metavar="DIR|TABLE", help="the coordinator's folder, or a local table")
+    add_privacy(parser)
+    add_parties(parser)
+    parser.set_defaults(disclose=None)  # Where the flag does not apply, we must know whether it was given.
+    text = "epsilon-svr describes the label as a quantity, and one-class leaves it out"
+    add_field(parser, SvmOptions, "type", text, choices=["c-svc", "epsilon-svr", "one-class"])
+    add_column_lists(parser)
+    parser.add_argument("--again", action="store_true", help="pay for new figures, though a stored description fits")
+    parser.add_argument("--sample", type=int, metavar="N", help="write so many made-up rows, on which to rehearse")
+    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="for --sample (default: made-up.csv)")
+    _add_roles(parser)
     add_file_options(parser)
+
+
+def add_evaluate(parser: Parser) -> None:
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL|DIR", help="a model file, or a member's folder for its latest"
+    )
+    text = "a local table with the label, or the coordinator's folder for the study's own rows"
+    parser.add_argument("source", type=Path, metavar="TABLE|DIR", help=text)
+    parser.add_argument("--name", help="which of that member's models")
+    parser.add_argument("--by", metavar="COL", help="for a table: also give the figures for each value of this column")
+    add_privacy(parser)
+    add_parties(parser)
+    parser.set_defaults(disclose=None)
+    text = "for a study: let the parties see a model whose support vectors are rows of your own table"
+    parser.add_argument("--send-rows", action="store_true", help=text)
+    add_file_options(parser)
+
+
+def add_compare(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    parser.add_argument("party", metavar="PARTY", help="the one that asks what the others add")
+    add_privacy(parser)
+    _add_training(parser, seed=True, scores=False)
 
 
 def add_split(parser: Parser) -> None:
@@ -148,7 +171,7 @@ def _add_roles(parser: Parser) -> None:
     parser.add_argument("--dictionary", type=Path, metavar="FILE", help='what the cells mean; see "ppsvm dictionary"')
 
 
-def _add_privacy(parser: Parser) -> None:
+def add_privacy(parser: Parser) -> None:
     add_disclose(parser)
     text = (
         "under --disclose model, the most that the job may spend of each party's privacy budget; less means more noise "
@@ -157,21 +180,30 @@ def _add_privacy(parser: Parser) -> None:
     parser.add_argument("--dp-epsilon", type=_epsilon, metavar="E|auto", help=text)
 
 
+def add_parties(parser: Parser) -> None:
+    text = "in a horizontal study, only these take part; in any other, only their columns are used, on the same rows"
+    parser.add_argument("--parties", type=comma_list, metavar="NAME,...", help=text)
+
+
 def _add_partition(parser: Parser, required: bool = True) -> None:
     text = "by rows, by columns, or by blocks of both"
     parser.add_argument("--split", required=required, choices=get_args(Partition), help=text)
 
 
-def _add_split(parser: Parser, required: bool = True) -> None:
+def _add_split(parser: Parser, required: bool = True, by_name: bool = False) -> None:
     _add_partition(parser, required)
     group = parser.add_argument_group("the parties of a split")
-    add_field(group, Split, "parties", "how many", metavar="N")
+    if by_name:
+        text = "with --split, how many; for a coordinator's folder, which of them train, as in train"
+        group.add_argument("--parties", type=comma_list, metavar="N|NAME,...", help=text)
+    else:
+        add_field(group, Split, "parties", "how many", metavar="N")
     add_field(group, Split, "seed", "which rows go to which party or fold; it never reaches a mask or the noise")
     add_field(group, Policy, "min_rows", "every party's min_rows", metavar="N")
     add_field(group, Policy, "min_rows_per_weight", "likewise; 0 is no limit", metavar="N")
 
 
-def _add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
+def _add_training(parser: Parser, *, seed: bool, grid: bool = False, scores: bool = True) -> None:
     """With `grid`, --C and --gamma take lists. `seed` is False for a command that has --seed among its split flags."""
     svm = parser.add_argument_group("the SVM")
     text = "for fit and --disclose kernel; exact-model uses surrogate, the L2-loss SVM, and model noisy descent"
@@ -205,15 +237,30 @@ def _add_training(parser: Parser, *, seed: bool, grid: bool = False) -> None:
     text = f"cross-validate on K folds (default: {DEFAULT_FOLDS})" if grid else "cross-validate on K folds"
     add_field(group, Selection, "folds", text, type=int, metavar="K")
     add_field(group, Selection, "holdout", "validate on this part of the rows", type=float, metavar="FRACTION")
-    group.add_argument("--probability", action="store_true", help="give probabilities, and predict the most probable")
+    group.add_argument("--leave-site-out", action="store_true", help="judge each site by a model of the others")
+    add_field(
+        group, Selection, "fold_by", "keep rows with one value here, such as a patient's, in one fold", metavar="COL"
+    )
     if grid:
-        text = "what picks the best (default: accuracy, or rmse)"
+        text = "what picks the best (default: accuracy; auc for a rare outcome; rmse)"
         add_field(group, Selection, "metric", text, choices=get_args(Metric))
     if seed:
         add_field(group, Selection, "seed", "which rows form a fold")
     group.add_argument("--dask", metavar="ADDRESS", help="run folds on this cluster; it sees what the coordinator sees")
 
+    decisions = parser.add_argument_group("decisions")
+    decisions.add_argument(
+        "--positive", metavar="CLASS", help="the event, of two classes (default: the dictionary's, or the later)"
+    )
+    decisions.add_argument("--probability", action="store_true", help="also give probabilities")
+    for name in "sensitivity", "specificity":
+        text = f"put the threshold where held-out rows have this {name}, such as 0.8"
+        add_field(decisions, Selection, name, text, type=float, metavar="S")
+
     results = parser.add_argument_group("results")
+    results.add_argument("--name", help="by which predict and other commands find the model in a member's folder")
+    if not scores:
+        return
     results.add_argument("--test", type=Path, metavar="TABLE", help="score this table with the model")
     results.add_argument("--scores", type=Path, metavar="OUT.csv", help="write the scores of --test, or else of TABLE")
     add_with_id(results)

@@ -16,6 +16,10 @@ def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:
     privacy = header.privacy
     if privacy is None:
         return {"privacy": None}, ["The results have no noise, and can show rows."] if header.origin else []
+    if privacy.accuracy is None or privacy.baseline is None or privacy.accuracy_noise is None:
+        return {"privacy": header.guarantee}, [
+            f"Privacy: this job spent {privacy_cost(privacy.epsilon, privacy.delta)}."
+        ]
     result = {"privacy": header.guarantee, "noisy_accuracy": privacy.accuracy, "baseline": privacy.baseline}
     return result, [
         f"Privacy: this job spent {privacy_cost(privacy.epsilon, privacy.delta)}.",

@@ -30,7 +30,10 @@ def table_of(args: Args, roles: ColumnRoles) -> Table:
 
 def settings_of(args: Args, *, tune: bool = False) -> Settings:
     secure = getattr(args, "disclose", None) in ("model", "exact-model")
-    return Settings.of(given(args, Options.__annotations__), secure=secure, tune=tune)
+    keywords = given(args, Options.__annotations__)
+    if isinstance(keywords.get("parties"), int):  # How many a table is split among, and not which of them train.
+        del keywords["parties"]
+    return Settings.of(keywords, secure=secure, tune=tune)
 
 
 def split_of(args: Args, **policy: Any) -> Split:

@@ -43,7 +43,7 @@ def run_simulate(args: Args, tune: bool = False) -> None:
     say(granted_text(Policy.parse(policy | OWNERS_POLICY, "the split flags")))
     how = {"split": args.split, "id": roles.id_column, "groups": roles.label_groups, "dictionary": roles.dictionary}
     how |= given(args, ["parties", "seed"])
-    columns = settings.columns.model_dump(exclude={"scale"})
+    columns = settings.columns.model_dump(exclude={"scale", "fold_by"})
     with simulate(table, roles.label, progress=show_progress, **how, **columns, **policy) as study:
         notify(study.notices)
         _finish(args, study.run(args.disclose, settings, state_cost), scored)
@@ -65,8 +65,12 @@ def run_train(args: Args, tune: bool = False) -> None:
 def run_tune(args: Args) -> None:
     args.folder = args.table = args.source
     if args.source.is_dir():
-        unused = ["label", "group", "dictionary", "split", "parties", *POLICY_FLAGS]
+        unused = ["label", "group", "dictionary", "split", *POLICY_FLAGS]
         _refuse(args, unused, "is for a table. A study's own files settle it.")
+    elif args.split and args.parties:
+        if len(args.parties) > 1 or not args.parties[0].isdecimal():
+            raise BadInput("With --split, --parties is how many there are.")
+        args.parties = int(args.parties[0])
     elif not args.split:
         unused = ["disclose", "dp_epsilon", "parties", "min_rows_per_weight"]
         _refuse(args, unused, "needs --split, or a coordinator's folder.")

@@ -148,7 +148,7 @@ def test_a_party_itself_refuses_options_that_would_read_cells_without_noise(tmp_
         plan.task.__dict__.update(change)
         return plan
 
-    monkeypatch.setattr(coordinator_training, "plan_training", unchecked)
+    monkeypatch.setattr("ppsvm_coordinator.protocol.job.plan_training", unchecked)
     monkeypatch.setattr(coordinator_training, "Job", coordinator_training.Job.model_construct)
     study, traffic = LocalStudy(tmp_path, patients(60), "vertical", parties=2, allow="model"), Traffic()
     with study.serving(), pytest.raises(BadInput, match=f"party-.*{cause}"):

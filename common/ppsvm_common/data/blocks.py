@@ -36,6 +36,7 @@ class LocalData:
     label_rows: Indices  # Ascending; empty for a party without labels.
     targets: Floats  # For those rows: the class index, or the value to fit.
     weights: Floats  # For those rows: the sample weight, 1 where the job has none.
+    groups: Indices | None = None  # For those rows, if folds are grouped: a number that rows of one group share.
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class ColumnOptions(Schema):
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     weight: str | None = None  # Sample weights, held with the label.
+    fold_by: str | None = None  # Keeps rows in one fold, and is no feature. It too is held with the label.
 
 
 class ColumnInfo(Schema):
@@ -150,6 +151,7 @@ def survey_columns(
         )
     drop = _select("--drop", [name for name in options.drop if column_key(name) not in absent], found, survey)
     drop |= _select("--weight", [options.weight] if options.weight else [], found, survey)
+    drop |= {column for column in found if column[0] == column_key(options.fold_by or "")}  # It may be the id.
     keep = _select("--keep", options.keep, found, survey)
     categorical = _select("--categorical", options.categorical, found, survey)
     owners = Counter(key for key, _ in found)

@@ -90,8 +90,9 @@ def positive_last(classes: Sequence[str], positive: str | None) -> list[int]:
     if positive is None or not classes:
         return list(range(len(classes)))
     if (found := class_named(positive, classes)) is None or len(classes) > 2:
-        cause = f"The dictionary's positive class is {quoted(positive)}, which must be one of two classes."
-        raise BadInput(cause, f"The classes are: {listed(list(map(quoted, classes)), 20)}")
+        cause = f"The positive class is {quoted(positive)}, which must be one of two classes."
+        remedy = " To set one against the rest, use --group; a study takes it in study create." * (len(classes) > 2)
+        raise BadInput(cause, f"The classes are: {listed(list(map(quoted, classes)), 20)}.{remedy}")
     return sorted(range(len(classes)), key=lambda index: classes[index] == found)
 
 

@@ -4,7 +4,7 @@ import datetime
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -162,6 +162,15 @@ class StudyConfig(Schema):
     @property
     def party_names(self) -> tuple[str, ...]:
         return tuple(party.name for party in self.parties)
+
+    def among(self, names: Collection[str] | None) -> Self:
+        """The study as a job sees it that only these parties take part in. None stands for all."""
+        if names is None:
+            return self
+        if unknown := [name for name in names if name not in self.party_names]:
+            remedy = f"The parties are: {', '.join(self.party_names)}."
+            raise BadInput(f"The study has no party {quoted(unknown[0])}.", remedy, public=True)
+        return self.model_copy(update={"parties": tuple(party for party in self.parties if party.name in names)})
 
     def digests(self) -> dict[str, str]:
         """Digest each thing that the members must agree on. Addresses may differ between copies."""

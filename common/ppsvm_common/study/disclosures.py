@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
-from ppsvm_common.study.job import Mode
+from ppsvm_common.study.job import Goal, Mode
 
 Audience = Literal["every member", "the coordinator", "one party"]
 ALL: Audience = "every member"
@@ -78,10 +78,12 @@ class Disclosure(StrEnum):
         "The names of the classes and levels whose noisy count at some party clears a bar, and at which parties.")
     NOISY_LEVELS = ("noisy/level-counts", ALL, "training noisy", "budget",
         "Noisy counts of those classes and levels.")
+    TALLIES = ("noisy/tallies", ALL, "training noisy", "budget",
+        "Noisy counts of the missing cells, and of the named classes and levels: pooled, or at each site.")
     MAGNITUDES = ("noisy/magnitudes", ALL, "training noisy", "budget",
         "For each numeric column, noisy counts of its missing cells and of the others' orders of magnitude.")
     WINDOWS = ("noisy/moments", ALL, "training noisy", "budget",
-        "Each numeric column's noisy mean and deviation.")
+        "Each numeric column's noisy mean and deviation: pooled or, in a description, at each site.")
     LENGTHS = ("noisy/lengths", ALL, "training noisy", "budget",
         "A noisy histogram of the lengths of the rows' features.")
     SPREAD = ("noisy/spread", ALL, "training noisy", "budget",
@@ -91,9 +93,9 @@ class Disclosure(StrEnum):
     GRADIENT = ("noisy/gradient", ALL, "training noisy", "budget",
         "At each step, the noisy sum of the rows' gradients. The model is made from these.")
     NOISY_CONFUSION = ("noisy/confusion", ALL, "training noisy", "budget",
-        "Noisy counts of the rows by true and by predicted class.")
+        "Noisy counts of the rows by true and by predicted class: pooled, or at each site.")
     NOISY_BINS = ("noisy/score-bins", ALL, "training noisy validation", "budget",
-        "In validation, noisy histograms of the held-out scores.")
+        "In validation and evaluation, noisy histograms of the scores: pooled, or at each site.")
     FILLED_CELLS = ("summary/present", ALL, "training exact", "columns",
         "Each numeric column's pooled number of filled cells.")
     LEVEL_COUNTS = ("summary/sketch", COORDINATOR, "training exact", "13480960",
@@ -104,6 +106,12 @@ class Disclosure(StrEnum):
         "Each numeric column's pooled sum and sum of squares, unrounded.")
     MOMENTS = ("summary/pooled", ALL, "training exact", "record",
         "Each numeric column's pooled mean and deviation.")
+    SITE_FIGURES = ("summary/by-site", COORDINATOR, "exact description", "record",
+        "In a description, each site's own counts of missing cells and of the named classes and levels, and the mean "
+        "and deviation of each column in which it has min_rows cells.")
+    EVALUATION = ("evaluation/counts", COORDINATOR, "exact evaluation", "evaluation_counts",
+        "In an evaluation, histograms of the scores of any model that it chooses: pooled, or at each site. They have "
+        "no noise, and a bin can show one row's label.")
     BOUND = ("bound/exceeded", ALL, "exact", "256",
         "The least power of two that bounds all encoded values.")
     EXACT_SPREAD = ("landmarks/spread", ALL, "training shares landmarks", "map_inputs x map_inputs",
@@ -116,20 +124,21 @@ class Disclosure(StrEnum):
         "For a polynomial kernel, the rows' mean squared length in the kernel's space, to within a factor of 16.")
     CONVERGED = ("open/converged", ALL, "training shares", "200 x candidates x folds",
         "After how many steps the solver converged.")
-    HELD_OUT_ROWS = ("open/held-out-rows", ALL, "shares validation", "classes",
-        "In validation, the number of held-out rows of each class.")
+    HELD_OUT_ROWS = ("open/held-out-rows", ALL, "shares validation", "classes x parts",
+        "In validation, the number of held-out rows of each class: pooled, and at each site.")
     HITS = ("open/hits", ALL, "shares validation", "classes x candidates",
         "In validation, how many held-out rows each candidate predicts rightly.")
     SCORE_MOMENTS = ("open/score-moments", ALL, "shares validation", "2 x outputs x candidates",
         "In validation, the mean and deviation of the held-out scores.")
-    AUC = ("open/auc", ALL, "shares validation", "outputs x candidates",
-        "In validation, each classifier's AUC.")
-    SMALL_BINS = ("open/small-bins", ALL, "shares validation", "39 x outputs",
+    AUC = ("open/auc", ALL, "shares validation", "outputs x candidates x parts",
+        "In validation, each classifier's AUC: pooled, and at each site.")
+    SMALL_BINS = ("open/small-bins", ALL, "shares validation", "39 x outputs x parts",
         "In validation, which bins of scores must be joined so that each has min_rows rows.")
-    SCORE_BINS = ("open/score-bins", ALL, "shares validation", "123 x outputs",
-        "In validation, each joined bin's number of rows, its number of positive rows and its sum of scores.")
-    CONFUSION = ("open/confusion", ALL, "shares validation", "classes x classes",
-        "In validation, the held-out rows by true and by predicted class.")
+    SCORE_BINS = ("open/score-bins", ALL, "shares validation", "123 x outputs x parts",
+        "In validation, each joined bin's number of rows, its number of positive rows and its sum of scores: "
+        "pooled, and at each site.")
+    CONFUSION = ("open/confusion", ALL, "shares validation", "classes x classes x parts",
+        "In validation, the held-out rows by true and by predicted class: pooled, and at each site.")
     GRAM = ("gram", COORDINATOR, "kernel", "rows x gram_width",
         "The Gram matrix of all rows, from which it can largely rebuild the table.")
     LABELS = ("labels/targets", COORDINATOR, "kernel", "rows",
@@ -141,7 +150,7 @@ class Disclosure(StrEnum):
     WEIGHTS = ("open/weights", ALL, "training exact weights", "weights x outputs",
         "The model's weights. They are exact, with no differential privacy, and can give rows away.")
     MODEL = ("model/file", ALL, "training", "1073741824",
-        "The model's file: its options, its intercepts and any pooled validation figures.")
+        "The model's file: its options, its intercepts and any validation figures, pooled and by site.")
     COEFFICIENTS = ("model/coefficients", ONE, "training kernel support", "rows x outputs",
         "The coefficient of each row whose label it holds, and so which of those rows are support vectors.")
     WANTED_COLUMNS = ("new/wanted", ALL, "scoring", "columns",
@@ -164,6 +173,7 @@ _SENSITIVITIES = {
     Disclosure.COHORT: Sensitivity("1", "1"),
     Disclosure.NAMES: _COUNT_BY_COLUMN,
     Disclosure.NOISY_LEVELS: _COUNT_BY_COLUMN,  # The very counts that the names came from, so they cost no more.
+    Disclosure.TALLIES: _COUNT_BY_COLUMN,
     Disclosure.MAGNITUDES: _COUNT_BY_COLUMN,
     Disclosure.WINDOWS: Sensitivity("radius x sqrt(columns)", "2 x radius x sqrt(columns)"),
     Disclosure.LENGTHS: _ONE_COUNT,
@@ -185,14 +195,23 @@ UNINFORMATIVE = {
     "says what became of the party's own staged models and queries": ("recovery",),
     "follows from entries above": (
         *("summary/decoded", "summary/common", "bound/bits", "public/sigmoids"),
-        *("public/landmarks", "public/retained", "public/whitening"),
+        *("public/landmarks", "public/retained", "public/whitening", "public/site-rows"),
         *("sums/query", "sums/numbers"),
     ),
 }
 
 
-def traits_of(partition: Partition, mode: Mode, options: SvmOptions | None = None, validates: bool = False) -> set[str]:
+def traits_of(
+    partition: Partition, mode: Mode, options: SvmOptions | None = None, validates: bool = False, goal: Goal = "model"
+) -> set[str]:
     """The traits of a job that trains with these options or, without any, of one that scores."""
+    if goal != "model":
+        asked = {"training", goal, "noisy" if mode == "model" else "exact"}
+        return (
+            asked
+            | ({"ids"} if partition != "horizontal" else set())
+            | ({"validation"} if goal == "evaluation" else set())
+        )
     linear = options is not None and options.kernel == "linear"
     traits = {
         "scoring" if options is None else "training": True,

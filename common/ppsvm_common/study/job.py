@@ -7,15 +7,16 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from ppsvm_common.data.columns import Column
 from ppsvm_common.data.encoding import Scale, Summary
-from ppsvm_common.limits import MAX_COLUMNS, MAX_MAP_WIDTH
+from ppsvm_common.limits import MAX_CLASSES, MAX_COLUMNS, MAX_MAP_WIDTH
 from ppsvm_common.options import Kernel, SvmOptions
 from ppsvm_common.schema import Schema
 from ppsvm_common.svm.selection import Selection
 
-PROTOCOL_VERSION = 3
+PROTOCOL_VERSION = 4
 
 # From the least that is disclosed to the most. Consent to a mode covers those before it.
 Mode = Literal["model", "exact-model", "kernel"]
+Goal = Literal["model", "description", "evaluation"]
 # Safe as a file name.
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 ID_GLOB = "[0-9a-f]" * 16
@@ -39,12 +40,19 @@ class Query(Schema):
 
 
 class Training(Schema):
+    """A job on the study's own rows. Only one whose goal is a model trains and publishes."""
+
     kind: Literal["training"] = "training"
+    goal: Goal = "model"
+    # In a horizontal study, the only parties that take part. A column's holders are then places among these.
+    parties: tuple[str, ...] | None = Field(None, min_length=1)
     disclose: Mode
     options: SvmOptions
     scale: Scale
     columns: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
     weight: str | None = None
+    positive: str | None = None
+    classes: int = Field(0, ge=0, le=MAX_CLASSES)  # In an evaluation, the model's. It bounds an exact one's counts.
     selection: Selection | None = None
     # Under --disclose model, the most that the job may charge to each party's privacy budget.
     rho: PositiveFloat | None = None
@@ -61,9 +69,16 @@ class Training(Schema):
             raise ValueError("a job under --disclose model classifies, and has no sample weights")
         return self
 
+    @model_validator(mode="after")
+    def _check_parties(self) -> Self:
+        # One party's shares would be its cells, and its exact figures would be pooled with nobody's.
+        if self.parties and len(set(self.parties)) < 2 and self.disclose != "model":
+            raise ValueError("a job without noise needs two parties")
+        return self
+
     @property
     def keeps_rows(self) -> bool:
-        return keeps_rows(self.disclose, self.options)
+        return self.goal == "model" and keeps_rows(self.disclose, self.options)
 
     def covers(self, options: SvmOptions) -> bool:
         """Whether this job may publish a model that was trained with these options."""

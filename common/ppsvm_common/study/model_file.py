@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, AwareDatetime, Field, NonNegativeFloat, NonNegativeInt
+from pydantic import AfterValidator, AwareDatetime, Field, JsonValue, NonNegativeFloat, NonNegativeInt
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.columns import Column
@@ -27,15 +28,25 @@ from ppsvm_common.steps import in_plain_words
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.job import Id, Mode
 from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.metrics import Grid, Reworded, Validation
+from ppsvm_common.svm.metrics import Estimate, Grid, Reworded, Validation
 from ppsvm_common.svm.outputs import OutputLayout, Voting
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.selection import Selection
 from ppsvm_common.tables import Table
 
 FORMAT = 2
+LATEST = "latest"  # Stands for a member's newest model.
 MAX_MODEL_BYTES = 1 << 30
 _ARRAYS = {"coefficients": np.float64, "intercepts": np.float64, "centres": np.float64, "class_sizes": np.int64}
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name == LATEST:
+        raise ValueError(f'use up to 64 letters, digits and _.- and not the word "{LATEST}"')
+    return name
+
+
+ModelName = Annotated[str, AfterValidator(_check_name)]
 
 
 @dataclass(frozen=True)
@@ -76,15 +87,21 @@ class Privacy(Schema):
     epsilon: NonNegativeFloat
     delta: float
     rho: NonNegativeFloat  # The same cost, in the unit in which the costs of jobs add up.
-    accuracy: float  # Estimated for new rows: the training rows' scores, each less its own pull on the model.
-    baseline: float  # The accuracy of always predicting the most common class.
-    accuracy_noise: NonNegativeFloat  # The deviation of the noise in `accuracy`.
+    figures_rho: NonNegativeFloat = 0  # The part that bought figures which later jobs reuse.
+    # For new rows, from the training rows' scores, each less its own pull on the model. As `Validation.estimates`.
+    estimates: dict[str, Estimate] = Field(default_factory=dict)
+    # These three are a classifier's.
+    accuracy: float | None = None
+    baseline: float | None = None  # The accuracy of always predicting the most common class.
+    accuracy_noise: NonNegativeFloat | None = None  # The deviation of the noise in `accuracy`.
 
 
 class Header(Schema):
     format: Literal[2] = 2
     id: Id
     created: AwareDatetime
+    name: ModelName | None = None
+    asked: dict[str, JsonValue] = Field(default_factory=dict)  # The training options that were given, by keyword.
     options: SvmOptions
     kernel: Kernel
     summary: Summary
@@ -103,6 +120,10 @@ class Header(Schema):
     validation: Validation | None = None
     grid: Grid | None = None
     platt: Platt | None = None
+    # If set, the scores decide the class even if there are probabilities. It is the solver's score at which the
+    # threshold was put, and has been taken off the intercept: a row is positive above zero, as in any model.
+    threshold: float | None = None
+    weakness: str | None = None  # A sentence, if the model is not clearly better than a guess.
     privacy: Privacy | None = None  # If set, every figure in this file that depends on the rows is noisy.
     run: Run | None = None  # The parties' copies are sent before the run is over, and lack it.
 
@@ -114,6 +135,10 @@ class Header(Schema):
     @property
     def layout(self) -> OutputLayout:
         return OutputLayout(len(self.summary.classes), self.voting)
+
+    @property
+    def predicts_most_probable(self) -> bool:
+        return self.platt is not None and self.threshold is None
 
     @property
     def guarantee(self) -> dict[str, float] | None:
@@ -222,8 +247,8 @@ class Model:
         return self.header.platt.probabilities(scores, self.header.layout)
 
     def winners(self, scores: Floats) -> Indices:
-        """Return each row's class index: the most probable one, if the model gives probabilities."""
-        if self.header.platt:
+        """Return each row's class index: by its scores or, if the model says so, the most probable one."""
+        if self.header.predicts_most_probable:
             return np.asarray(self.probabilities(scores).argmax(axis=1))
         return self.header.layout.winners(scores)
 

@@ -10,7 +10,7 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.sums.noise import whole_deviation
-from ppsvm_common.sums.queries import COUNT_BITS, MAGNITUDES, CohortSize, ColumnSum, Levels, Magnitudes, Moments, Names
+from ppsvm_common.sums.queries import COUNT_BITS, MAGNITUDES, CohortSize, Levels, Magnitudes, Moments, Names
 from ppsvm_common.sums.sampler import discrete_gaussian
 
 
@@ -21,7 +21,7 @@ class NumberCells(NamedTuple):
     columns: dict[int, Floats]
 
 
-def column_sum(query: ColumnSum, tables: Sequence[NumberCells]) -> Ring:
+def column_sum(query: CohortSize | Magnitudes | Moments, tables: Sequence[NumberCells]) -> Ring:
     if isinstance(query, CohortSize):
         return np.array([sum(len(table.rows) for table in tables) << COUNT_BITS], np.uint64)
     total = np.zeros(query.shape, np.int64)

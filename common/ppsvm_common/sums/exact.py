@@ -1,4 +1,4 @@
-"""The only sums that have no noise: those from which an exact-model job draws its landmarks."""
+"""The only sums that have no noise: those from which an exact job draws its landmarks, or evaluates a model."""
 
 import numpy as np
 
@@ -9,6 +9,13 @@ from ppsvm_common.sums.queries import Features
 
 MAX_COVARIANCE_WIDTH = 1024  # A larger one would be slow to sum and, in a default job, mostly noise.
 MAX_CLUSTERS, CLUSTER_ROUNDS = 128, 5
+
+PILOT_EDGES, MOST_EDGES = 9, 23  # Of the two histograms of scores in an evaluation.
+
+
+def most_evaluation_counts(classes: int) -> int:
+    """Both histograms for each output, and the confusion counts."""
+    return 2 * (PILOT_EDGES + MOST_EDGES + 2) * (classes if classes > 2 else 1) + classes**2
 
 
 def only_standardises(query: Features) -> bool:

@@ -34,8 +34,10 @@ def basis_values(features: Features, rows: Floats) -> Floats:
 
 class LocalRows:
     def __init__(self, local: LocalData, classes: int, query: Features) -> None:
-        self._positions = np.concatenate([block.rows for block in local.blocks])
-        targets = local.targets[np.searchsorted(local.label_rows, self._positions)]
+        positions = np.concatenate([block.rows for block in local.blocks])
+        places = np.searchsorted(local.label_rows, positions)
+        targets = local.targets[places]
+        self._fold_keys = positions if local.groups is None else local.groups[places]
         self._classes = np.equal.outer(targets, np.arange(classes))
         self.sizes = query.projection.shape[1], classes
         # Whole numbers, which float32 holds exactly.
@@ -99,7 +101,7 @@ class LocalRows:
             pulls = own.view(np.int8) - _winners(np.where(own, -np.inf, scores)).view(np.int8)
         slopes = np.rint(_ramp(np.einsum("imk,imk->im", scores, pulls)) * 2**SLOPE_BITS)
         weights = row_weights(query.radius, 1, np.array(query.class_weights))[self._bins]
-        kept = np.einsum("ik,ik->i", weights, self._classes)[:, None] * ~query.folds.left_out(self._positions)
+        kept = np.einsum("ik,ik->i", weights, self._classes)[:, None] * ~query.folds.left_out(self._fold_keys)
         return np.asarray((pulls * (slopes * kept)[..., None]).reshape(len(scores), query.weights[0].size))
 
     def _histograms(self, query: Bins) -> Indices:
@@ -111,7 +113,7 @@ class LocalRows:
 
     def _held_out(self, query: Confusion | Bins) -> tuple[np.ndarray, Floats]:
         """The scored rows' classes and scores. A row that is beyond the last edge has no class."""
-        rows, models = query.folds.scored(self._positions)
+        rows, models = query.folds.scored(self._fold_keys)
         classes = self._classes[rows] & (self._bins[rows, None] < len(EDGES))
         return classes, self._scores(query.weights)[rows, models] - classes @ query.cuts
 

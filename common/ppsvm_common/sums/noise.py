@@ -25,7 +25,7 @@ class Noise:
 
     @property
     def party_fraction(self) -> float:
-        return 1 / (self.parties - 1 if self.horizontal else self.parties)
+        return 1 / (max(1, self.parties - 1) if self.horizontal else self.parties)
 
     @property
     def coordinator_fraction(self) -> float:
@@ -37,6 +37,8 @@ class Noise:
 
     def total(self, query: Sum) -> float:
         """The deviation of all members' noise together."""
+        if query.by_site:
+            return self.needed(query)
         return self.needed(query) * math.sqrt(self.parties * self.party_fraction + self.coordinator_fraction)
 
     def of_levels(self, query: Names) -> float:

@@ -33,7 +33,12 @@ LABEL = -1  # In place of a column's number.
 MAGNITUDES = np.arange(-24, 50)
 COUNT_BITS = 16  # Even a count has fraction bits, so that its noise is finely grained.
 
-_WITHOUT_NOISE = {Disclosure.SPREAD: Disclosure.EXACT_SPREAD, Disclosure.CLUSTERS: Disclosure.EXACT_CLUSTERS}
+_WITHOUT_NOISE = {
+    Disclosure.SPREAD: Disclosure.EXACT_SPREAD,
+    Disclosure.CLUSTERS: Disclosure.EXACT_CLUSTERS,
+    Disclosure.NOISY_CONFUSION: Disclosure.EVALUATION,
+    Disclosure.NOISY_BINS: Disclosure.EVALUATION,
+}
 
 Radius = Annotated[float, Field(gt=0, le=MAX_RADIUS)]
 
@@ -43,7 +48,7 @@ class Charge(Schema):
 
     kind: Literal["charge"] = "charge"
     rho: PositiveFloat
-    purpose: Literal["classes", "encoding", "model"]
+    purpose: Literal["classes", "encoding", "model", "description", "evaluation"]
 
 
 class Encode(Schema):
@@ -104,11 +109,13 @@ class Levels(Schema):
 
 
 class Sum(Schema):
-    """A total over the rows, with `bits` fraction bits. Only the landmarks of an exact job have no `rho`."""
+    """A total over the rows, with `bits` fraction bits. Only in an exact job has it no `rho`."""
 
     entry: ClassVar[Disclosure]
     bits: ClassVar[int] = COUNT_BITS
     rho: PositiveFloat | None
+    # In a horizontal study: each party's own total, under all the noise. A row is in just one, so the cost is the same.
+    by_site: bool = False
 
     @property
     def tag(self) -> Disclosure:
@@ -139,6 +146,21 @@ class CohortSize(Sum):
 
     def sensitivity(self, replaced: bool) -> float:
         return 1.0
+
+
+class Tallies(Sum):
+    """For each column in turn, the rows that have each of its listed levels, and then those whose cell is missing."""
+
+    entry = Disclosure.TALLIES
+    kind: Literal["tallies"] = "tallies"
+    levels: dict[int, tuple[str, ...]] = Field(min_length=1)
+
+    @property
+    def shape(self) -> Shape:
+        return (sum(len(listed) + 1 for listed in self.levels.values()),)
+
+    def sensitivity(self, replaced: bool) -> float:
+        return math.sqrt(len(self.levels) * (1 + replaced))
 
 
 class Magnitudes(Sum):
@@ -234,7 +256,7 @@ class Spread(Sum):
 
 
 class Folds(Schema):
-    """Which rows each model leaves out. It follows from a row's random position, never from its cells."""
+    """Which rows each model leaves out. It follows from a row's random position or its group, never from other rows."""
 
     models: int = Field(1, ge=1, le=MAX_FOLDS)
     holdout: float = Field(0, ge=0, lt=1)  # For a single model, the fraction that it leaves out.
@@ -365,7 +387,7 @@ class Bins(_Counted):
         return math.sqrt(self.outputs * (1 + replaced))
 
 
-ColumnSum = CohortSize | Magnitudes | Moments
+ColumnSum = CohortSize | Tallies | Magnitudes | Moments
 RowSum = Lengths | Spread | Clusters | Gradient | Confusion | Bins
 AnyQuery = Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum
 

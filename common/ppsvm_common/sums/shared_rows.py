@@ -16,7 +16,7 @@ from ppsvm_common.mpc.argmax import largest, negative_part, winners
 from ppsvm_common.secure_svm.features.kernel_values import kernel_values
 from ppsvm_common.secure_svm.inputs import at_party
 from ppsvm_common.sums.bounds import EDGE_SQUARES, FEATURE_BITS, SCORE_RANGE, SLOPE_BITS, WEIGHT_BITS, row_weights
-from ppsvm_common.sums.queries import Bins, Clusters, Confusion, Features, Gradient, Lengths, RowSum, Spread
+from ppsvm_common.sums.queries import Bins, Clusters, Confusion, Features, Folds, Gradient, Lengths, RowSum, Spread
 
 # Whatever is truncated by 42 bits is under 2^23 afterwards, even if it has wrapped. So are 64 parties' parts that are
 # each within `_LARGEST_PART`. The squares of MAX_WIDTH such features cannot wrap, and so every length is exact.
@@ -27,14 +27,20 @@ _RIVAL_BITS = 7  # Of the scores among which the best other class is found. Fewe
 
 
 class SharedRows:
-    def __init__(self, features: Fixed, bins: Fixed, classes: Fixed) -> None:
-        """All three are masked, with a row for each row. `bins` and `classes` have a 1 in the row's own column."""
+    def __init__(self, features: Fixed, bins: Fixed, classes: Fixed, grouped: RoleInput | None = None) -> None:
+        """All three are masked, with a row for each row. `bins` and `classes` have a 1 in the row's own column.
+
+        `grouped` is this role's input, if a row's fold follows from a group that only its label's holder knows.
+        """
+        self._grouped, self._folds = grouped, dict[Folds, Fixed]()
         self._features, self._bins, self._classes = features, bins, classes
         self._rows, self.sizes = features.shape[0], (features.shape[1], classes.shape[1])
         self._weighted: tuple[object, Fixed] | None = None  # The last gradient's row weights, which the next reuses.
 
     @classmethod
-    async def share(cls, engine: Engine, own: RoleInput, rows: int, classes: int, query: Features) -> Self:
+    async def share(
+        cls, engine: Engine, own: RoleInput, rows: int, classes: int, query: Features, grouped: bool = False
+    ) -> Self:
         width = query.projection.shape[1]
         features, bins = Masked.zeros((rows, width)), []
         for tile in row_tiles(rows, max(query.projection.shape)):
@@ -50,7 +56,7 @@ class SharedRows:
             return marked
 
         labels = await Fixed(engine, engine.input(await at_party(own, marks), (rows, classes))).mask()
-        return cls(Fixed(engine, features, FEATURE_BITS), await join(bins).mask(), labels)
+        return cls(Fixed(engine, features, FEATURE_BITS), await join(bins).mask(), labels, own if grouped else None)
 
     async def total(self, query: RowSum) -> Ring:
         """Return this role's share of the sum."""
@@ -90,8 +96,7 @@ class SharedRows:
 
     async def _slopes(self, query: Gradient, tile: slice) -> Fixed:
         scores, own = await self._scores(query.weights, tile), self._classes[tile, None]
-        kept = ~query.folds.left_out(np.arange(tile.start, tile.stop))[..., None]
-        weights = (await self._class_weighted(query))[tile, None] * kept.astype(np.uint64)
+        weights = (await self._kept_weights(query))[tile, :, None]
         if query.outputs == 1:
             positive = join([own[..., 1:]] * query.folds.models, 1)
             slopes = await (await _ramp(scores, positive)).mask() * weights
@@ -103,21 +108,46 @@ class SharedRows:
             slopes = await (slope * weights).mask() * (own - await is_rival.mask())
         return slopes.apply(lambda share: share.reshape(len(share), -1))
 
-    async def _class_weighted(self, query: Gradient) -> Fixed:
-        """Each row's weight, from its length and its class. A row with no class has none."""
-        key = query.radius, query.class_weights
+    async def _kept_weights(self, query: Gradient) -> Fixed:
+        """Each row's weight in each model, from its length, its class and its fold. A row with no class has none."""
+        key = query.radius, query.class_weights, query.folds
         if self._weighted is None or self._weighted[0] != key:
             by_class = self._weights(row_weights(query.radius, 1, np.array(query.class_weights)), slice(None))
-            self._weighted = key, await (by_class * self._classes).sum(axis=1).mask()
+            weights = await (by_class * self._classes).sum(axis=1).mask()
+            if (left_out := await self._secret_folds(query.folds)) is not None:
+                self._weighted = key, await (weights * (1 - left_out)).mask()
+            else:
+                self._weighted = key, weights * (~query.folds.left_out(np.arange(self._rows))).astype(np.uint64)
         return self._weighted[1]
+
+    async def _secret_folds(self, folds: Folds) -> Fixed | None:
+        """`Folds.left_out` of the rows' groups, or None if the folds are public."""
+        if self._grouped is None or folds == Folds():
+            return None
+
+        def marks(local: LocalData) -> Ring:
+            marked = np.zeros((self._rows, folds.models), np.uint64)
+            if local.groups is not None:
+                marked[local.label_rows] = folds.left_out(local.groups)
+            return marked
+
+        if folds not in self._folds:
+            engine, own = self._features.engine, await at_party(self._grouped, marks)
+            self._folds = {folds: await Fixed(engine, engine.input(own, (self._rows, folds.models))).mask()}
+        return self._folds[folds]
 
     def _weights(self, table: Floats, tile: slice) -> Fixed:
         return self._bins[tile].apply(lambda share: share @ to_ring(table, 0)).ldexp(-WEIGHT_BITS)
 
     async def _held_out(self, query: Confusion | Bins, tile: slice) -> tuple[Fixed, Fixed]:
-        rows, models = query.folds.scored(np.arange(tile.start, tile.stop))
+        scores, left_out = await self._scores(query.weights, tile), await self._secret_folds(query.folds)
+        rows, models = (query.folds if left_out is None else Folds()).scored(np.arange(tile.start, tile.stop))
         within = 1 - self._bins[tile][rows, -1:]
-        scores = await (await self._scores(query.weights, tile))[rows, models].truncate(to=SLOPE_BITS)
+        if left_out is None:
+            scores = await scores[rows, models].truncate(to=SLOPE_BITS)
+        else:
+            scores = (await scores.rescale(to=SLOPE_BITS) * left_out[tile, :, None]).sum(axis=1)[:, 0]
+            within = await (within * left_out[tile].sum(axis=1)).mask()
         classes = await (self._classes[tile][rows] * within).mask()
         return classes, scores - await classes.unmasked.matmul_public(query.cuts, SLOPE_BITS)
 

@@ -37,6 +37,12 @@ class Platt(Schema):
     def fitted_to(cls, outputs: Sequence[ScoreBins]) -> Self:
         return cls.of([fit_sigmoid(*map(np.array, (bins.scores, bins.positives, bins.negatives))) for bins in outputs])
 
+    def shifted(self, threshold: float) -> Self:
+        """The same probabilities, for scores from which `threshold` has been taken."""
+        return self.of(
+            [(slope, offset + slope * threshold) for slope, offset in zip(self.slopes, self.offsets, strict=True)]
+        )
+
     def probabilities(self, scores: Floats, layout: OutputLayout) -> Floats:
         """Return (rows, classes). Pairs are coupled as by Price, Knerr, Personnaz and Dreyfus (1995)."""
         odds = scores * self.slopes + self.offsets

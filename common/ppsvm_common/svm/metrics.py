@@ -1,9 +1,17 @@
-"""How well a model does on rows that it was not trained on. Every figure is pooled over rows, folds and parties."""
+"""How well a model does on rows that it was not trained on. Every figure is pooled over rows and folds."""
 
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.schema import Schema
@@ -39,8 +47,35 @@ class ScoreBins(Schema):
         return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
 
 
+class Estimate(Schema):
+    """A figure and its 95% interval, which allows for the choice of rows and for any noise."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Cutoff(Schema):
+    """What it would give to call positive the rows above a score."""
+
+    score: float
+    risk: float | None  # The probability at that score, if the model gives those.
+    flagged: Estimate  # The fraction of all rows.
+    sensitivity: Estimate
+    specificity: Estimate
+    precision: Estimate
+
+
+class RiskGroup(Schema):
+    """Rows of like probability."""
+
+    predicted: float
+    observed: Estimate
+    rows: PositiveInt
+
+
 class Validation(Schema):
-    """How the published candidate did on held-out rows."""
+    """How the published candidate did on held-out rows, or how a finished model does on some table."""
 
     rows: PositiveInt
     folds: PositiveInt  # 1 for a held-out fraction.
@@ -50,6 +85,11 @@ class Validation(Schema):
     rmse: NonNegativeFloat | None = None
     confusion: tuple[tuple[NonNegativeInt, ...], ...] = ()  # By true class, then by predicted class.
     bins: tuple[ScoreBins, ...] = ()  # One for each of the model's outputs.
+    # By the names in `verdicts.FIGURES`, and "gain", which is the accuracy less the baseline.
+    estimates: dict[str, Estimate] = Field(default_factory=dict)
+    cutoffs: tuple[Cutoff, ...] = ()  # For two classes, by rising score.
+    calibration: tuple[RiskGroup, ...] = ()
+    sites: dict[str, "Validation"] = Field(default_factory=dict)  # In a horizontal study, each party's own rows.
 
     @classmethod
     def of(cls, confusion: Indices, folds: int, auc: float | None = None, bins: tuple[ScoreBins, ...] = ()) -> Self:

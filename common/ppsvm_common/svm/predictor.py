@@ -1,6 +1,7 @@
 """A trained SVM: the numbers that turn encoded rows into scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -58,6 +59,10 @@ class Predictor:
     @property
     def features(self) -> int:
         return len(self.coefficients) if self.centres is None else int(self.centres.shape[1])
+
+    def shifted(self, threshold: float) -> Self:
+        """The same model, with a score of zero where this one has `threshold`."""
+        return replace(self, intercepts=self.intercepts - threshold) if threshold else self
 
     def scores(self, rows: Floats) -> Floats:
         """Return the decision values, as (rows, outputs)."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ppsvm_common.data.encoding import Encoding
+from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import NotConverged, PpsvmError
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.svm.calibration import Platt
@@ -24,14 +24,19 @@ class SearchResult:
     platt: Platt | None = None
     fold_scores: FoldScores = ()
     notices: list[str] = field(default_factory=list)
+    # As `Header.threshold`. `validation` and `platt` are for scores from which it has been taken.
+    threshold: float | None = None
 
 
 class Ranking:
     """The candidates so far. Among equal scores the smoothest model wins: the least C, and then the least gamma."""
 
-    def __init__(self, selection: Selection, options: SvmOptions, encoding: Encoding) -> None:
+    def __init__(self, selection: Selection, options: SvmOptions, summary: Summary) -> None:
+        if options.classifies:
+            selection.check_classes(len(summary.classes))
+        encoding = summary.encoding
         self._selection, self._features_and_variance = selection, (encoding.features, encoding.variance())
-        self.metric = selection.metric_for(options)
+        self.metric = selection.metric_for(options, summary.class_counts)
         self.paths = selection.paths(options, *self._features_and_variance)
         self._tried: dict[Candidate, tuple[float, ...]] = {}
         self._best: tuple[Candidate, SvmOptions] | None = None
@@ -57,17 +62,19 @@ class Ranking:
         if self._best is None:
             raise self._failures[0]
 
-    def search_result(self, validation: Validation, platt: Platt | None) -> SearchResult:
+    def search_result(
+        self, validation: Validation, platt: Platt | None, threshold: float | None = None
+    ) -> SearchResult:
         assert self._best is not None  # `check` comes first.
         (best, options), selection = self._best, self._selection
         candidates = tuple(sorted(self._tried, key=_place))
         grid = Grid(metric=self.metric, candidates=candidates, best=candidates.index(best))
         notices = _notices(grid)
-        if platt and sum(map(any, zip(*validation.confusion, strict=True))) == 1:
+        if platt and threshold is None and sum(map(any, zip(*validation.confusion, strict=True))) == 1:
             notices.append("The scores tell so little that one class was the most probable for every held-out row.")
         fold_scores = tuple(self._tried[candidate] for candidate in candidates) if self._tried[best] else ()
         shown = grid if selection.tunes else None
-        return SearchResult(options, selection, validation, shown, platt, fold_scores, notices)
+        return SearchResult(options, selection, validation, shown, platt, fold_scores, notices, threshold)
 
     def _rank(self, candidate: Candidate) -> tuple[float, float, float]:
         # Rounded, so that the order in which equal scores were added up does not decide.

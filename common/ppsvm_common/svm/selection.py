@@ -1,5 +1,6 @@
 """Which candidates a job tries, and on which rows it judges them."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
@@ -12,6 +13,7 @@ from ppsvm_common.schema import Schema
 Metric = Literal["accuracy", "balanced-accuracy", "auc", "rmse"]
 
 DEFAULT_FOLDS = 5
+LOPSIDED = 0.75  # Of the rows, in one class. Accuracy then says little.
 
 
 class Selection(Schema):
@@ -22,9 +24,14 @@ class Selection(Schema):
     gamma_factors: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # Times the options' gamma.
     folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
     holdout: float | None = Field(None, gt=0, lt=1)  # A fraction of the rows, in place of folds.
+    leave_site_out: bool = False  # Each party's rows are one fold. A job's `folds` is then its number of parties.
+    fold_by: str | None = Field(None, min_length=1)  # A column. Rows that have one value in it are held out together.
     seed: NonNegativeInt = 0
-    metric: Metric | None = None  # The default is accuracy, or RMSE for regression.
+    metric: Metric | None = None  # The default is accuracy, or AUC for a rare outcome, or RMSE for regression.
     probability: bool = False
+    # The threshold is put where the held-out rows reach one of these.
+    sensitivity: float | None = Field(None, gt=0, lt=1)
+    specificity: float | None = Field(None, gt=0, lt=1)
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
@@ -32,6 +39,10 @@ class Selection(Schema):
             raise ValueError("--holdout takes the place of --folds; give one or the other")
         if self.gamma and self.gamma_factors:
             raise ValueError("give values of gamma or factors of it, not both")
+        if self.leave_site_out and (self.holdout or self.fold_by):
+            raise ValueError("--leave-site-out makes its own folds; leave out --holdout and --fold-by")
+        if self.sensitivity and self.specificity:
+            raise ValueError("one threshold can meet only one target; give --sensitivity or --specificity")
         return self
 
     @classmethod
@@ -56,23 +67,49 @@ class Selection(Schema):
     def tunes(self) -> bool:
         return bool(self.C or self.gamma or self.gamma_factors)
 
+    @property
+    def has_target(self) -> bool:
+        return bool(self.sensitivity or self.specificity)
+
+    @property
+    def is_grouped(self) -> bool:
+        return bool(self.leave_site_out or self.fold_by)
+
+    def sets_threshold(self, options: SvmOptions) -> bool:
+        """Whether the scores decide the class. The most probable class would undo a target, or the classes' weights."""
+        return self.has_target or bool(self.probability and options.class_weight)
+
+    def check_classes(self, classes: int) -> None:
+        if self.has_target and classes != 2:
+            raise BadInput(
+                f"--sensitivity and --specificity need two classes, and there are {classes}.",
+                "Leave them out and use --class-weight, or make two classes with --group.",
+                public=True,
+            )
+
     def for_fold(self, options: SvmOptions) -> SvmOptions:
-        """Return the options for training on one fold, whose scores must suit the final model's Platt sigmoid.
+        """Return the options for training on one fold, whose scores must suit the final model's sigmoid or threshold.
 
         At a small C, the surrogate's scores grow with C times the number of rows, so C is raised to keep that product.
         """
-        if not self.probability or options.solver != "surrogate":
+        if not (self.probability or self.has_target) or options.solver != "surrogate":
             return options
         return options.model_copy(update={"C": options.C / (1 - (self.holdout or 1 / self.splits))})
 
-    def metric_for(self, options: SvmOptions) -> Metric:
-        return self.metric or ("accuracy" if options.classifies else "rmse")
+    def metric_for(self, options: SvmOptions, class_counts: Sequence[int] = ()) -> Metric:
+        """By accuracy, a model that never predicts a rare class would be among the best."""
+        if self.metric or not options.classifies:
+            return self.metric or "rmse"
+        if self.has_target or max(class_counts, default=0) > LOPSIDED * sum(class_counts):
+            return "auc" if len(class_counts) <= 2 else "balanced-accuracy"
+        return "balanced-accuracy" if options.class_weight else "accuracy"
 
     def check(self, options: SvmOptions) -> None:
         if options.type == "one-class":
             raise BadInput("--type one-class has no labels to validate against, so it cannot be validated or tuned.")
-        if self.probability and not options.classifies:
-            raise BadInput("--probability needs --type c-svc or nu-svc.")
+        for flag in "probability", "sensitivity", "specificity":
+            if getattr(self, flag) and not options.classifies:
+                raise BadInput(f"--{flag} needs --type c-svc or nu-svc.")
         if (self.metric_for(options) == "rmse") == options.classifies:
             offered = "accuracy, balanced-accuracy or auc" if options.classifies else "rmse"
             raise BadInput(f"--metric {self.metric} does not suit --type {options.type}.", f"Use {offered}.")

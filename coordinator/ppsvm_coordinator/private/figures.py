@@ -37,6 +37,7 @@ class Figures:
     path: Path
     bought: Bought
     population: Population
+    borrowed: bool = False  # They are the whole study's, in a job of some of its parties.
 
     def __post_init__(self) -> None:
         population, width = self.population, self.bought.summary.encoding.features
@@ -81,7 +82,12 @@ class Figures:
 
     def serves(self, rows: int, rho: float) -> bool:
         growth = rows / self.bought.summary.rows
+        growth = max(1.0, growth) if self.borrowed else growth
         return 1 / _MOST_GROWTH <= growth <= _MOST_GROWTH and rho <= _MOST_SAVING * self.bought.rho
+
+    def discard(self) -> None:
+        if not self.borrowed:
+            self.path.unlink(missing_ok=True)
 
     def save(self) -> None:
         with atomic_write(self.path, private=True) as file:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from ppsvm_common.accounting import rho_of
+from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.description import Description
+from ppsvm_common.study.job import Goal
+from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.private.encode import FULL_PARTS, FigureParts
 from ppsvm_coordinator.private.figures import Figures
 from ppsvm_coordinator.private.spending import MANY_CLASSES, Spending
@@ -31,17 +34,23 @@ class Quote:
         stored: list[Figures],
         parts: FigureParts = FULL_PARTS,
         cohort: bool = False,
+        *,
+        goal: Goal = "model",
+        selection: Selection | None = None,
+        evaluated: Summary | None = None,
     ) -> Self:
         delta, horizontal = min(each.policy.dp_delta for each in descriptions), partition == "horizontal"
         # Even the least epsilon gets a cost, so that it is refused for the table's size like any other.
-        spending = Spending(
-            horizontal, options.kernel == "linear", epsilon and max(rho_of(epsilon, delta), 1e-15), sum(parts)
-        )
+        asked, by_site = epsilon and max(rho_of(epsilon, delta), 1e-15), horizontal and (selection or goal != "model")
+        smallest = max(1, min(sum(table.rows for table in each.tables) for each in descriptions)) if by_site else None
+        leaves_site_out = bool(selection and selection.leave_site_out)
+        spending = Spending(horizontal, options.kernel == "linear", asked, sum(parts), goal, smallest, leaves_site_out)
         stored = [each for each in stored if each.bought.for_kernels or spending.linear]
         rows = max(1, sum(table.rows for each in descriptions for table in each.tables if table.has_label))
         if partition == "vertical":
             rows = min(rows, *(max(1, sum(table.rows for table in each.tables)) for each in descriptions))
-        if reused := next((each.bought.summary for each in stored if each.serves(rows, spending.encoding(rows))), None):
+        serving = (each.bought.summary for each in stored if each.serves(rows, spending.encoding(rows)))
+        if reused := evaluated or next(serving, None):
             least = most = spending.job(rows, len(reused.classes), encodes=False)
         else:
             least, most = (spending.job(rows, classes, encodes=True) for classes in (2, MANY_CLASSES))

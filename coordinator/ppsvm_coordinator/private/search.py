@@ -10,18 +10,19 @@ from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.sums.bounds import MAX_WIDTH
 from ppsvm_common.sums.queries import Folds
-from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.metrics import ScoreBins, Validation
+from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.svm.ranking import Ranking, SearchResult
+from ppsvm_common.svm.score_counts import ScoreCounts
 from ppsvm_common.svm.selection import Selection
-from ppsvm_coordinator.private.descent import STEPS, Descent, within_range
+from ppsvm_coordinator.private.descent import STEPS, Descent
 from ppsvm_coordinator.private.feature_map import FeatureMap
+from ppsvm_coordinator.private.judging.classifier import judge_classifier
+from ppsvm_coordinator.private.judging.scores import Scorer, whole_confusion
 from ppsvm_coordinator.private.population import Population
-from ppsvm_coordinator.private.scores import confusion, score_bins, scored_rows
 from ppsvm_coordinator.private.sums import Sums
 
 # Parts of the cost. The gradients get the rest.
-_PREPARING, _BINS, _CONFUSION, _RANKING = 0.06, 0.08, 0.04, 0.08
+_PREPARING, _BINS, _JUDGING, _RANKING = 0.06, 0.08, 0.12, 0.08
 _REFIT = 0.55  # Of the gradients' part, where the best candidate is trained again on all rows.
 _LATER_STEPS = 9  # For each C of a path but the first, which starts where the last ended.
 # The most features of all rows together. On shares every role keeps 16 bytes for each, and otherwise one party 4.
@@ -47,11 +48,15 @@ class Search:
         found = await descent.run(self._zeros(descent, 1), Folds(), self._costs(options), rho * (1 - _PREPARING))
         return Trained(descent, *found, SearchResult(options))
 
-    async def select(self, options: SvmOptions, selection: Selection, rho: float) -> Trained:
-        """The folds' models train side by side. With one candidate their mean is published, and its noise averages."""
-        ranking, folds = Ranking(selection, options, self.summary.encoding), folds_of(selection)
+    async def select(self, options: SvmOptions, selection: Selection, rho: float, for_sites: float = 0.0) -> Trained:
+        """The folds' models train side by side. With one candidate their mean is published, and its noise averages.
+
+        Of the cost, `for_sites` is set aside for the results by site.
+        """
+        rho, calibrates = rho - for_sites, selection.probability or selection.has_target
+        ranking, folds = Ranking(selection, options, self.summary), folds_of(selection)
         paths, is_ranked = ranking.paths, selection.candidates > 1
-        gradients = rho * (1 - _PREPARING - _BINS * (1 + selection.probability) - _CONFUSION - _RANKING * is_ranked)
+        gradients = rho * (1 - _PREPARING - _BINS * calibrates - _JUDGING - _RANKING * is_ranked)
         refit = gradients * _REFIT * (is_ranked or bool(folds.holdout))
         steps = [STEPS] if len(paths[0]) == 1 else [2 * _LATER_STEPS] + [_LATER_STEPS] * (len(paths[0]) - 1)
         path_rho = (gradients - refit) / len(paths)
@@ -64,7 +69,7 @@ class Search:
                 )
                 if is_ranked:
                     score = await _score(
-                        descent, weights, folds, ranking.metric, rho * _RANKING / len(paths) / len(path)
+                        Scorer.of(descent, weights, folds), ranking.metric, rho * _RANKING / selection.candidates
                     )
                 if not is_ranked or ranking.add(candidate, score):
                     best = descent, weights, candidate
@@ -72,21 +77,26 @@ class Search:
         if best[0] is not descent:
             await self.sums.tell(best[0].features.query)
         descent, weights, candidate = best
-        noisy = await score_bins(descent, weights, folds, rho * _BINS)
-        fitted = noisy.platt(at_zero := self._log_odds_at_zero(candidate))
-        bins, platt = noisy.smoothed(fitted), fitted if selection.probability else None
-        counts, _ = await confusion(descent, as_predicting(descent, weights, platt), folds, rho * _CONFUSION)
-        validation = Validation.of(counts, selection.splits, _mean_auc(bins), bins)
-        validation = validation.model_copy(update={"rows": scored_rows(self.sums.rows, folds)})
-        if not is_ranked:
-            ranking.add(candidate, validation.figures()[ranking.metric.replace("-", "_")])
-        weights = weights.mean(axis=1, keepdims=True)
+        held_out, weights = Scorer.of(descent, weights, folds), weights.mean(axis=1, keepdims=True)
         if refit:
             # A candidate had only a small part of the cost, so its weights would bring mostly noise.
             weights, pulls = await descent.run(weights * (not is_ranked), Folds(), self._costs(candidate), refit)
-        if platt:  # The published model has less noise than the folds' models, and so deserves a steeper sigmoid.
-            platt = (await score_bins(descent, weights, Folds(), rho * _BINS, pulls)).platt(at_zero)
-        return Trained(descent, weights, pulls, ranking.search_result(validation, platt))
+        platt, threshold = None, 0.0 if selection.sets_threshold(options) else None
+        if calibrates:  # The published model has less noise than the folds' models, and so is calibrated by itself.
+            published = Scorer.of(descent, weights, Folds(), pulls)
+            (own,) = await published.histograms(rho * _BINS)
+            fitted = own.platt(self._log_odds_at_zero(candidate))
+            if selection.has_target:
+                threshold = ScoreCounts.of_bins(own.smoothed(fitted)[0]).threshold(selection)
+            platt = fitted.shifted(threshold or 0) if selection.probability else None
+            # The folds' scores are brought to its scale, so that its threshold and its sigmoids fit them.
+            stretch = float(published.spreads.sum() / max(held_out.spreads.sum(), 1e-30)) or 1.0
+            held_out = held_out.through(stretch, published.centres - stretch * held_out.centres - (threshold or 0))
+        judging = rho * _JUDGING + for_sites
+        validation = await judge_classifier(held_out, judging, self.summary.class_counts, platt, threshold is None)
+        if not is_ranked:
+            ranking.add(candidate, validation.figures().get(ranking.metric.replace("-", "_"), 0.0))
+        return Trained(descent, weights, pulls, ranking.search_result(validation, platt, threshold))
 
     async def _prepare(self, options: SvmOptions, rho: float) -> Descent:
         width = min(MAX_WIDTH, _MOST_CELLS[self.sums.noise.horizontal] // self.sums.rows)
@@ -112,22 +122,9 @@ def folds_of(selection: Selection) -> Folds:
     return Folds(models=selection.splits, holdout=selection.holdout or 0)
 
 
-def as_predicting(descent: Descent, weights: Floats, platt: Platt | None) -> Floats:
-    """Return weights whose highest score is the predicted class: with `platt`, the most probable one."""
-    if platt is None:
-        return weights
-    odds: Floats = weights * platt.slopes
-    odds[-1] += np.divide(platt.offsets, descent.features.constant)
-    return within_range(odds)
-
-
-async def _score(descent: Descent, weights: Floats, folds: Folds, metric: str, rho: float) -> float:
+async def _score(scorer: Scorer, metric: str, rho: float) -> float:
     if metric == "auc":
-        noisy = await score_bins(descent, weights, folds, rho)
-        return _mean_auc(noisy.smoothed(noisy.platt()))
-    counts, _ = await confusion(descent, weights, folds, rho)
-    return Validation.of(counts, folds.models).figures()[metric.replace("-", "_")]
-
-
-def _mean_auc(bins: tuple[ScoreBins, ...]) -> float:
-    return float(np.mean([output.auc() for output in bins]))
+        (noisy,) = await scorer.histograms(rho)
+        return float(np.mean([output.auc() for output in noisy.smoothed(noisy.platt())]))
+    counts, _ = await scorer.confusion(rho)
+    return Validation.of(whole_confusion(counts, scorer.rows), scorer.folds.models).figures()[metric.replace("-", "_")]

@@ -1,10 +1,11 @@
 """What a job spends by default: the least that keeps a table of its size near the accuracy of the pooled data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.errors import BadInput
+from ppsvm_common.study.job import Goal
 from ppsvm_common.sums.bounds import MAX_WIDTH
 
 MANY_CLASSES = 3
@@ -18,6 +19,11 @@ _MANY_CLASSES_FACTOR = 5
 _REPLACED_FACTOR, _MOST_REPLACED = 3.7, 5.55
 _LINEAR_PART = 0.3  # A linear model has few weights, and so bears more noise.
 _LEAST_SIGNAL = 8
+_DESCRIBING = 0.2  # Of the figures' cost: for the counts and means that a description shows.
+# At this cost times a site's rows, the noise in its AUC is about what the choice of its rows gives.
+_JUDGING_TIMES_ROWS, _LEAST_JUDGING, _MOST_JUDGING = 120, 0.02, 1.0
+_IN_PASSING = 0.25  # Of that, where the results by site were not what the job was for.
+_MOST_FOR_SITES = 0.6
 
 
 @dataclass(frozen=True)
@@ -28,26 +34,50 @@ class Spending:
     linear: bool
     asked: float | None = None
     unknown: float = 1.0  # The part of the figures' cost that is left after what the dictionary gives for free.
+    goal: Goal = "model"
+    smallest_site: int | None = None  # Its rows, if the job gives results by site.
+    leaves_site_out: bool = False
 
     def encoding(self, rows: int) -> float:
         """For the classes, the encoding and the population, which later jobs reuse."""
-        return ENCODING_PART * (self.asked or self._whole(rows, 2))
+        return self._encoding_part * self.asked if self.asked else ENCODING_PART * self._whole(rows, 2)
 
     def most_encoding(self, job: float) -> float:
         """The same, for a job that may cost no more than this once the dictionary's saving is taken off."""
-        return ENCODING_PART * job / (1 - ENCODING_PART * (1 - self.unknown))
+        return self._encoding_part * job / (1 - self._encoding_part * (1 - self.unknown))
 
     def model(self, rows: int, classes: int) -> float:
+        """For all but the figures: to train and judge a model, or to describe, or to evaluate."""
         if self.asked:
             return self.asked
+        if self.goal == "description":
+            return _DESCRIBING * self.encoding(min(rows, 16 * (self.smallest_site or rows)))
+        if self.goal == "evaluation":
+            return self.judging(rows) * (1 if self.horizontal else 2) * (2 if classes >= MANY_CLASSES else 1)
         rho = self._whole(rows, classes) - self.encoding(rows)
         if not self.linear:
             return rho
         blanked = Spending(horizontal=True, linear=False).model(rows, classes)
-        return min(rho, self._factor * max(_LINEAR_PART * blanked, (1 - ENCODING_PART) * _LEAST))
+        return min(rho, self._factor * max(_LINEAR_PART * blanked, (1 - ENCODING_PART) * _LEAST) + self.judging(rows))
+
+    def judging(self, rows: int) -> float:
+        """What results by site, or an evaluation, would like to cost. A linear job adds it, and any other finds it."""
+        if self.goal == "model" and not self.smallest_site:
+            return 0.0
+        rho = min(_JUDGING_TIMES_ROWS / min(rows, self.smallest_site or rows), _MOST_JUDGING)
+        if self.goal == "evaluation":
+            return max(rho, _LEAST_JUDGING)
+        return rho if self.leaves_site_out else _IN_PASSING * rho
+
+    def for_sites(self, rows: int, classes: int, rho: float) -> float:
+        """The part of a model's cost `rho` that goes to its results by site."""
+        added = self.model(rows, classes) - replace(self, smallest_site=None).model(rows, classes)
+        return min(max(added, min(self.judging(rows), _IN_PASSING * rho)), _MOST_FOR_SITES * rho)
 
     def job(self, rows: int, classes: int, *, encodes: bool) -> float:
-        return self.asked or self.model(rows, classes) + (self.unknown * self.encoding(rows) if encodes else 0)
+        return self.asked or self.model(rows, classes) + (
+            self.unknown * self.encoding(rows) if encodes and self.goal != "evaluation" else 0
+        )
 
     def signal(self, rows: int, rho: float) -> float:
         """The rows over the noise in a count that cost this much."""
@@ -60,13 +90,17 @@ class Spending:
             raise BadInput(cause, "Use --drop, or --disclose kernel, to which every party must consent.")
         if (shortfall := _LEAST_SIGNAL * math.sqrt(columns) / self.signal(rows, rho)) > 1:
             fewer = f", at most {most:,} columns (--drop)" if (most := int(columns / shortfall**2)) else ""
-            epsilon = math.ceil(10 * epsilon_of(rho * shortfall**2 / ENCODING_PART, delta)) / 10
+            epsilon = math.ceil(10 * epsilon_of(rho * shortfall**2 / self._encoding_part, delta)) / 10
             cost = "Only the cohort's count was" if charged else "Nothing was"
             raise BadInput(
                 f"{rows:,} rows are too few for {columns:,} columns: the noise would drown them. {cost} charged.",
                 f"It would take {math.ceil(rows * shortfall):,} rows{fewer}, --dp-epsilon {epsilon:g} with budgets "
                 "that cover it, or --disclose exact-model, to which every party must consent.",
             )
+
+    @property
+    def _encoding_part(self) -> float:
+        return 1 / (1 + _DESCRIBING) if self.goal == "description" else ENCODING_PART
 
     @property
     def _factor(self) -> float:

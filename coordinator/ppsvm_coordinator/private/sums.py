@@ -9,6 +9,7 @@ from ppsvm_common.sums.queries import Charge, ColumnSum, Encode, Features, Level
 
 class Sums(Protocol):
     rows: int
+    sites: dict[str, int]  # In a horizontal study, the rows of each party's tables, whatever the cohort.
     noise: Noise
 
     async def tell(self, query: Charge | Encode | Features) -> None:
@@ -21,4 +22,4 @@ class Sums(Protocol):
         """Return the pooled noisy counts of levels in the columns that were last asked for names."""
 
     async def total(self, query: ColumnSum | RowSum) -> Floats:
-        """Return a noisy sum over all rows."""
+        """Return a noisy sum over all rows. One that is `by_site` has a first axis of sites."""

@@ -1,10 +1,8 @@
 """How good a private model is, from one noisy count of its errors, and what the analyst should be told of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
-
-import numpy as np
 
 from ppsvm_common.arrays import Indices
 from ppsvm_common.data.encoding import Summary
@@ -12,14 +10,13 @@ from ppsvm_common.data.labels import LabelGroups
 from ppsvm_common.data.statistics import case_notices
 from ppsvm_common.secure_svm.features.width import map_notices
 from ppsvm_common.sums.queries import Folds
-from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.svm.estimates import Estimates, from_confusion
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.private.feature_map import FeatureMap
-from ppsvm_coordinator.private.scores import confusion
-from ppsvm_coordinator.private.search import Trained, as_predicting
+from ppsvm_coordinator.private.judging.scores import Scorer, whole_confusion
+from ppsvm_coordinator.private.search import Trained
 
 _LITTLE_SIGNAL = 500
-_LOPSIDED = 0.8  # Of the rows, in one class.
 
 
 @dataclass(frozen=True)
@@ -28,14 +25,19 @@ class Verdict:
     counts: Indices  # The training rows, by true and predicted class.
     noise: float  # The deviation of one count.
     too_long: float  # The rows that are in no count since their features are too long.
+    estimates: Estimates = field(default_factory=dict)
 
     @classmethod
     async def of(cls, summary: Summary, trained: Trained, rho: float) -> Self:
         """Each row's margin is cut by its own pull on the model. Otherwise even random labels would score well."""
-        weights = as_predicting(trained.descent, trained.weights, trained.search.platt)
-        stretch = np.linalg.norm(weights[:-1]) / (np.linalg.norm(trained.weights[:-1]) + 1e-30)
-        counts, noise = await confusion(trained.descent, weights, Folds(), rho, stretch * trained.self_pulls)
-        return cls(summary, counts, noise, trained.descent.too_long)
+        scorer, search = Scorer.of(trained.descent, trained.weights, Folds(), trained.self_pulls), trained.search
+        if search.threshold is not None:
+            scorer = scorer.through(1.0, -search.threshold)
+        elif search.platt:
+            scorer = scorer.most_probable(search.platt)
+        opened, noise = await scorer.confusion(rho)
+        counts = whole_confusion(opened, scorer.rows)
+        return cls(summary, counts, noise, trained.descent.too_long, from_confusion(opened, noise))
 
     @property
     def accuracy(self) -> float:
@@ -53,24 +55,6 @@ class Verdict:
     def has_new_classes(self) -> bool:
         """Whether clearly more rows lack a class than did when the classes were named."""
         return sum(self.summary.class_counts) - int(self.counts.sum()) - self.too_long > self._margin
-
-    def weakness(self, *, weighted: bool) -> list[str]:
-        """Say so if the model is not clearly better than a guess. With class weights, each class counts alike."""
-        classes, rows = len(self.counts), self.counts.sum(axis=1)
-        if weighted:
-            score, guess = Validation.of(self.counts, 1).figures()["balanced_accuracy"], 1 / classes
-            rows = np.maximum(rows, 1)
-            error = math.sqrt(((self.noise / rows) ** 2 + 0.25 / rows).sum()) / classes
-            what = f"its balanced accuracy is about {score:.0%}, and that of a guess is {guess:.0%}"
-        else:
-            score, guess = self.accuracy, self.baseline
-            error = math.hypot(self.accuracy_noise, 0.5 / math.sqrt(self.summary.rows))
-            common = quoted(self.summary.classes[int(rows.argmax())])
-            what = f"its accuracy is about {score:.0%}, and that of always predicting {common} is {guess:.0%}"
-        if score > guess + max(2 * error, (1 - guess) / 10):
-            return []
-        remedy = " To find more of a rare class, use --class-weight balanced." if guess > _LOPSIDED else ""
-        return [f"The model is weak: {what}.{remedy}"]
 
     def limits(self, features: FeatureMap, signal: float) -> list[str]:
         """`signal` is the rows over the noise in a count that cost as much as the model."""

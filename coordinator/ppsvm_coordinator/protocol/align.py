@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -19,7 +19,7 @@ from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.net.prg import secret_order
 from ppsvm_common.study.config import StudyConfig
-from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.disclosures import DIGEST_WORDS, Disclosure
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.plan import Plan, PlannedTable
 
@@ -41,6 +41,7 @@ class Matching:
     offers: list[ReceivedRows]
     rows: int
     positions: list[Indices]  # For each offered row; -1 if it is not used.
+    let_in: int = 0  # Rows that are complete only because the job leaves out a column that they lack.
 
     @classmethod
     async def match(
@@ -60,6 +61,12 @@ class Matching:
             return cls(study, tables, offers, *await asyncio.to_thread(_match, study, tables, columns, offers))
         ends = np.cumsum([len(offer.labelled) for offer in offers])
         return cls(study, tables, offers, int(ends[-1]), np.split(np.arange(ends[-1]), ends[:-1]))
+
+    @property
+    def sites(self) -> dict[str, int]:
+        """Each party's rows, if it holds whole ones."""
+        names = self.study.party_names if self.study.partition == "horizontal" else ()
+        return {name: sum(len(self.positions[at]) for at in self._owned(party)) for party, name in enumerate(names)}
 
     async def announce(self, context: CoordinatorContext) -> None:
         async def tell(party: int, channel: Channel) -> None:
@@ -100,6 +107,11 @@ class Matching:
         if unmatched := +unmatched:
             counts = ", ".join(f"{rows:,} at {party}" for party, rows in unmatched.items())
             notices.append(f"Rows that found no partner, or have no label, are left out: {counts}.")
+        if self.let_in:
+            notices.append(
+                f"{self.let_in:,} of the {self.rows:,} rows lack a column that this job leaves out. A job that used it "
+                "would not have them, so the two would not be comparable."
+            )
         if all((table >= 0).mean() < 0.5 for table in self.positions):
             notices.append(f"The overlap is small: {self.describe()}")
         return notices
@@ -120,6 +132,12 @@ async def align(context: CoordinatorContext, study: StudyConfig, plan: Plan) -> 
     return matching
 
 
+async def relay_digests(context: CoordinatorContext) -> None:
+    """Pass each party's encrypted digest of its input to all. `ppsvm_party.protocol.inputs` says who learns what."""
+    digests = await together(channel.receive(Disclosure.INPUT_DIGESTS, (DIGEST_WORDS,)) for channel in context.channels)
+    await context.broadcast(Disclosure.INPUT_DIGESTS, np.stack(digests))
+
+
 async def _receive_offers(channel: Channel, tables: int, by_id: bool) -> list[ReceivedRows]:
     offers = []
     for size in (await channel.receive(Disclosure.TABLE_ROWS, (tables,), np.int64)).tolist():
@@ -136,8 +154,8 @@ async def _receive_offers(channel: Channel, tables: int, by_id: bool) -> list[Re
 
 def _match(
     study: StudyConfig, tables: Sequence[PlannedTable], columns: Sequence[Column], offers: list[ReceivedRows]
-) -> tuple[int, list[Indices]]:
-    """Return the number of complete rows, and each offered row's position, or -1."""
+) -> tuple[int, list[Indices], int]:
+    """Return the number of complete rows, each offered row's position or -1, and `Matching.let_in`."""
     people, persons = _number_pseudonyms([offer.pseudonyms for offer in offers if offer.pseudonyms is not None])
     # Columns that the same tables hold are checked once.
     holders: dict[int, list[int]] = {}
@@ -156,11 +174,21 @@ def _match(
         if owners.max(initial=0) > 1:
             raise _two_owners(study, tables, what, claimed)
         complete &= owners == 1
+
+    def held_by_any(among: Iterable[int]) -> Flags:
+        return np.bincount(np.concatenate([persons[at] for at in among]), minlength=people) > 0
+
+    # In a vertical study a row needs every party, whichever columns are used, so that jobs can be compared.
+    for party in {table.party for table in tables if table.needed}:
+        complete &= held_by_any(at for at, table in enumerate(tables) if table.party == party)
+    with_all, unused = complete.copy(), {name for table in tables for name in table.unused}
+    for owning in {tuple(at for at, table in enumerate(tables) if name in table.unused) for name in unused}:
+        with_all &= held_by_any(owning)
     rows = int(complete.sum())
     # In the order of the pseudonyms, gaps between a party's positions would let it test ids that it lacks.
     position = np.full(people, -1)
     position[complete] = secret_order(rows)
-    return rows, [position[table] for table in persons]
+    return rows, [position[table] for table in persons], rows - int(with_all.sum())
 
 
 def _number_pseudonyms(tables: list[Ring]) -> tuple[int, list[Indices]]:

@@ -50,9 +50,12 @@ class Watch:
 class Session:
     public: Prg  # Set once a job is open.
 
-    def __init__(self, membership: Membership, watch: Watch | None = None) -> None:
+    def __init__(
+        self, membership: Membership, watch: Watch | None = None, parties: Sequence[str] | None = None
+    ) -> None:
+        """With `parties`, only those are called."""
         membership.check_is_coordinator()
-        self.membership, self.study = membership, membership.study
+        self.membership, self.study = membership, membership.study.among(parties)
         self.costs: list[Cost] = []
         self.notices: list[str] = []
         self.committed = False  # Once set, the job's result stands, and a lost party is only a notice.
@@ -87,7 +90,7 @@ class Session:
         return await self._channel(call, connection).receive_record(Disclosure.DESCRIPTION, Description)
 
     def check_study(self, description: Description, party: str) -> None:
-        if differing := self.study.differences(description.digests):
+        if differing := self.membership.study.differences(description.digests):
             cause = f"its study.toml differs from yours in the {' and the '.join(differing)}."
             raise Refused(cause, "Agree on one copy, and have every party join it.", member=party, public=True)
 

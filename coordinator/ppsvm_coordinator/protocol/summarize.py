@@ -63,7 +63,7 @@ async def summarize(
             # A rare level has no name here, only its hash.
             stats.levels[item[0], names.get(item, f"\0{item}")] = count
     summary = stats.summarize(columns, rows, task.scale, min_rows, declared=bool(study.known_classes))
-    summary = summary.with_positive(study.positive)
+    summary = summary.with_positive(task.positive)
     await together(channel.send_record(Disclosure.MOMENTS, summary) for channel in context.channels)
     return summary.model_copy(update={"bound_bits": await agree_bound(context)}), stats.notices(columns, min_rows)
 

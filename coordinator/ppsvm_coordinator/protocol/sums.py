@@ -27,6 +27,7 @@ from ppsvm_common.sums.queries import (
 )
 from ppsvm_common.sums.shared_rows import SharedRows
 from ppsvm_common.sums.wire import pack
+from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.private.sums import Sums
 from ppsvm_coordinator.protocol.align import Matching
 
@@ -36,11 +37,19 @@ class PartySums(Sums):
 
     _summary: Summary
 
-    def __init__(self, context: CoordinatorContext, matching: Matching, most_rho: float | None) -> None:
+    def __init__(
+        self,
+        context: CoordinatorContext,
+        matching: Matching,
+        most_rho: float | None,
+        selection: Selection | None = None,
+    ) -> None:
         self.rows = matching.rows
         self.noise = Noise(len(context.channels), matching.study.partition == "horizontal")
         self._context, self._matching, self._engine = context, matching, Engine(DealerRole(context))
+        self.sites = matching.sites
         self._shared: SharedRows | None = None
+        self._grouped = bool(selection and selection.is_grouped)
         self._most_rho, self._used_rho = most_rho, 0.0
 
     async def tell(self, query: Charge | Encode | Features | Finish) -> None:
@@ -49,7 +58,9 @@ class PartySums(Sums):
             self._summary = query.summary
         elif isinstance(query, Features) and not self.noise.horizontal:
             self._shared, layouts = None, self._matching.layouts(self._summary.encoding)
-            self._shared = await SharedRows.share(self._engine, layouts, self.rows, len(self._summary.classes), query)
+            self._shared = await SharedRows.share(
+                self._engine, layouts, self.rows, len(self._summary.classes), query, self._grouped
+            )
 
     async def name(self, query: Names) -> set[tuple[int, str]]:
         async def named_by(channel: Channel) -> Levels:
@@ -67,15 +78,23 @@ class PartySums(Sums):
 
     async def total(self, query: ColumnSum | RowSum) -> Floats:
         await self._ask(query)
+        total = await (self._by_site if query.by_site else self._pooled)(query)
+        if self._most_rho and query.rho:
+            self._used_rho += query.rho
+            self._context.progress(min(1.0, self._used_rho / self._most_rho))
+        return total
+
+    async def _pooled(self, query: ColumnSum | RowSum) -> Floats:
         own = await self._own_part(query)
         noisy = await asyncio.to_thread(self.noise.added, query, own, self.noise.coordinator_fraction)
         parts = await self._context.open_sum(query.tag, query.shape)
         total = from_ring(noisy + parts, query.bits)
         self._context.opened(from_ring(own + parts, query.bits), total)
-        if self._most_rho and query.rho:
-            self._used_rho += query.rho
-            self._context.progress(min(1.0, self._used_rho / self._most_rho))
         return total
+
+    async def _by_site(self, query: ColumnSum | RowSum) -> Floats:
+        parts = await together(channel.receive(query.tag, query.shape) for channel in self._context.channels)
+        return from_ring(np.stack(parts), query.bits)
 
     async def _own_part(self, query: ColumnSum | RowSum) -> Ring:
         if self._shared and isinstance(query, RowSum):

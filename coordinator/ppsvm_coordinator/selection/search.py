@@ -38,7 +38,7 @@ def select(
     dask: str | None = None,
 ) -> SearchResult:
     """Cross-validate the candidates. `folds` has each row's fold. No bin of scores has fewer than `min_rows` rows."""
-    ranking, splits = Ranking(selection, options, problem.summary.encoding), selection.splits
+    ranking, splits = Ranking(selection, options, problem.summary), selection.splits
     _check_classes(problem, folds, splits, ranking.metric)
     for_folds = [list(map(selection.for_fold, path)) for path in ranking.paths]
     tasks = [(fold, path, ranking.metric) for path in for_folds for fold in range(splits)]

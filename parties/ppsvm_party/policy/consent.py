@@ -9,6 +9,15 @@ from ppsvm_common.text import quoted
 from ppsvm_party.site import Site
 
 
+def site_in(site: Site, job: Job) -> Site:
+    """Return the site as it is in this job, which may leave out other parties of a horizontal study."""
+    if isinstance(job.task, Scoring) or job.task.parties is None:
+        return site
+    if site.study.partition != "horizontal" or site.name not in job.task.parties:
+        raise BadInput("the job leaves out a party that it needs.", public=True)
+    return site.among(job.task.parties)
+
+
 def check_job(site: Site, job: Job) -> None:
     """Refuse a job that the policy does not allow. This runs before any key is made, and so before any data moves."""
     policy, task = site.config, job.task
@@ -22,7 +31,9 @@ def check_job(site: Site, job: Job) -> None:
         return
     if model_path(site.folder, job.id).exists():
         raise BadInput("the job has the id of an earlier one, whose model it would replace.", public=True)
+    site = site_in(site, job)
     _check_ids(site, task)
+    _check_folds(site, task)
     _check_kinds(site, task)
     if task.min_rows < policy.min_rows or task.min_rows_per_weight < policy.min_rows_per_weight:
         raise Refused("refused the job; its min_rows or min_rows_per_weight is stricter than the job's.", public=True)
@@ -44,6 +55,15 @@ def _check_ids(site: Site, task: Training) -> None:
                 "Leave it out, or ask its owner to consider allow_id_categories = true.",
                 public=True,
             )
+
+
+def _check_folds(site: Site, task: Training) -> None:
+    if task.selection and task.selection.leave_site_out and site.study.partition != "horizontal":
+        raise BadInput("the job leaves out sites that do not hold whole rows.", public=True)
+    name = task.selection and task.selection.fold_by
+    if name and not all(own.table.raw.has(name) for own in site.tables if own.info.has_label):
+        cause = f"it holds labels but not the column {quoted(name)}, which --fold-by names."
+        raise BadInput(cause, "Check the spelling. The column must be in every table that has the label.", public=True)
 
 
 def _check_kinds(site: Site, task: Training) -> None:

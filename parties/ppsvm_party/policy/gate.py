@@ -39,6 +39,11 @@ class TrainingGate:
             self._release = self._release.model_copy(update={"weights": self._task.most_opened_weights(summary)})
             self._ask(record=False)
 
+    def check_evaluation(self, weights: int) -> None:
+        """Its counts are so many more equations about the rows. The task omits the model, so it is never a repeat."""
+        self._release = self._release.model_copy(update={"weights": weights, "repeatable": False})
+        self._ask(record=False)
+
     def record(self) -> None:
         """Record all that has been asked about, before any of it leaves."""
         self._ask(record=True)

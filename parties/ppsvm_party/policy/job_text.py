@@ -14,6 +14,9 @@ from ppsvm_party.site import Site
 def describe_task(task: Training | Scoring, site: Site) -> str:
     if isinstance(task, Scoring):
         return f"score {task.query.rows:,} rows for {_party(task.client, site)} with model {task.query.model}"
+    if task.goal != "model":
+        what = "describe" if task.goal == "description" else "evaluate a model on"
+        return f"{what} {len(task.columns):,} columns with --disclose {task.disclose}"
     verb = "train" if task.selection is None else "tune" if task.selection.tunes else "validate and train"
     costs = ", ".join(f"{cost:g}" for cost in (task.selection and task.selection.C) or [task.options.C])
     weight = f" --weight {quoted(task.weight)}" if task.weight else ""

@@ -33,6 +33,11 @@ class Release(Schema):
     inputs: Inputs
     task: str  # A digest.
     weights: NonNegativeInt = 0  # The most that each of its classifiers can have.
+    repeatable: bool = True  # Whether a second job with this task shows nothing new.
+
+    @property
+    def entry(self) -> str:
+        return self.task if self.repeatable else f"{self.task}/{self.job}"
 
 
 class Waiting(Release):
@@ -125,9 +130,10 @@ class Ledger:
             if stored and (reasons := _changed_inputs(release, stored, policy) or _too_many(release, stored, policy)):
                 return reasons
             after = stored or Released(inputs=release.inputs)
-            if release.weights and release.task not in after.models:
-                models = after.models | {release.task: (release.job, release.weights)}
-                after = after.model_copy(update={"models": models})
+            if release.weights and release.entry not in after.models:
+                models = after.models | {release.entry: (release.job, release.weights)}
+                approved = tuple(task for task in after.approved if release.repeatable or task != release.task)
+                after = after.model_copy(update={"models": models, "approved": approved})
             if record and after != stored:
                 self.store(after)
         return None
@@ -191,7 +197,7 @@ class Ledger:
 
 def exact_jobs(events: Iterable[Event]) -> Iterator[Event]:
     """Yield the log's line for the first exact figure of each job that let any out."""
-    return (event for event in events if event.get("tag") == Disclosure.FILLED_CELLS)
+    return (event for event in events if event.get("tag") in (Disclosure.FILLED_CELLS, Disclosure.EVALUATION))
 
 
 def _changed_inputs(release: Release, stored: Released, policy: Policy) -> Reasons | None:
@@ -219,7 +225,7 @@ def _changed_inputs(release: Release, stored: Released, policy: Policy) -> Reaso
 def _too_many(release: Release, stored: Released, policy: Policy) -> Reasons | None:
     """Each weight is one equation in the rows, whichever model it is in. One model alone is for `check_weights`."""
     spent, limit = stored.weights, policy.min_rows_per_total_weight
-    is_new = release.weights and release.task not in (*stored.models, *stored.approved)
+    is_new = release.weights and release.entry not in stored.models and release.task not in stored.approved
     if not is_new or not spent or (spent + release.weights) * limit <= release.inputs.rows:
         return None
     public = f"all models of these rows would have more weights than min_rows_per_total_weight = {limit:g} allows"

@@ -27,3 +27,17 @@ class Meter:
         """Take half of what is left of the last charge's part of delta."""
         self._chance /= 2
         return self._chance
+
+
+class NoMeter:
+    """For an exact evaluation, which pays nothing. The guard lets out only its counts, and only so many."""
+
+    def charge(self, rho: float, purpose: str) -> None:
+        self.spend(rho)
+
+    def spend(self, rho: float | None) -> None:
+        if rho is not None:
+            raise Refused("refused to release a sum that no charge pays for.", public=True)
+
+    def naming_chance(self) -> float:
+        raise Refused("refused to name levels in an exact evaluation.", public=True)

@@ -16,7 +16,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_party.alignment import Alignment, Placed
 from ppsvm_party.policy.consent import check_rows
-from ppsvm_party.pseudonyms import pseudonymise
+from ppsvm_party.pseudonyms import group_numbers, pseudonymise
 from ppsvm_party.site import OwnTable, Site
 
 
@@ -95,5 +95,15 @@ async def align(context: PartyContext, site: Site, task: Training) -> Alignment:
     for own, held, offered, (picked, positions) in zip(site.tables, columns, offers, found, strict=True):
         in_cohort = picked < own.table.rows
         picked, positions, table = picked[in_cohort], positions[in_cohort], read_as_agreed(own.read, held.values())
-        tables.append(Placed(table, held, picked, positions, np.flatnonzero(offered.has_label[picked])))
+        labelled = np.flatnonzero(offered.has_label[picked])
+        groups = await asyncio.to_thread(_groups, task, own, picked[labelled], positions[labelled], context.index)
+        tables.append(Placed(table, held, picked, positions, labelled, groups))
     return Alignment(rows, tables)
+
+
+def _groups(task: Training, own: OwnTable, rows: Indices, positions: Indices, party: int) -> Indices | None:
+    if not (task.selection and task.selection.is_grouped):
+        return None
+    if task.selection.fold_by and own.info.has_label:
+        return group_numbers(own.table, task.selection.fold_by, rows, positions, task.selection.seed)
+    return np.full(len(rows), party)

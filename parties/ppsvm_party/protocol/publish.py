@@ -38,7 +38,7 @@ async def publish(
         raise channel.violation("a model that is not this job's")
     if header.dictionary != session.site.study.model_dictionary(task.columns):
         raise channel.violation("a model that reads other cells than the study does")
-    if own and not _alike(own, model.predictor):
+    if own and not _alike(own.shifted(header.threshold or 0), model.predictor):
         raise channel.violation("landmarks or weights other than those that were trained")
     staging = Staging(folder)
     if header.private:

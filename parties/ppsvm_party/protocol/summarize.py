@@ -141,7 +141,9 @@ def encode_cells(study: StudyConfig, task: Training, alignment: Alignment, summa
     rows = np.concatenate([placed.positions[placed.labelled] for placed in alignment.tables])
     labels = np.concatenate([_labels(study, task, placed, summary) for placed in alignment.tables], axis=1)
     order = np.argsort(rows)
-    return LocalData(blocks, rows[order], labels[0, order], labels[1, order])
+    grouped = [placed.groups for placed in alignment.tables if placed.groups is not None]
+    groups = np.concatenate(grouped)[order] if grouped else None
+    return LocalData(blocks, rows[order], labels[0, order], labels[1, order], groups)
 
 
 def _labels(study: StudyConfig, task: Training, placed: Placed, summary: Summary) -> Floats:

@@ -1,30 +1,27 @@
 """Answer the coordinator's queries with noisy sums. In the default mode, nothing else of the rows leaves a party.
 
 Whatever is asked, each answer has the noise that its cost pays for, and that cost is on disk before it is sent.
-The coordinator learns: each noisy total over all parties, and the levels that this party names.
+The coordinator learns: each noisy total, over all parties or by site, and the levels that this party names.
 A party learns: the queries, which follow from earlier noisy totals.
 """
 
 import asyncio
-from collections import Counter
 
 import numpy as np
 
 from ppsvm_common.arrays import Ring
 from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.data.encoding import Summary
-from ppsvm_common.data.labels import class_cells
 from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
-from ppsvm_common.sums.column_sums import NoisyLevels, NumberCells, column_sum
+from ppsvm_common.sums.column_sums import NoisyLevels, column_sum
 from ppsvm_common.sums.local_rows import LocalRows
 from ppsvm_common.sums.noise import Noise
 from ppsvm_common.sums.queries import (
-    LABEL,
     AnyQuery,
     Asked,
     Charge,
@@ -37,16 +34,18 @@ from ppsvm_common.sums.queries import (
     Names,
     RowSum,
     Sum,
+    Tallies,
 )
 from ppsvm_common.sums.shared_rows import SharedRows
 from ppsvm_common.sums.wire import MAX_NUMBERS
 from ppsvm_party.alignment import Alignment
-from ppsvm_party.policy.meter import Meter
+from ppsvm_party.policy.meter import Meter, NoMeter
+from ppsvm_party.protocol.cells import own_levels, own_numbers, own_tallies
 from ppsvm_party.protocol.summarize import check_fits, encode_cells
 
 
 async def answer_queries(
-    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter
+    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter | NoMeter
 ) -> tuple[Summary, LocalData]:
     """Answer until the coordinator has finished, and return the encoding that it last set."""
     answers = _Answers(context, study, task, alignment, meter)
@@ -68,7 +67,9 @@ async def map_rows(
 ) -> LocalRows | SharedRows:
     if horizontal:
         return await asyncio.to_thread(LocalRows, local, len(summary.classes), query)
-    rows = await SharedRows.share(Engine(role), local, summary.rows, len(summary.classes), query)
+    rows = await SharedRows.share(
+        Engine(role), local, summary.rows, len(summary.classes), query, local.groups is not None
+    )
     await role.flush()
     return rows
 
@@ -81,7 +82,7 @@ class _Answers:
     """One job's state. Only `_name_levels`, `_count_levels` and `_release` send anything that is ever opened."""
 
     def __init__(
-        self, context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter
+        self, context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter | NoMeter
     ) -> None:
         self._context, self._study, self._task, self._alignment, self._meter = context, study, task, alignment, meter
         self._channel, self._role = context.channel, PartyRole(context)
@@ -126,7 +127,7 @@ class _Answers:
 
     async def _name_levels(self, query: Names) -> None:
         self._meter.spend(query.rho)
-        counts = await asyncio.to_thread(_own_levels, self._study, self._alignment, query)
+        counts = await asyncio.to_thread(own_levels, self._study, self._alignment, query)
         replaced, chance = not self._noise.horizontal, self._meter.naming_chance()
         self._levels = await asyncio.to_thread(NoisyLevels, query, counts, replaced, chance)
         await self._channel.send_record(Disclosure.NAMES, self._levels.named)
@@ -141,42 +142,24 @@ class _Answers:
         """Pay for a sum, add this party's part of the noise to its part of the sum, and send that under masks."""
         self._meter.spend(query.rho)
         own = await self._own_part(query)
-        noisy = await asyncio.to_thread(self._noise.added, query, own, self._noise.party_fraction)
+        # A total by site hides among no others, so it gets all the noise and needs no mask.
+        fraction = 1.0 if query.by_site else self._noise.party_fraction
+        noisy = await asyncio.to_thread(self._noise.added, query, own, fraction)
         await self._role.flush()
-        await self._context.contribute(query.tag, noisy)
+        await (self._channel.send if query.by_site else self._context.contribute)(query.tag, noisy)
 
     async def _own_part(self, query: ColumnSum | RowSum) -> Ring:
         if isinstance(query, CohortSize) and not self._study.has_cohort:
             raise self._misfit()
+        if query.by_site and not self._noise.horizontal:  # Its part would be a share, and not a total.
+            raise self._misfit()
+        if isinstance(query, Tallies):
+            return await asyncio.to_thread(own_tallies, self._study, self._alignment, query)
         if isinstance(query, ColumnSum):
-            return await asyncio.to_thread(column_sum, query, _own_numbers(self._alignment))
+            return await asyncio.to_thread(column_sum, query, own_numbers(self._alignment))
         if self._rows is None or not query.fits(*self._rows.sizes):
             raise self._misfit()
         return await own_total(self._rows, query)
 
     def _misfit(self) -> BadInput:
         return self._channel.violation("a query that does not fit the job so far")
-
-
-def _own_levels(study: StudyConfig, alignment: Alignment, query: Names) -> Counter[tuple[int, str]]:
-    counts, asked = Counter[tuple[int, str]](), set(query.columns)
-    for placed in alignment.tables:
-        for index, column in placed.columns.items():
-            if index in asked and column.kind == "text":
-                cells = placed.table.categories(column.header)
-                counts.update({(index, level): rows for level, rows in cells.counts(placed.picked)})
-        if LABEL in asked and study.label and len(placed.labelled):
-            cells = class_cells(placed.table, study.label, study.label_groups)
-            for level, rows in cells.counts(placed.picked[placed.labelled]):
-                counts[LABEL, level] += rows
-    return counts
-
-
-def _own_numbers(alignment: Alignment) -> list[NumberCells]:
-    return [
-        NumberCells(
-            placed.picked,
-            {at: placed.table.numbers(each.header) for at, each in placed.columns.items() if each.kind == "number"},
-        )
-        for placed in alignment.tables
-    ]

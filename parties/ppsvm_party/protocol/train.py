@@ -10,17 +10,18 @@ from ppsvm_common.errors import NotConverged, PpsvmError, Unsupported
 from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
 from ppsvm_common.secure_svm.train import train_on_shares
-from ppsvm_common.steps import Step
+from ppsvm_common.steps import SUMS_STEPS, Step
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import Header
 from ppsvm_common.study.site_comparison import compare_with_pooled
+from ppsvm_common.sums.exact import most_evaluation_counts
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.text import quoted
 from ppsvm_party.alignment import Alignment
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.consent import check_weights
 from ppsvm_party.policy.gate import TrainingGate
-from ppsvm_party.policy.meter import Meter
+from ppsvm_party.policy.meter import Meter, NoMeter
 from ppsvm_party.protocol.align import align
 from ppsvm_party.protocol.gram import assemble_gram, open_weights
 from ppsvm_party.protocol.inputs import exchange_digests
@@ -28,6 +29,7 @@ from ppsvm_party.protocol.labels import disclose_labels, own_folds
 from ppsvm_party.protocol.landmarks import answer_for_landmarks
 from ppsvm_party.protocol.publish import publish
 from ppsvm_party.protocol.session import PartySession
+from ppsvm_party.protocol.site_figures import send_site_figures
 from ppsvm_party.protocol.summarize import count_cells, summarize
 from ppsvm_party.protocol.sums import answer_queries
 from ppsvm_party.site import Site
@@ -42,8 +44,10 @@ async def train_privately(session: PartySession, meter: Meter, task: Training) -
         alignment = await align(context, site, task)
         guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
 
-    async with session.step(Step.NOISY_SUMS) as context:
+    async with session.step(SUMS_STEPS[task.goal]) as context:
         summary, local = await answer_queries(context, site.study, task, alignment, meter)
+    if task.goal != "model":
+        return
 
     async with session.step(Step.PUBLISH) as context:
         header = await publish(context.channel, session, task, summary, local, None)
@@ -61,10 +65,21 @@ async def train_exactly(session: PartySession, gate: TrainingGate, task: Trainin
         await asyncio.to_thread(gate.check_inputs, alignment, digests)
         guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
 
+    if task.goal == "evaluation":
+        guard.sizes["evaluation_counts"] = most_evaluation_counts(task.classes)
+        async with session.step(Step.EVALUATE) as context:
+            await asyncio.to_thread(gate.check_evaluation, guard.sizes["evaluation_counts"] // max(1, task.classes - 1))
+            await asyncio.to_thread(gate.record)
+            await answer_queries(context, site.study, task, alignment, NoMeter())
+        return
+
     async with session.step(Step.SUMMARIZE) as context:
         await asyncio.to_thread(gate.record)
         counted = await count_cells(context, site.study, task, alignment)
         summary, local = await summarize(context, site.study, task, alignment, counted)
+        if task.goal == "description":
+            await send_site_figures(context, site.study, task, alignment, summary)
+            return
         check_weights(task, summary)
         await asyncio.to_thread(gate.check_model, summary)
 
@@ -73,6 +88,7 @@ async def train_exactly(session: PartySession, gate: TrainingGate, task: Trainin
     # The published model is trained once more than the candidates are.
     guard.sizes["candidates"] = 1 + (selection.candidates if selection else 0)
     guard.sizes["folds"] = selection.splits if selection else 1
+    guard.sizes["parts"] = 1 + len(site.study.parties) * (site.study.partition == "horizontal")  # Pooled, and by site.
     if task.disclose == "kernel":
         opened = None
         await _train_on_kernel(session, gate, task, alignment, summary, local)

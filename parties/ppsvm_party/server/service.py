@@ -17,7 +17,7 @@ from ppsvm_common.study.identity import parse_certificate
 from ppsvm_common.study.job import Job, Scoring, Training
 from ppsvm_party.policy.audit_log import AuditLog, Event
 from ppsvm_party.policy.budget import Budget
-from ppsvm_party.policy.consent import check_job
+from ppsvm_party.policy.consent import check_job, site_in
 from ppsvm_party.policy.disclosure_guard import DisclosureGuard, log_disclosure
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.job_text import describe_task, own_columns, task_options
@@ -123,8 +123,9 @@ class PartyService:
         job = Job.parse(text, "the job", public=True)
         if job.id != job_id:
             raise channel.violation("a job under the wrong id")
-        asked: Event = {"task": describe_task(job.task, site), "options": task_options(job.task, site)}
-        asked |= {"own_columns": own_columns(job.task, site)} if isinstance(job.task, Training) else {}
+        within = site_in(site, job)
+        asked: Event = {"task": describe_task(job.task, within), "options": task_options(job.task, within)}
+        asked |= {"own_columns": own_columns(job.task, within)} if isinstance(job.task, Training) else {}
         self.log.append("asked", job=job.id, by=site.study.coordinator.name, **asked)
         self._check_serving()
         check_job(site, job)
@@ -140,17 +141,17 @@ class PartyService:
         self.admitted.add(job.id)
         ending = "dropped"
         try:
-            await self._run(channel, job, text)
+            await self._run(within, channel, job, text)
             ending = "finished"
         finally:
             self.admitted.remove(job.id)
             self.jobs.pop(job.id, None)
             self.log.append(ending, sync=True, job=job.id)
 
-    async def _run(self, channel: Channel, job: Job, text: bytes) -> None:
-        site, task = self.site, job.task
+    async def _run(self, site: Site, channel: Channel, job: Job, text: bytes) -> None:
+        task = job.task
         if isinstance(task, Training):
-            traits = traits_of(site.study.partition, task.disclose, task.options, task.selection is not None)
+            traits = traits_of(site.study.partition, task.disclose, task.options, task.selection is not None, task.goal)
             if task.rho is None:
                 program = functools.partial(train_exactly, gate=TrainingGate(site, job.id, task), task=task)
             else:

@@ -40,7 +40,7 @@ from ppsvm_common.sums.queries import (
     Sum,
 )
 from ppsvm_party.alignment import Alignment, Placed
-from ppsvm_party.protocol.sums import _own_levels
+from ppsvm_party.protocol.cells import own_levels
 from tests.support.row_sums import in_the_clear, linear_map, on_shares
 from tests.support.studies import patients
 
@@ -255,7 +255,7 @@ def test_a_row_moves_the_counts_of_levels_by_their_sensitivity_and_no_more(repla
         table, every = table_from(frame), np.arange(len(rows))
         first = Placed(table, {0: columns[0]}, rows, rows, every)
         second = Placed(table, {1: columns[1], 2: columns[2]}, rows, rows, every[:0])
-        return [_own_levels(study, Alignment(ROWS, [first, second]), query) for query in queries]
+        return [own_levels(study, Alignment(ROWS, [first, second]), query) for query in queries]
 
     found = []
     for frame.loc[CHANGED] in [

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from ppsvm_common.sums.noise import Noise
 from ppsvm_common.sums.queries import Folds
-from ppsvm_coordinator.private.scores import confusion, score_bins, scored_rows
+from ppsvm_coordinator.private.judging.scores import Scorer, scored_rows, whole_confusion
 
 WEIGHTS = np.ones((1, 1, 1))
 
@@ -19,11 +19,11 @@ def descent_with(rows, answer, made_up=None):
         return np.asarray(answer(query), float)
 
     sums = SimpleNamespace(rows=rows, noise=Noise(2, horizontal=True), total=total)
-    return SimpleNamespace(sums=sums, features=SimpleNamespace(made_up=made_up))
+    return SimpleNamespace(sums=sums, features=SimpleNamespace(made_up=made_up, constant=1.0))
 
 
 def counted(rows, noisy, folds=None):
-    return asyncio.run(confusion(descent_with(rows, lambda _: noisy), WEIGHTS, folds or Folds(), 1.0))[0]
+    return whole_confusion(np.array(noisy, float), scored_rows(rows, folds or Folds()))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def binned(rows, noise, rho=1.0):
         np.add.at(counts, (np.searchsorted(query.edges[:, 0], scores), 0, sides), 1)
         return counts + random.normal(0, noise, counts.shape)
 
-    noisy = asyncio.run(score_bins(descent_with(rows, answer, scores[:, None]), WEIGHTS, Folds(), rho))
+    (noisy,) = asyncio.run(Scorer.of(descent_with(rows, answer, scores[:, None]), WEIGHTS, Folds()).histograms(rho))
     (bins,) = noisy.smoothed(noisy.platt())
     return bins, roc_auc_score(sides, scores)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 from scipy.stats import norm
 
-from ppsvm_coordinator.private.sigmoids import NoisyBins
+from ppsvm_coordinator.private.judging.sigmoids import NoisyBins
 
 SCORES = np.linspace(-2.5, 2.5, 12)[:, None]
 

@@ -36,7 +36,7 @@ async def search(
 ) -> tuple[Solver, SharedLabels, SearchResult]:
     """Return the best candidate's solver, the labels of all rows, and the evidence for that candidate."""
     held_out = await SharedFolds.share(job, folds, selection.splits)
-    ranking = Ranking(selection, options, job.summary.encoding)
+    ranking = Ranking(selection, options, job.summary)
     for path in ranking.paths:
         # One gamma's candidates have the same features and Gram matrix, and each starts from the last.
         tried = 0

@@ -14,6 +14,7 @@ from scipy.special import expit
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.svm.calibration import Platt
 from ppsvm_common.svm.metrics import ScoreBins
+from ppsvm_common.svm.score_counts import ScoreCounts
 
 # Weak priors, which decide only where the counts are mostly noise. Scores are in their own deviations.
 _USUAL_SLOPE, _SLOPE_DOUBT = 3.0, 0.7  # The doubt is in the slope's logarithm.
@@ -30,12 +31,20 @@ def whole_counts(counts: Floats) -> Indices:
 
 @dataclass(frozen=True)
 class NoisyBins:
-    """The three arrays are (bins, outputs). The counts are as opened, and may be negative."""
+    """The arrays are (bins, outputs). The counts are as opened, and may be negative."""
 
     scores: Floats
     negatives: Floats
     positives: Floats
     noise: float
+    widths: Floats | float = 0.0
+
+    def outputs(self) -> list[ScoreCounts]:
+        arrays = self.scores, self.widths + 0 * self.scores, self.positives, self.negatives
+        return [
+            ScoreCounts(scores, widths, above, below, self.noise)
+            for scores, widths, above, below in zip(*(each.T for each in arrays), strict=True)
+        ]
 
     def platt(self, log_odds_at_zero: float = 0.0) -> Platt:
         """Fit one line to all outputs together, and then let each output depart from it."""

@@ -1,0 +1,103 @@
+"""Estimates in words, for the terminal and the report alike."""
+
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.svm.metrics import Estimate, Validation
+from ppsvm_common.svm.selection import LOPSIDED
+from ppsvm_common.text import quoted
+
+# Each figure's title and format, in the order in which they are shown.
+FIGURES = {
+    "auc": ("AUC", ".3f"),
+    "pr_auc": ("PR-AUC", ".3f"),
+    "sensitivity": ("sensitivity", ".1%"),
+    "specificity": ("specificity", ".1%"),
+    "precision": ("precision", ".1%"),
+    "accuracy": ("accuracy", ".1%"),
+    "baseline": ("majority class", ".1%"),
+    "balanced_accuracy": ("balanced accuracy", ".1%"),
+    "prevalence": ("prevalence", ".1%"),
+    "mean_risk": ("mean predicted risk", ".1%"),
+    "brier": ("Brier score", ".3f"),
+    "calibration_slope": ("calibration slope", ".2f"),
+    "rmse": ("RMSE", ".4g"),
+    "baseline_rmse": ("RMSE of the mean", ".4g"),
+    "outside": ("rows outside", ".1%"),
+}
+_LITTLE_GAIN = 0.1  # Of the errors that a guess makes.
+
+
+def with_interval(name: str, estimate: Estimate) -> str:
+    form = FIGURES[name][1]
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def weakness(estimates: Mapping[str, Estimate], summary: Summary, *, weighted: bool) -> str | None:
+    """Say so if a model is not clearly better than a guess. If it is `weighted`, each class counts alike."""
+    if "baseline_rmse" in estimates:
+        rmse, guess = estimates["rmse"].value, estimates["baseline_rmse"].value
+        if rmse < (1 - _LITTLE_GAIN / 2) * guess:
+            return None
+        how = "barely" if estimates["rmse"].high < guess else "no"
+        return f"The model is weak: it is {how} better than predicting the mean (RMSE {rmse:.4g} against {guess:.4g})."
+    if not {"gain", "balanced_accuracy"} <= estimates.keys():
+        return None
+    if weighted:
+        score, guess, what = estimates["balanced_accuracy"], 1 / len(summary.classes), "balanced accuracy"
+        clear = score.low > guess
+    else:
+        score, guess, what = estimates["accuracy"], estimates["baseline"].value, "accuracy"
+        clear = estimates["gain"].low > 0
+    if clear and score.value > guess + _LITTLE_GAIN * (1 - guess):
+        return None
+    common = quoted(max(zip(summary.class_counts, summary.classes, strict=True))[1])
+    text = (
+        f"The model is weak: it is {'barely' if clear else 'no'} better than always predicting {common} "
+        f"({what} {score.value:.1%} against {guess:.1%})."
+    )
+    if not weighted and guess >= LOPSIDED:
+        target = ", or --sensitivity 0.8" if len(summary.classes) == 2 else ""
+        text += f" To find more of a rare class, use --class-weight balanced{target}."
+    return text
+
+
+def worse_sites(validation: Validation) -> dict[str, str]:
+    """Name the sites at which the model does clearly worse than at the rest, and say how."""
+    sites = validation.sites
+    # The more sites there are, the further one must lie, so that chance seldom marks any.
+    stretch = NormalDist().inv_cdf(1 - 0.05 / max(2, len(sites))) / 1.96
+    found = {}
+    for site, own in sites.items():
+        reasons = []
+        for name in "auc", "gain", "rmse":
+            rest = [
+                (each.rows, each.estimates[name])
+                for each in sites.values()
+                if each is not own and name in each.estimates
+            ]
+            if name not in own.estimates or not rest:
+                continue
+            rows, here = sum(rows for rows, _ in rest), own.estimates[name]
+            there = sum(count * each.value for count, each in rest) / rows
+            doubt = math.hypot(*(count * (each.high - each.low) / 2 for count, each in rest)) / rows
+            behind, reach = (
+                (here.value - there, here.value - here.low)
+                if name == "rmse"
+                else (there - here.value, here.high - here.value)
+            )
+            if behind <= stretch * math.hypot(reach, doubt):
+                continue
+            if name != "gain":
+                title, form = FIGURES[name]
+                reasons.append(f"its {title} is {here.value:{form}}, against {there:{form}} at the other sites")
+            elif here.low <= 0 < there:
+                accuracy, baseline = (own.estimates[each].value for each in ("accuracy", "baseline"))
+                reasons.append(
+                    f"it is no better than that site's majority class ({accuracy:.0%} against {baseline:.0%})"
+                )
+        if reasons:
+            found[site] = f"The model does worse at {site} than at the rest: {', and '.join(reasons)}."
+    return found

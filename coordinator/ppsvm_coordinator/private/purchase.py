@@ -1,0 +1,175 @@
+"""How a private job begins: it counts its cohort, buys or reuses the figures, and pays for the rest."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ppsvm_common.data.encoding import Encoding, Summary
+from ppsvm_common.data.labels import REST
+from ppsvm_common.errors import BadInput
+from ppsvm_common.study.config import Membership, StudyConfig
+from ppsvm_common.study.job import Training
+from ppsvm_common.sums.queries import LABEL, Charge, Encode, Tallies
+from ppsvm_common.svm.folds import check_fold_count
+from ppsvm_common.text import listed, quoted
+from ppsvm_coordinator.private.encode import (
+    CLIP,
+    FigureParts,
+    count_cohort,
+    encode_columns,
+    entries_of,
+    find_classes,
+    moved_columns,
+)
+from ppsvm_coordinator.private.figures import Figures, summary_of
+from ppsvm_coordinator.private.judging.scores import scored_rows
+from ppsvm_coordinator.private.population import Population, find_population
+from ppsvm_coordinator.private.quote import Quote
+from ppsvm_coordinator.private.search import folds_of
+from ppsvm_coordinator.private.sums import Sums
+
+_COUNT_RHO, _COUNT_PART = 0.002, 0.03  # A cohort's first count, and of the job's most, what a second may cost.
+_FEW_ROWS = 5000  # A study of no more could not afford to buy its figures twice.
+_SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
+_CHECK_PART = 0.03  # Of the model's cost.
+
+
+class Prepared(NamedTuple):
+    """The parties have encoded their cells by `summary`."""
+
+    figures: Figures
+    summary: Summary
+    population: Population
+    rho: float  # Charged, and not yet used.
+    notices: list[str]
+
+
+@dataclass
+class PaidJob:
+    sums: Sums
+    membership: Membership
+    job_id: str
+    task: Training
+    quote: Quote
+    spent: float = 0.0
+
+    @property
+    def study(self) -> StudyConfig:
+        return self.membership.study.among(self.task.parties)
+
+    async def prepare(self) -> Prepared:
+        assert self.task.rho is not None
+        if self.study.has_cohort:
+            await self._count_cohort(self.task.rho)
+        task, rows = self.task, self.sums.rows
+        assert task.rho is not None
+        rho = min(self.quote.spending.encoding(rows), self.quote.spending.most_encoding(task.rho))
+        reused = next((figures for figures in self.quote.stored if figures.serves(rows, rho)), None)
+        self._check_sizes(
+            min(reused.bought.rho, task.rho)
+            if reused and task.goal == "model"
+            else reused.bought.rho
+            if reused
+            else rho
+        )
+        notices = await self._moved(reused) if reused and not reused.borrowed else []
+        reused = None if notices else reused
+        checking = self.spent
+        figures = reused or await self._buy_figures(rho, task.rho)
+        summary, population = figures.for_job(task.columns, rows, task.scale)
+        if figures.borrowed:
+            summary, checking = await self._with_own_classes(summary), self.spent
+            notices.append("The encoding is reused from all parties' rows, and so are its counts of missing cells.")
+        summary = summary.with_positive(task.positive)
+        task.options.class_weights(summary.classes, summary.class_counts)  # A wrong name then costs nothing more.
+        if task.selection and summary.classes:
+            task.selection.check_classes(len(summary.classes))
+        await self.sums.tell(Encode(summary=summary))
+
+        rho = min(self.quote.spending.model(rows, len(summary.classes)) - checking, task.rho - self.spent)
+        await self._charge(Charge(rho=rho, purpose=task.goal))
+        return Prepared(figures, summary, population, rho, notices)
+
+    async def _with_own_classes(self, summary: Summary) -> Summary:
+        """Some sites may have quite another mix of classes than all have."""
+        if not summary.classes:
+            return summary
+        assert self.task.rho is not None
+        rho = _CHECK_PART * min(self.task.rho, self.quote.spending.model(self.sums.rows, len(summary.classes)))
+        await self._charge(Charge(rho=rho, purpose="classes"))
+        counts = await self.sums.total(Tallies(rho=rho, levels={LABEL: summary.classes}))
+        return summary.model_copy(update={"class_counts": tuple(max(1, round(rows)) for rows in counts[:-1])})
+
+    async def _count_cohort(self, most: float) -> None:
+        """From here on the rows are a noisy number. A small cohort is counted again, to within 1% if that is cheap."""
+        offered, rho = self.sums.rows, min(_COUNT_RHO, _COUNT_PART * most / 4)
+        await self._charge(Charge(rho=rho, purpose="encoding"))
+        rows, noise = await count_cohort(self.sums, rho)
+        if (more := min(rho * (100 * noise / max(rows, 1)) ** 2, _COUNT_PART * most) - rho) > rho:
+            await self._charge(Charge(rho=more, purpose="encoding"))
+            rows = (rho * rows + more * (await count_cohort(self.sums, more))[0]) / (rho + more)
+        self.sums.rows = min(offered, max(1, round(rows)))
+
+    def _check_sizes(self, rho: float) -> None:
+        rows, selection = self.sums.rows, self.task.selection
+        self.quote.spending.check_size(rows, len(self.task.columns), rho, self.quote.delta, charged=self.spent > 0)
+        if selection is None:
+            return
+        check_fold_count(selection, rows)
+        if selection.holdout:
+            held = scored_rows(rows, folds_of(selection))
+            if min(held, rows - held) < self.task.min_rows:
+                cause = f"--holdout {selection.holdout:g} would leave fewer than {self.task.min_rows} rows on one side."
+                raise BadInput(cause, "Choose a fraction nearer 0.5, or use --folds.")
+
+    async def _charge(self, charge: Charge) -> None:
+        await self.sums.tell(charge)
+        self.spent += charge.rho
+
+    async def _moved(self, figures: Figures) -> list[str]:
+        """Spend a little to see that stored figures still fit. If not, discard them and return a notice."""
+        task, rows = self.task, self.sums.rows
+        summary, _ = figures.for_job(task.columns, rows, task.scale)
+        if not any(column.kind == "number" for column in task.columns):
+            return []
+        assert task.rho is not None
+        rho = _CHECK_PART * min(task.rho, self.quote.spending.model(rows, len(summary.classes)))
+        await self._charge(Charge(rho=rho, purpose="encoding"))
+        if not (moved := await moved_columns(self.sums, summary.encoding, rho)):
+            return []
+        figures.discard()
+        names = listed(list(map(quoted, moved)), 10)
+        return [f"The cells of {names} have moved since an earlier job, so part of this one paid for a new encoding."]
+
+    async def _buy_figures(self, rho: float, most: float) -> Figures:
+        sums, study, columns = self.sums, self.study, self.task.columns
+        parts, groups, declared = FigureParts.of(study, columns), list(study.label_groups), study.known_classes
+        known = list(declared) or ([*groups, REST] if len(groups) == 1 else groups)
+        # The classes come first and are charged apart, since a job may end there.
+        await self._charge(Charge(rho=rho * parts.classes, purpose="classes"))
+        classes, noise = await find_classes(sums, rho * parts.classes, known, declared=bool(declared))
+        unnamed = sums.rows - sum(classes.values())
+        if not declared and (len(classes) < 2 or unnamed > max(sums.rows / 20, 3 * noise * math.sqrt(len(classes)))):
+            await self._charge(Charge(rho=most * _SECOND_NAMING, purpose="classes"))
+            classes, noise = await find_classes(sums, most * _SECOND_NAMING, [*known, *classes])
+            rho *= 1 - _SECOND_NAMING  # The encoding and the model give up the same fraction for it.
+        if len(classes) < 2:
+            found = f"only the class {quoted(next(iter(classes)))} has" if classes else "no class has"
+            raise BadInput(
+                f"{found} enough rows at one party to be named under noise, and a classifier needs two.",
+                "Check --label. List the classes in the study's dictionary, or use a larger --dp-epsilon. A quantity "
+                "needs --type epsilon-svr and --disclose kernel, to which every party must consent.",
+            )
+
+        await self._charge(Charge(rho=rho * (parts.columns + parts.population), purpose="encoding"))
+        entries = entries_of(study, columns)
+        encoded = await encode_columns(sums, columns, entries, rho * parts.columns, self.task.min_rows)
+        summary = summary_of(Encoding(rows=sums.rows, scale="standard", columns=tuple(encoded), clip=CLIP), classes)
+        await sums.tell(Encode(summary=summary))
+        # On shares, k-means sends twice the bytes of all the rest of a linear job.
+        clustered = sums.noise.horizontal or not self.quote.spending.linear or sums.rows <= _FEW_ROWS
+        population = await find_population(sums, summary.encoding, rho * parts.population, clustered=clustered)
+        figures = Figures.of(self.membership.folder, self.job_id, study, rho, summary, population, clustered, columns)
+        await asyncio.to_thread(figures.save)
+        return figures

@@ -1,0 +1,76 @@
+"""How every job on the study's rows begins: plan it, check the budgets, open it, and match the rows."""
+
+import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ppsvm_common.accounting import epsilon_of
+from ppsvm_common.errors import Refused
+from ppsvm_common.net.contexts import CoordinatorContext
+from ppsvm_common.steps import Step
+from ppsvm_common.study.config import Membership
+from ppsvm_common.study.description import Description
+from ppsvm_common.study.job import Job, new_id
+from ppsvm_coordinator.plan import Plan, Request, plan_training
+from ppsvm_coordinator.private.quote import Quote
+from ppsvm_coordinator.protocol.align import Matching, align, relay_digests
+from ppsvm_coordinator.protocol.session import Session, Watch, joint_refusal
+from ppsvm_coordinator.protocol.sums import PartySums
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    id: str
+    session: Session
+    plan: Plan
+    matching: Matching
+
+    @property
+    def notices(self) -> list[str]:
+        return [*self.plan.notices, *self.matching.notices(), *self.session.notices]
+
+    def sums(self, context: CoordinatorContext) -> PartySums:
+        return PartySums(context, self.matching, self.plan.task.rho, self.plan.task.selection)
+
+
+async def run_once(
+    membership: Membership,
+    request: Request,
+    watch: Watch | None,
+    notices: Sequence[str],
+    work: Callable[[OpenJob], Awaitable[_Result]],
+) -> _Result:
+    """Run one attempt at the job. `notices` carry over from earlier attempts."""
+    async with Session(membership, watch, request.sites(membership.study)) as session:
+        descriptions = await session.describe()
+        plan = await asyncio.to_thread(plan_training, membership, descriptions, request)
+        if plan.quote:
+            _check_budgets(session, descriptions, plan.quote)
+        plan.notices[:0] = notices
+        job = Job(id=new_id(), study=membership.study.fingerprint(), task=plan.task)
+
+        async def match_and_work() -> _Result:
+            async with session.step(Step.ALIGN) as context:
+                matching = await align(context, session.study, plan)
+                if not plan.quote:
+                    await relay_digests(context)
+            return await work(OpenJob(job.id, session, plan, matching))
+
+        return await session.run(job, match_and_work)
+
+
+def _check_budgets(session: Session, descriptions: Sequence[Description], quote: Quote) -> None:
+    """Refuse as the parties would, before any of them opens the job. Otherwise state its cost."""
+    refusals = []
+    for party, description in zip(session.study.party_names, descriptions, strict=True):
+        try:
+            description.check_budget(quote.least)
+        except Refused as refusal:
+            refusals.append(dataclasses.replace(refusal, member=party))
+    if refusals:
+        raise joint_refusal(refusals)
+    session.watch.stated(epsilon_of(quote.most, quote.delta), quote.delta)
