@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, BinaryIO, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -183,21 +183,7 @@ class Model:
 
     @classmethod
     def from_bytes(cls, raw: bytes, source: str) -> Self:
-        try:
-            with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > len(raw):
-                    raise ValueError("compressed")
-            with np.load(io.BytesIO(raw), allow_pickle=False) as stored:
-                arrays = dict(stored)
-            fields = json.loads(arrays.pop("header").tobytes())
-            version = fields["format"]
-            if version == 1:
-                fields, version = _from_format_1(fields), FORMAT
-        except Exception:  # zipfile and numpy raise a dozen kinds on damaged bytes.
-            raise BadInput(f"{source} is not a ppsvm model, or it is damaged.") from None
-        if version != FORMAT:
-            raise BadInput(f"{source} has model format {version!r}, and this release reads 1 and 2.", "Upgrade ppsvm.")
-        header = Header.parse(fields, source)
+        header, arrays = _unpack(io.BytesIO(raw), source)
         if not set(arrays) <= set(_ARRAYS) or not {"coefficients", "intercepts"} <= set(arrays):
             raise BadInput(f"{source} is damaged: it holds the wrong arrays.")
         if any(array.dtype != _ARRAYS[name] for name, array in arrays.items()):
@@ -258,6 +244,34 @@ class Model:
         if classes:
             return np.array(classes, object)[self.winners(scores)]
         return np.where(scores[:, 0] > 0, 1, -1) if self.header.options.type == "one-class" else scores[:, 0]
+
+
+def read_header(path: Path) -> Header:
+    """Read a model's header, and none of its arrays."""
+    try:
+        with path.open("rb") as file:
+            return _unpack(file, str(path), header_only=True)[0]
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}.") from None
+
+
+def _unpack(file: BinaryIO, source: str, *, header_only: bool = False) -> tuple[Header, dict[str, Any]]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > file.seek(0, io.SEEK_END):
+                raise ValueError("compressed")
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as stored:
+            arrays = {name: stored[name] for name in (["header"] if header_only else stored)}
+        fields = json.loads(arrays.pop("header").tobytes())
+        version = fields["format"]
+        if version == 1:
+            fields, version = _from_format_1(fields), FORMAT
+    except Exception:  # zipfile and numpy raise a dozen kinds on damaged bytes.
+        raise BadInput(f"{source} is not a ppsvm model, or it is damaged.") from None
+    if version != FORMAT:
+        raise BadInput(f"{source} has model format {version!r}, and this release reads 1 and 2.", "Upgrade ppsvm.")
+    return Header.parse(fields, source), arrays
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
