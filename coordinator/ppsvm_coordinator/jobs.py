@@ -1,4 +1,4 @@
-"""What the coordinator's user asks for: to train, and to answer the parties' waiting queries."""
+"""What the coordinator's user asks for: to train, to evaluate, and to answer the parties' waiting queries."""
 
 import asyncio
 import contextlib
@@ -10,10 +10,11 @@ from typing import TypeVar
 from ppsvm_common.errors import PpsvmError, Unreachable
 from ppsvm_common.net.transport import seconds_from_environment
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.model_file import model_path
+from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_coordinator.connection import Lost
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_coordinator.plan import Request
+from ppsvm_coordinator.protocol.evaluate import Evaluation, check_fits, judge_finished
 from ppsvm_coordinator.protocol.job import OpenJob, run_once
 from ppsvm_coordinator.protocol.score import score
 from ppsvm_coordinator.protocol.session import Session, Watch
@@ -37,6 +38,12 @@ async def train(
     # The copy that was published lacks the record of the run.
     await asyncio.to_thread(outcome.model.save, model_path(membership.folder, outcome.model.header.id))
     return outcome
+
+
+async def evaluate(membership: Membership, request: Request, model: Model, watch: Watch | None = None) -> Evaluation:
+    check_fits(model, membership.study)
+    request = request.model_copy(update={"options": model.header.options, "evaluated": model.header.summary})
+    return await run_job(membership, request, watch, functools.partial(judge_finished, model=model))
 
 
 async def run_job(

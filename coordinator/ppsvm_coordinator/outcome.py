@@ -32,11 +32,12 @@ class TrainingResult(NamedTuple):
         search, judged = self.search, self.search.validation or self.privacy
         decided = "options", "selection", "validation", "grid", "platt", "threshold"
         header |= {name: getattr(search, name) for name in decided} | {"privacy": self.privacy}
-        weighted = bool(search.options.class_weight) or search.threshold is not None
-        estimates = judged.estimates if judged else self.on_own_rows or {}
-        header["weakness"] = weakness(estimates, header["summary"], weighted=weighted)
         now, predictor = datetime.datetime.now(datetime.UTC), self.predictor.shifted(search.threshold or 0)
-        return Model(Header(created=now, kernel=predictor.kernel, voting=predictor.voting, **header), predictor)
+        built = Header(created=now, kernel=predictor.kernel, voting=predictor.voting, **header)
+        weak = weakness(
+            judged.estimates if judged else self.on_own_rows or {}, built.summary, weighted=built.is_weighted
+        )
+        return Model(built.model_copy(update={"weakness": weak}), predictor)
 
     def finish(self, model: Model, started: float, notices: Sequence[str], costs: Sequence[Cost] = ()) -> Outcome:
         """Stop the clock, and put the record of the run into the model's header."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import Field, JsonValue, PositiveFloat
 
+from ppsvm_common.accounting import epsilon_of, rho_of
 from ppsvm_common.data.columns import Column, ColumnOptions, Survey, survey_columns
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.dictionary.file_shape import FileShape, positions_of
@@ -41,6 +42,7 @@ class Request(Schema):
     name: ModelName | None = None
     asked: dict[str, JsonValue] = Field(default_factory=dict)
     evaluated: Summary | None = None  # Of the model that is to be evaluated.
+    followed: bool = False  # By a like job, with which it shares `dp_epsilon`, and for which there must be budget.
 
     def sites(self, study: StudyConfig) -> tuple[str, ...] | None:
         """The parties that take part, unless all do."""
@@ -89,7 +91,7 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
     sites, quote = request.sites(membership.study), None
     study = membership.study.among(sites)
     described = dict(zip(study.party_names, descriptions, strict=True))
-    columns, notices = survey_tables(study, described, request.columns).result()
+    columns, notices = survey_tables(study, described, _column_options(request, descriptions)).result()
     columns = _columns_for(request, study, columns)
     selection = request.selection and _selection_for(request.selection, study)
     if selection and not selection.is_grouped and any("looks like an id" in notice for notice in notices):
@@ -103,7 +105,7 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
             study.partition,
             descriptions,
             request.options,
-            request.dp_epsilon,
+            _own_epsilon(request, descriptions),
             stored,
             FigureParts.of(study, columns),
             study.has_cohort,
@@ -116,7 +118,7 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
         parties=sites,
         disclose=request.disclose,
         options=request.options,
-        scale=request.columns.scale,
+        scale=request.evaluated.encoding.scale if request.evaluated else request.columns.scale,
         columns=columns,
         weight=request.columns.weight,
         positive=(request.positive or study.positive) if request.options.classifies else None,
@@ -154,6 +156,31 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
     return Plan(task, tables, notices, quote, positions and FileShape(positions=positions), request)
 
 
+def _own_epsilon(request: Request, descriptions: Sequence[Description]) -> float | None:
+    if not (request.followed and request.dp_epsilon):
+        return request.dp_epsilon
+    delta = min(each.policy.dp_delta for each in descriptions)
+    return epsilon_of(rho_of(request.dp_epsilon, delta) / 2, delta) or request.dp_epsilon
+
+
+def _column_options(request: Request, descriptions: Sequence[Description]) -> ColumnOptions:
+    """An evaluation reads the model's columns as the model does, and no others."""
+    if not request.evaluated:
+        return request.columns
+    kinds = {
+        column_key(name): own.kind
+        for own in request.evaluated.encoding.columns
+        for name in (own.name, own.name.partition(":")[2])
+    }
+    headers = sorted({header for each in descriptions for table in each.tables for header in table.headers})
+    used = tuple(header for header in headers if header in kinds)
+    return ColumnOptions(
+        drop=tuple(header for header in headers if used and header not in kinds),
+        keep=used,
+        categorical=tuple(header for header in used if kinds[header] == "text"),
+    )
+
+
 def _columns_for(request: Request, study: StudyConfig, columns: tuple[Column, ...]) -> tuple[Column, ...]:
     """Keep the columns of the model that is evaluated, or those of the parties that were named."""
     if request.evaluated:
@@ -169,8 +196,7 @@ def _columns_for(request: Request, study: StudyConfig, columns: tuple[Column, ..
 def _column_named(name: str, kind: str, columns: Sequence[Column]) -> Column:
     found = [column for column in columns if column_key(column.name) == column_key(name)]
     if not found:
-        having = listed([quoted(column.name) for column in columns], 20)
-        raise BadInput(f"The model needs the column {quoted(name)}, and the study has only {having}.")
+        raise BadInput(f"The model needs the column {quoted(name)}, and the study has none of that name.")
     if found[0].kind != kind:
         raise BadInput(f"The model reads {quoted(name)} as numbers, but the study holds text there.")
     return found[0].model_copy(update={"name": name})

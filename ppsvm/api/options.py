@@ -68,7 +68,9 @@ class Settings:
     asked: dict[str, Any] = field(default_factory=dict)  # The keywords that were given, as a model records them.
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any], *, secure: bool = False, tune: bool = False) -> Self:
+    def of(
+        cls, keywords: Mapping[str, Any], *, secure: bool = False, tune: bool = False, validate: bool = False
+    ) -> Self:
         """Check keywords, in which None means the default. With `tune` and no list of values, use the default grid."""
         if unknown := keywords.keys() - Options.__annotations__.keys():
             raise TypeError(f"there is no training option {min(unknown)!r}")
@@ -95,7 +97,7 @@ class Settings:
             default = Selection.default_grid(options).model_dump(exclude_unset=True)
             lists = {name: values for name, values in default.items() if name.removesuffix("_factors") not in given}
         selection = None
-        if tune or lists or _among(given, _VALIDATION):
+        if tune or validate or lists or _among(given, _VALIDATION):
             selection = Selection.parse(lists | _among(given, [*_VALIDATION, "seed"]), "the validation options")
             selection.check(options)
         if "positive" in given and not options.classifies:

@@ -8,6 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Unpack
 
+from ppsvm.api.comparison import Comparison
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, warn
 from ppsvm.api.options import Options, Settings, names_of
@@ -17,6 +18,7 @@ from ppsvm.frames import named_columns, table_from
 from ppsvm.simulation.owner import Owner
 from ppsvm.simulation.simulator import OWNERS_POLICY, simulation
 from ppsvm.simulation.split import DEFAULT_PARTIES, Split
+from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
@@ -25,17 +27,20 @@ from ppsvm_common.study.description import DEFAULT_MIN_ROWS, Policy
 from ppsvm_common.study.job import Goal, Mode
 from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.study.preflight import Preflight
+from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
-from ppsvm_coordinator.jobs import answer_queries, train
+from ppsvm_coordinator.jobs import answer_queries, evaluate, train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.preflight import check_parties
+from ppsvm_coordinator.protocol.evaluate import Evaluation
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_coordinator.solvers import problem
 from ppsvm_party.server import daemon
 
 # It is told the stage of a job, and the fraction of it that is done. It may be called from another thread.
 StageProgress = Callable[[str, float], None]
+Stated = Callable[[float, float], None]
 Groups = Mapping[str, Sequence[Any]]
 
 
@@ -74,9 +79,11 @@ class Study:
         """Cross-validate the lists `C` and `gamma`, or a default grid, in one job. Only the best is published."""
         return _noted(self.run(disclose, Settings.of(options, secure=disclose != "kernel", tune=True)), self.notices)
 
-    def run(self, disclose: Mode, settings: Settings, stated: Callable[[float, float], None] = _quiet) -> TrainedModel:
+    def run(
+        self, disclose: Mode, settings: Settings, stated: Stated = _quiet, *, followed: bool = False
+    ) -> TrainedModel:
         """Train or tune, with checked options. `stated` hears a private job's epsilon and delta before it opens."""
-        request = self._request(disclose, settings)
+        request = self._request(disclose, settings).model_copy(update={"followed": followed})
         outcome = wait_for(train(self._membership, request, Watch(self._progress, stated=stated), settings.dask))
         trained = TrainedModel(outcome.model, self.folder, outcome.fold_scores)
         if self._owner:
@@ -84,6 +91,50 @@ class Study:
             trained.model = dataclasses.replace(trained.model, header=header)
             trained.warnings = self._owner.warnings(header)
         return trained
+
+    def evaluate(
+        self,
+        model: TrainedModel,
+        *,
+        disclose: Mode = "model",
+        parties: Sequence[str] | None = None,
+        dp_epsilon: float | None = None,
+        send_rows: bool = False,
+    ) -> Validation:
+        """Judge any model on the study's rows, or on those of some `parties`. By default that spends budget."""
+        evaluation = self.judge(model, disclose, Settings.of({"parties": parties, "dp_epsilon": dp_epsilon}), send_rows)
+        warn(evaluation.notices, depth=1)
+        return evaluation.validation
+
+    def judge(
+        self, model: TrainedModel, disclose: Mode, settings: Settings, send_rows: bool, stated: Stated = _quiet
+    ) -> Evaluation:
+        """`evaluate`, with checked options."""
+        if model.model.holds_rows and not send_rows:
+            cause = "This model's support vectors are rows of its own table, and every party would see them."
+            raise BadInput(cause, "Use --send-rows if they may, or a linear model.")
+        if settings.parties and self._membership.study.partition != "horizontal":
+            raise BadInput("--parties chooses the rows to evaluate on, so it needs a horizontal study.")
+        request = self._request(disclose, dataclasses.replace(settings, options=model.header.options), "evaluation")
+        return wait_for(evaluate(self._membership, request, model.model, Watch(self._progress, stated=stated)))
+
+    def compare(self, party: str, *, disclose: Mode = "model", **options: Unpack[Options]) -> Comparison:
+        """Train on all the data, then on one party's own, and validate both on the same rows."""
+        comparison = self.contrast(party, disclose, Settings.of(options, secure=disclose != "kernel", validate=True))
+        warn(comparison.notices, depth=1)
+        return comparison
+
+    def contrast(self, party: str, disclose: Mode, settings: Settings, stated: Stated = _quiet) -> Comparison:
+        """`compare`, with checked options."""
+        if settings.parties or (settings.selection and settings.selection.leave_site_out):
+            raise BadInput("A comparison takes neither --parties nor --leave-site-out.")
+        name = settings.name and f"{settings.name}-alone"
+        own = dataclasses.replace(settings, parties=(party,), name=name, asked=settings.asked | {"parties": [party]})
+        own.request(disclose).sites(self._membership.study)  # Refuses before anything is spent.
+        together = self.run(disclose, settings, stated, followed=True)
+        if spent := together.privacy:  # Both models get the same noise.
+            own = dataclasses.replace(own, dp_epsilon=epsilon_of(spent.rho - spent.figures_rho, spent.delta))
+        return Comparison(party, self.run(disclose, own), together)
 
     def _request(self, disclose: Mode, settings: Settings, goal: Goal = "model") -> Request:
         columns = self._columns(settings.columns)

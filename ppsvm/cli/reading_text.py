@@ -7,6 +7,7 @@ from ppsvm_common.dictionary.entries import NO_DICTIONARY, UNDECLARED
 from ppsvm_common.dictionary.lines import toml_value
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.model_file import Header
+from ppsvm_common.svm.selection import LOPSIDED
 from ppsvm_common.text import listed, quoted
 
 _KINDS = {"number": "numbers", "date": "dates", "boolean": "booleans", "category": "categories", "code": "codes"}
@@ -20,6 +21,9 @@ def describe_reading(header: Header) -> tuple[dict[str, Any], list[str]]:
         counts = zip(summary.classes, summary.class_counts, strict=True)
         classes = listed([f"{quoted(name)} ({about}{rows:,})" for name, rows in counts], 12).removesuffix(".")
         lines.append(f"Classes: {classes}." + (f" The positive class is {quoted(positive)}." if positive else ""))
+        stated = "positive" in header.asked or dictionary.positive_of(None if header.label_groups else header.label)
+        if positive and not stated and summary.class_counts[1] > LOPSIDED * sum(summary.class_counts):
+            lines[0] += f" If the event is {quoted(summary.classes[0])}, say so with --positive."
         if header.privacy and not dictionary.classes_of(header.label):
             lines[0] += " A class that is too rare to be named under noise is left out."
     if dictionary.cohort:

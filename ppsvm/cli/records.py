@@ -28,12 +28,19 @@ def table_of(args: Args, roles: ColumnRoles) -> Table:
     return read_table(args.table, file_options(args), known=[*roles.known, *getattr(args, "categorical", ())])
 
 
-def settings_of(args: Args, *, tune: bool = False) -> Settings:
+def settings_of(args: Args, *, tune: bool = False, validate: bool = False) -> Settings:
     secure = getattr(args, "disclose", None) in ("model", "exact-model")
     keywords = given(args, Options.__annotations__)
     if isinstance(keywords.get("parties"), int):  # How many a table is split among, and not which of them train.
         del keywords["parties"]
-    return Settings.of(keywords, secure=secure, tune=tune)
+    return Settings.of(keywords, secure=secure, tune=tune, validate=validate)
+
+
+def refuse(args: Args, names: list[str], why: str) -> None:
+    """Refuse any of these flags, which do not apply."""
+    for name in names:
+        if getattr(args, name) not in (None, []) and getattr(args, name) is not False:
+            raise BadInput(f"--{name.replace('_', '-')} {why}")
 
 
 def split_of(args: Args, **policy: Any) -> Split:

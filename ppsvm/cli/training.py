@@ -66,24 +66,18 @@ def run_tune(args: Args) -> None:
     args.folder = args.table = args.source
     if args.source.is_dir():
         unused = ["label", "group", "dictionary", "split", *POLICY_FLAGS]
-        _refuse(args, unused, "is for a table. A study's own files settle it.")
+        records.refuse(args, unused, "is for a table. A study's own files settle it.")
     elif args.split and args.parties:
         if len(args.parties) > 1 or not args.parties[0].isdecimal():
             raise BadInput("With --split, --parties is how many there are.")
         args.parties = int(args.parties[0])
     elif not args.split:
         unused = ["disclose", "dp_epsilon", "parties", "min_rows_per_weight"]
-        _refuse(args, unused, "needs --split, or a coordinator's folder.")
+        records.refuse(args, unused, "needs --split, or a coordinator's folder.")
         run_fit(args, tune=True)
         return
     args.disclose = args.disclose or "model"
     (run_simulate if args.split else run_train)(args, tune=True)
-
-
-def _refuse(args: Args, names: list[str], why: str) -> None:
-    for name in names:
-        if getattr(args, name) not in (None, []):
-            raise BadInput(f"--{name.replace('_', '-')} {why}")
 
 
 def _read_tables(args: Args, roles: ColumnRoles) -> tuple[Table, Table | None]:
@@ -133,6 +127,8 @@ def _describe(trained: TrainedModel) -> tuple[dict[str, Any], list[str]]:
         "rounds": sum(cost.rounds for cost in run.costs),
         "converged": True,  # The solver came to its end. Otherwise there is no model.
         "id": header.id,
+        "name": header.name,
+        "weakness": header.weakness,
         "features": summary.encoding.features,
         "classes": dict(zip(summary.classes, summary.class_counts, strict=True)),
         "disclose": origin and origin.disclose,
@@ -146,8 +142,9 @@ def _describe(trained: TrainedModel) -> tuple[dict[str, Any], list[str]]:
     }
     method, ending = ("noisy gradient descent", "") if header.privacy else (f"{options.solver} solver", "; converged")
     lines = [
+        *filter(None, [header.weakness]),
         f"Trained {options.type} ({options.kernel} kernel, {method}) on {summary.rows:,} rows "
-        f"and {summary.encoding.features:,} features in {run.seconds:.2f} s{ending}."
+        f"and {summary.encoding.features:,} features in {run.seconds:.2f} s{ending}.",
     ]
     if origin:
         lines.append(

@@ -95,6 +95,11 @@ class Privacy(Schema):
     baseline: float | None = None  # The accuracy of always predicting the most common class.
     accuracy_noise: NonNegativeFloat | None = None  # The deviation of the noise in `accuracy`.
 
+    @property
+    def guarantee(self) -> dict[str, float]:
+        """The job's epsilon and delta, as other programs are told them."""
+        return {"epsilon": self.epsilon, "delta": self.delta}
+
 
 class Header(Schema):
     format: Literal[2] = 2
@@ -142,8 +147,12 @@ class Header(Schema):
 
     @property
     def guarantee(self) -> dict[str, float] | None:
-        """The job's epsilon and delta, as other programs are told them."""
-        return self.privacy.model_dump(include={"epsilon", "delta"}) if self.privacy else None
+        return self.privacy.guarantee if self.privacy else None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether it was meant to give up accuracy for the sake of some class."""
+        return bool(self.options.class_weight) or self.threshold is not None
 
     @property
     def scoring_mode(self) -> Mode:

@@ -30,8 +30,8 @@ FIGURES = {
 _LITTLE_GAIN = 0.1  # Of the errors that a guess makes.
 
 
-def with_interval(name: str, estimate: Estimate) -> str:
-    form = FIGURES[name][1]
+def with_interval(name: str, estimate: Estimate, sign: str = "") -> str:
+    form = sign + FIGURES[name][1]
     return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
 
 

@@ -23,6 +23,7 @@ class Quote:
     delta: float  # The strictest of the parties' own.
     least: float  # A party with less rho left refuses the job.
     most: float
+    again: float = 0.0  # What one more such job would cost, with the figures that this one has or buys.
 
     @classmethod
     def of(
@@ -59,4 +60,11 @@ class Quote:
         if cohort:  # So does a small cohort. Its size is known only once it is paid for, and so is what can be reused.
             most = spending.job(max(1, rows // 20), MANY_CLASSES, encodes=True)
         left = min(each.policy.budget_rho - each.spent_rho for each in descriptions)
-        return cls(spending, stored, delta, least, max(least, min(most, left)))
+        return cls(
+            spending,
+            stored,
+            delta,
+            least,
+            max(least, min(most, left)),
+            spending.model(rows, len(reused.classes) if reused else 2),
+        )

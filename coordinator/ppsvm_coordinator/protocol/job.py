@@ -49,7 +49,7 @@ async def run_once(
         descriptions = await session.describe()
         plan = await asyncio.to_thread(plan_training, membership, descriptions, request)
         if plan.quote:
-            _check_budgets(session, descriptions, plan.quote)
+            _check_budgets(session, descriptions, plan.quote, plan.quote.again * request.followed)
         plan.notices[:0] = notices
         job = Job(id=new_id(), study=membership.study.fingerprint(), task=plan.task)
 
@@ -63,14 +63,17 @@ async def run_once(
         return await session.run(job, match_and_work)
 
 
-def _check_budgets(session: Session, descriptions: Sequence[Description], quote: Quote) -> None:
-    """Refuse as the parties would, before any of them opens the job. Otherwise state its cost."""
+def _check_budgets(session: Session, descriptions: Sequence[Description], quote: Quote, next_rho: float) -> None:
+    """Refuse as the parties would, before any of them opens the job. Otherwise state its cost.
+
+    `next_rho` is for a job that must follow, without which this one would be wasted.
+    """
     refusals = []
     for party, description in zip(session.study.party_names, descriptions, strict=True):
         try:
-            description.check_budget(quote.least)
+            description.check_budget(quote.least + next_rho)
         except Refused as refusal:
             refusals.append(dataclasses.replace(refusal, member=party))
     if refusals:
         raise joint_refusal(refusals)
-    session.watch.stated(epsilon_of(quote.most, quote.delta), quote.delta)
+    session.watch.stated(epsilon_of(quote.most + next_rho, quote.delta), quote.delta)

@@ -79,21 +79,26 @@ class Predictions:
             columns = {"id" if column_key(id_column) in columns else id_column: ids} | columns
         write_table(path, columns, for_spreadsheet=True)
 
-    def quality(self) -> dict[str, float]:
-        """Return the accuracy or the root mean squared error, over the scored rows of the cohort that have a label."""
+    def labelled(self) -> tuple[Indices, Floats]:
+        """Return the scored rows of the cohort that have a label, and their targets."""
         header, table = self.model.header, self.table
         if header.label is None or not table.has(header.label) or header.options.type == "one-class":
-            return {}
+            return np.zeros(0, np.int64), np.zeros(0)
         known = labelled_rows(table, header.label, header.options.classifies)
         known = known[~np.isnan(self.scores[known, 0])]
         if isinstance(table, ReadTable):
             cohort = {name: each for name, each in table.dictionary.cohort.items() if table.has(name)}
             known = known[in_cohort(table, cohort)[known]]
+        return known, targets_of(table, header.label, header.label_groups, header.options, header.summary.classes)[
+            known
+        ]
+
+    def quality(self) -> dict[str, float]:
+        """Return the accuracy or the root mean squared error, over the `labelled` rows."""
+        known, targets = self.labelled()
         if len(known) == 0:
             return {}
-        classes = header.summary.classes
-        targets = targets_of(table, header.label, header.label_groups, header.options, classes)[known]
-        if classes:
+        if self.model.header.summary.classes:
             return {"accuracy": float(np.mean(self.model.winners(self.scores[known]) == targets))}
         return {"rmse": float(np.sqrt(np.mean((self.scores[known, 0] - targets) ** 2)))}
 
