@@ -32,6 +32,8 @@ class TrainingResult(NamedTuple):
         search, judged = self.search, self.search.validation or self.privacy
         decided = "options", "selection", "validation", "grid", "platt", "threshold"
         header |= {name: getattr(search, name) for name in decided} | {"privacy": self.privacy}
+        if self.privacy and search.validation and search.selection and not search.selection.leave_site_out:
+            header["validation"] = search.validation.reaching(self.privacy.estimates)
         now, predictor = datetime.datetime.now(datetime.UTC), self.predictor.shifted(search.threshold or 0)
         built = Header(created=now, kernel=predictor.kernel, voting=predictor.voting, **header)
         weak = weakness(

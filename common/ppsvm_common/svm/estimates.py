@@ -12,13 +12,13 @@ import numpy as np
 
 from ppsvm_common.arrays import Floats
 from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.metrics import Cutoff, Estimate, RiskGroup, Validation
+from ppsvm_common.svm.metrics import RANGES, Cutoff, Estimate, RiskGroup, Validation
 from ppsvm_common.svm.score_counts import ScoreCounts, chance_of, ratio
 
 Estimates = dict[str, Estimate]
 
 _DRAWS, _FEWEST_DRAWS, _MOST_CELLS = 600, 40, 1 << 20
-_RANGES = {"gain": (-1.0, 1.0), "calibration_slope": (-10.0, 10.0)}  # Any other figure is a fraction.
+_BINNING_DOUBT = 0.9  # Over the number of bins: the deviation that binning gives the logarithm of a slope.
 _SENSITIVITIES = (0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.25)
 _RISK_GROUPS, _ROWS_PER_NOISE = 10, 10
 _Z = 1.96
@@ -39,23 +39,28 @@ def estimated(
     figures come from those, and only the intervals' widths and the tables from the bins in `outputs`.
     """
     estimates = from_confusion(confusion, noise)
+    estimates |= from_scores(outputs, platt, exact)
     tables: dict[str, object] = {}
-    if outputs:
-        line = (platt.slopes[0], platt.offsets[0]) if platt and len(confusion) == 2 else None
-        count = max(_FEWEST_DRAWS, _DRAWS // len(outputs))
-        found = []
-        for counts, rows in zip(outputs, exact or outputs, strict=True):
-            drawn = _redrawn(counts, count)
-            figures = (_from_scores(each, line, len(confusion) == 2) for each in (rows, counts, drawn))
-            values, binned, draws = figures
-            found.append(_estimates(values, {name: draws[name] + values[name] - binned[name] for name in values}))
-        estimates |= _means(found)
-        if len(confusion) == 2 and "auc" in estimates:
-            tables = {"cutoffs": _cutoffs(counts, drawn, line), "calibration": _risk_groups(counts, drawn, line)}
+    if len(confusion) == 2 and "auc" in estimates:
+        (counts,), line = outputs, _line(outputs, platt)
+        drawn = _redrawn(counts, _DRAWS)
+        tables = {"cutoffs": _cutoffs(counts, drawn, line), "calibration": _risk_groups(counts, drawn, line)}
     points: dict[str, float] = {
         name: estimates[name].value for name in ("accuracy", "balanced_accuracy", "auc") if name in estimates
     }
     return validation.model_copy(update={"estimates": estimates, **points, **tables})
+
+
+def from_scores(outputs: Sequence[ScoreCounts], platt: Platt | None, exact: Sequence[ScoreCounts] = ()) -> Estimates:
+    found, line = [], _line(outputs, platt)
+    for counts, rows in zip(outputs, exact or outputs, strict=True):
+        drawn = _redrawn(counts, max(_FEWEST_DRAWS, _DRAWS // len(outputs)))
+        values, binned, draws = (_from_scores(each, line, len(outputs) == 1) for each in (rows, counts, drawn))
+        if line and not exact:  # The rows in the outer bins bear much on the slope, and their scores are not known.
+            doubt = _BINNING_DOUBT * np.random.default_rng(1).normal(size=len(drawn.positives))
+            draws["calibration_slope"] *= np.exp(doubt / len(counts.scores))
+        found.append(_estimates(values, {name: draws[name] + values[name] - binned[name] for name in values}))
+    return _means(found)
 
 
 def from_confusion(confusion: Floats, noise: Floats | float = 0.0) -> Estimates:
@@ -77,6 +82,11 @@ def root_of(mean: float, error: float) -> Estimate:
     return Estimate(value=root, low=root / reach, high=max(root * reach, math.sqrt(max(mean + _Z * error, 0))))
 
 
+def _line(outputs: Sequence[ScoreCounts], platt: Platt | None) -> tuple[float, float] | None:
+    """The sigmoid, if there are two classes."""
+    return (platt.slopes[0], platt.offsets[0]) if platt and len(outputs) == 1 else None
+
+
 def _from_confusion(counts: Floats, present: np.ndarray) -> dict[str, Floats]:
     hits, rows, total = counts.diagonal(axis1=-2, axis2=-1), counts.sum(axis=-1), counts.sum(axis=(-2, -1))
     recalls = np.clip(ratio(hits, rows), 0, 1)
@@ -95,7 +105,7 @@ def _from_confusion(counts: Floats, present: np.ndarray) -> dict[str, Floats]:
 
 def _from_scores(counts: ScoreCounts, line: tuple[float, float] | None, binary: bool) -> dict[str, Floats]:
     parts = counts.parts
-    figures = {"auc": parts.auc()} | ({"pr_auc": parts.average_precision()} if binary else {})
+    figures = {"auc": parts.auc()} | ({"pr_auc": counts.average_precision()} if binary else {})
     if line:
         risks = chance_of(line[0] * parts.scores + line[1])
         figures |= {"brier": parts.mean((1 - risks) ** 2, risks**2), "mean_risk": parts.mean(risks, risks)}
@@ -166,7 +176,7 @@ def _might_have_been(counts: Floats, noise: Floats | float, prior: float, count:
 def _estimates(values: dict[str, Floats], draws: dict[str, Floats]) -> Estimates:
     """A figure that the counts do not define is left out."""
     defined = (name for name, value in values.items() if not np.isnan(value))
-    return {name: _interval(float(values[name]), draws[name], *_RANGES.get(name, (0, 1))) for name in defined}
+    return {name: _interval(float(values[name]), draws[name], *RANGES.get(name, (0, 1))) for name in defined}
 
 
 def _interval(value: float, draws: Floats, least: float, most: float) -> Estimate:

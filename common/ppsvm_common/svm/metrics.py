@@ -1,5 +1,7 @@
 """How well a model does on rows that it was not trained on. Every figure is pooled over rows and folds."""
 
+import math
+from collections.abc import Callable, Mapping
 from typing import Annotated, Self
 
 import numpy as np
@@ -20,6 +22,8 @@ from ppsvm_common.svm.selection import Metric
 NEEDS_KERNEL = "trainable only with --disclose kernel"
 # Stored text, in which the first release's words for `NEEDS_KERNEL` are replaced as it is read.
 Reworded = Annotated[str, AfterValidator(lambda text: text.replace("out of reach on shares", NEEDS_KERNEL))]
+# Of the figures that are not fractions.
+RANGES = {"gain": (-1, 1), "calibration_slope": (-10, 10), "rmse": (0, math.inf), "baseline_rmse": (0, math.inf)}
 
 
 class ScoreBins(Schema):
@@ -53,6 +57,9 @@ class Estimate(Schema):
     value: float
     low: float
     high: float
+
+    def holding(self, low: float, high: float) -> "Estimate":
+        return Estimate(value=self.value, low=min(self.low, low), high=max(self.high, high))
 
 
 class Cutoff(Schema):
@@ -103,6 +110,26 @@ class Validation(Schema):
             confusion=confusion.tolist(),
             bins=bins,
         )
+
+    def reaching(self, others: Mapping[str, Estimate]) -> Self:
+        """Widen the intervals to hold these too, and each site's by as far as those lie from the pooled figures.
+
+        Under noise the folds' models are worse than the published one, so their figures alone would miss its truth.
+        """
+        gaps = {name: others[name].value - own.value for name, own in self.estimates.items() if name in others}
+
+        def widened(judged: Validation, reach: Callable[[str, Estimate], tuple[float, float]]) -> dict[str, Estimate]:
+            return {
+                name: own.holding(*reach(name, own)) if name in gaps else own for name, own in judged.estimates.items()
+            }
+
+        def moved(name: str, own: Estimate) -> tuple[float, float]:
+            least, most = RANGES.get(name, (0, 1))
+            return max(least, own.low + gaps[name]), min(most, own.high + gaps[name])
+
+        sites = {site: own.model_copy(update={"estimates": widened(own, moved)}) for site, own in self.sites.items()}
+        estimates = widened(self, lambda name, _: (others[name].low, others[name].high))
+        return self.model_copy(update={"estimates": estimates, "sites": sites})
 
     def figures(self) -> dict[str, float]:
         return self.model_dump(include={"accuracy", "balanced_accuracy", "auc", "rmse"}, exclude_none=True)

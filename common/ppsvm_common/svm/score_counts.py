@@ -73,9 +73,11 @@ class ScoreCounts:
         return ratio(ratio(ordered, hits[..., 0]), alarms[..., 0])
 
     def average_precision(self) -> Floats:
-        hits, alarms = self.flagged
-        precisions = np.clip(hits / np.maximum(hits + alarms, 1e-9), 0, 1)
-        return ratio((self.positives * precisions).sum(axis=-1), hits[..., 0])
+        """Rows that tie are flagged together. Within a part of a wide bin, the mean row lies half way down."""
+        parts, (hits, alarms), below = self.parts, self.parts.flagged, 0.5 * self.widths.any()
+        found, others = hits - below * parts.positives, alarms - below * parts.negatives
+        precisions = np.clip(found / np.maximum(found + others, 1e-9), 0, 1)
+        return ratio((parts.positives * precisions).sum(axis=-1), hits[..., 0])
 
     def mean(self, of_positives: Floats | float, of_negatives: Floats | float) -> Floats:
         """The mean over all rows of what each bin gives its rows."""

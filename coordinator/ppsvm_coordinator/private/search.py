@@ -12,17 +12,16 @@ from ppsvm_common.sums.bounds import MAX_WIDTH
 from ppsvm_common.sums.queries import Folds
 from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.svm.ranking import Ranking, SearchResult
-from ppsvm_common.svm.score_counts import ScoreCounts
 from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.private.descent import STEPS, Descent
 from ppsvm_coordinator.private.feature_map import FeatureMap
-from ppsvm_coordinator.private.judging.classifier import judge_classifier
+from ppsvm_coordinator.private.judging.decision import TrainedFolds
 from ppsvm_coordinator.private.judging.scores import Scorer, whole_confusion
 from ppsvm_coordinator.private.population import Population
 from ppsvm_coordinator.private.sums import Sums
 
 # Parts of the cost. The gradients get the rest.
-_PREPARING, _BINS, _JUDGING, _RANKING = 0.06, 0.08, 0.12, 0.08
+_PREPARING, _JUDGING, _RANKING = 0.06, 0.18, 0.08
 _REFIT = 0.55  # Of the gradients' part, where the best candidate is trained again on all rows.
 _LATER_STEPS = 9  # For each C of a path but the first, which starts where the last ended.
 # The most features of all rows together. On shares every role keeps 16 bytes for each, and otherwise one party 4.
@@ -53,10 +52,10 @@ class Search:
 
         Of the cost, `for_sites` is set aside for the results by site.
         """
-        rho, calibrates = rho - for_sites, selection.probability or selection.has_target
+        rho -= for_sites
         ranking, folds = Ranking(selection, options, self.summary), folds_of(selection)
         paths, is_ranked = ranking.paths, selection.candidates > 1
-        gradients = rho * (1 - _PREPARING - _BINS * calibrates - _JUDGING - _RANKING * is_ranked)
+        gradients = rho * (1 - _PREPARING - _JUDGING - _RANKING * is_ranked)
         refit = gradients * _REFIT * (is_ranked or bool(folds.holdout))
         steps = [STEPS] if len(paths[0]) == 1 else [2 * _LATER_STEPS] + [_LATER_STEPS] * (len(paths[0]) - 1)
         path_rho = (gradients - refit) / len(paths)
@@ -77,23 +76,14 @@ class Search:
         if best[0] is not descent:
             await self.sums.tell(best[0].features.query)
         descent, weights, candidate = best
-        held_out, weights = Scorer.of(descent, weights, folds), weights.mean(axis=1, keepdims=True)
+        by_fold, weights = weights, weights.mean(axis=1, keepdims=True)
         if refit:
             # A candidate had only a small part of the cost, so its weights would bring mostly noise.
             weights, pulls = await descent.run(weights * (not is_ranked), Folds(), self._costs(candidate), refit)
-        platt, threshold = None, 0.0 if selection.sets_threshold(options) else None
-        if calibrates:  # The published model has less noise than the folds' models, and so is calibrated by itself.
-            published = Scorer.of(descent, weights, Folds(), pulls)
-            (own,) = await published.histograms(rho * _BINS)
-            fitted = own.platt(self._log_odds_at_zero(candidate))
-            if selection.has_target:
-                threshold = ScoreCounts.of_bins(own.smoothed(fitted)[0]).threshold(selection)
-            platt = fitted.shifted(threshold or 0) if selection.probability else None
-            # The folds' scores are brought to its scale, so that its threshold and its sigmoids fit them.
-            stretch = float(published.spreads.sum() / max(held_out.spreads.sum(), 1e-30)) or 1.0
-            held_out = held_out.through(stretch, published.centres - stretch * held_out.centres - (threshold or 0))
-        judging = rho * _JUDGING + for_sites
-        validation = await judge_classifier(held_out, judging, self.summary.class_counts, platt, threshold is None)
+        trained = TrainedFolds(descent, folds, by_fold, weights, pulls)
+        validation, platt, threshold = await trained.decide(
+            self.summary, candidate, selection, rho * _JUDGING, for_sites
+        )
         if not is_ranked:
             ranking.add(candidate, validation.figures().get(ranking.metric.replace("-", "_"), 0.0))
         return Trained(descent, weights, pulls, ranking.search_result(validation, platt, threshold))
@@ -108,11 +98,6 @@ class Search:
     def _zeros(self, descent: Descent, models: int) -> Floats:
         classes = len(self.summary.classes)
         return np.zeros((len(descent.features.norms), models, classes if classes > 2 else 1))
-
-    def _log_odds_at_zero(self, options: SvmOptions) -> float:
-        """With two classes, the boundary lies where their weighted chances are even."""
-        negative, positive = self._costs(options)[:2]
-        return float(np.log(negative / positive))
 
     def _costs(self, options: SvmOptions) -> Floats:
         return np.multiply(options.C, options.class_weights(self.summary.classes, self.summary.class_counts))

@@ -1,0 +1,63 @@
+"""Calibrate the published classifier, set its threshold, and judge it by the folds' models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppsvm_common.arrays import Floats
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.options import SvmOptions
+from ppsvm_common.sums.queries import Folds
+from ppsvm_common.svm.calibration import Platt
+from ppsvm_common.svm.estimates import from_scores
+from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.svm.score_counts import ScoreCounts
+from ppsvm_common.svm.selection import Selection
+from ppsvm_coordinator.private.descent import Descent
+from ppsvm_coordinator.private.judging.classifier import judge_classifier
+from ppsvm_coordinator.private.judging.scores import Scorer
+
+_OWN_PART = 0.4  # Of the cost: for the published model's histogram.
+
+
+@dataclass(frozen=True)
+class TrainedFolds:
+    """The folds' models, and the one that is published. That one has less noise, and so is calibrated by itself."""
+
+    descent: Descent
+    folds: Folds
+    by_fold: Floats
+    published: Floats
+    self_pulls: Floats
+
+    async def decide(
+        self, summary: Summary, options: SvmOptions, selection: Selection, rho: float, for_sites: float
+    ) -> tuple[Validation, Platt | None, float | None]:
+        """Return what `SearchResult` has of these. `for_sites` adds to what the folds' counts may cost."""
+        (own,) = await Scorer.of(self.descent, self.published, Folds(), self.self_pulls).histograms(rho * _OWN_PART)
+        # With two classes, the boundary lies where their weighted chances are even.
+        negative, positive = options.class_weights(summary.classes, summary.class_counts)[:2]
+        fitted = own.platt(float(np.log(negative / positive)))
+        threshold = 0.0 if selection.sets_threshold(options) else None
+        if selection.has_target:
+            threshold = ScoreCounts.of_bins(own.smoothed(fitted)[0]).threshold(selection)
+        platt = fitted.shifted(threshold or 0) if selection.probability else None
+
+        held_out = Scorer.of(self.descent, self.by_fold, self.folds)
+        if platt or selection.has_target:
+            slope, offsets = self._line()
+            held_out = held_out.through(slope, offsets - (threshold or 0))
+        rho = rho * (1 - _OWN_PART) + for_sites
+        validation = await judge_classifier(held_out, rho, summary.class_counts, platt, threshold is None)
+        if not selection.leave_site_out:
+            validation = validation.reaching(from_scores(own.outputs(), fitted if platt else None))
+        return validation, platt, threshold
+
+    def _line(self) -> tuple[float, Floats]:
+        """What the published score is expected to be, given a fold's. Its threshold and its sigmoids then fit that."""
+        rows = self.descent.features.made_up
+        theirs, own = (np.tensordot(rows, weights, 1) for weights in (self.by_fold, self.published))
+        centres, own_centres = theirs.mean(axis=(0, 1)), own.mean(axis=(0, 1))
+        slope = np.mean((theirs - centres) * (own - own_centres)) / (np.mean((theirs - centres) ** 2) + 1e-300)
+        slope = max(float(slope), 1e-3)
+        return slope, own_centres - slope * centres
