@@ -176,6 +176,7 @@ def simulate(
     keep: Sequence[str] = (),
     categorical: Sequence[str] = (),
     weight: str | None = None,
+    fold_by: str | None = None,
     seed: int = 0,
     min_rows: int = DEFAULT_MIN_ROWS,
     min_rows_per_weight: float = Policy.model_fields["min_rows_per_weight"].default,
@@ -192,7 +193,8 @@ def simulate(
     """
     policy = {"allow": allow, "min_rows": min_rows, "min_rows_per_weight": min_rows_per_weight} | OWNERS_POLICY
     how = Split.parse({"partition": split, "parties": parties, "seed": seed, "policy": policy}, "the split options")
-    columns = Settings.of({"drop": drop, "keep": keep, "categorical": categorical, "weight": weight}).columns
+    named = {"drop": drop, "keep": keep, "categorical": categorical, "weight": weight, "fold_by": fold_by}
+    columns = Settings.of(named).columns
     tables: Table | dict[str, Table]
     if isinstance(data, Mapping) and data and all(map(_is_table, data.values())):
         if not isinstance(label, str | None):

@@ -102,6 +102,7 @@ def add_split(parser: Parser) -> None:
     add_allow(parser, "every party's")
     add_field(parser, Policy, "dp_epsilon", "every party's privacy budget, for all its jobs", metavar="E")
     parser.add_argument("--weight", metavar="COL", help="a column of sample weights, to go with the label")
+    parser.add_argument("--fold-by", metavar="COL", help="a column that groups folds, to go with the label")
     parser.add_argument("--replace", action="store_true", help="discard a study that split made in DIR before")
     text = "where the parties will run; one on another host listens on all interfaces (default: loopback)"
     parser.add_argument("--addresses", type=comma_list, metavar="HOST:PORT,...", help=text)

@@ -15,7 +15,7 @@ def run_split(args: Args) -> None:
     policy = given(args, ["allow", "dp_epsilon"]) | {"max_queries": MAX_ROWS, "min_rows_per_total_weight": 0}
     how = records.split_of(args, **policy)
     table = records.table_of(args, roles := records.roles_of(args))
-    study, notices = split(table, roles, how, args.out, weight=args.weight, replace=args.replace)
+    study, notices = split(table, roles, how, args.out, weight=args.weight, fold_by=args.fold_by, replace=args.replace)
     notify([*table.notices, *notices])
     say(granted_text(how.policy))
     folders = {member.name: str(args.out / member.name) for member in study.members}

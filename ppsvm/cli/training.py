@@ -43,7 +43,7 @@ def run_simulate(args: Args, tune: bool = False) -> None:
     say(granted_text(Policy.parse(policy | OWNERS_POLICY, "the split flags")))
     how = {"split": args.split, "id": roles.id_column, "groups": roles.label_groups, "dictionary": roles.dictionary}
     how |= given(args, ["parties", "seed"])
-    columns = settings.columns.model_dump(exclude={"scale", "fold_by"})
+    columns = settings.columns.model_dump(exclude={"scale"})
     with simulate(table, roles.label, progress=show_progress, **how, **columns, **policy) as study:
         notify(study.notices)
         _finish(args, study.run(args.disclose, settings, state_cost), scored)

@@ -9,12 +9,14 @@ from ppsvm_common.data.columns import ColumnOptions, describe_columns, job_dicti
 from ppsvm_common.dictionary.entries import Entry
 from ppsvm_common.dictionary.file_shape import FileShape
 from ppsvm_common.dictionary.interpretation import Interpretation
+from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.model_file import Header
 from ppsvm_common.study.site_comparison import compare_with_pooled
 from ppsvm_common.tables import Table
+from ppsvm_common.text import quoted
 
 _IGNORED = Entry.model_construct(kind="ignored")
 
@@ -42,11 +44,16 @@ class WholeTable:
         }
         settled = dictionary.with_entries(entries)
         unused = tuple(name for name in read.guesses if column_key(name) not in used)
-        options = ColumnOptions(scale=columns.scale, weight=columns.weight, drop=(*unused, *columns.drop))
+        drop = (*unused, *columns.drop)
+        options = ColumnOptions(scale=columns.scale, weight=columns.weight, fold_by=columns.fold_by, drop=drop)
         return cls(read, roles.model_copy(update={"dictionary": settled}), options, features, notices)
 
-    def check(self, options: SvmOptions, _columns: ColumnOptions) -> None:
+    def check(self, options: SvmOptions, columns: ColumnOptions) -> None:
         self.roles.check_label(self.read, options)
+        dealt = (*self.features, self.roles.label, self.columns.weight, self.columns.fold_by)
+        if columns.fold_by and column_key(columns.fold_by) not in {column_key(name) for name in dealt if name}:
+            self.read.whole.column(columns.fold_by)  # Refuses a column that is not there.
+            raise BadInput(f"The parties were not given {quoted(columns.fold_by)}.", "Pass fold_by to simulate too.")
 
     def file_shape(self, header: Header) -> FileShape | None:
         return FileShape.of(self.read.whole, header.inputs)

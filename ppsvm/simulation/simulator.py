@@ -55,7 +55,8 @@ def simulation(
         owner: Owner
         if isinstance(table, Table):
             owner = WholeTable.settle(table, roles, columns)
-            study, notices = split(owner.read, owner.roles, how, folder, features=owner.features, weight=columns.weight)
+            with_label = {"weight": columns.weight, "fold_by": columns.fold_by}
+            study, notices = split(owner.read, owner.roles, how, folder, features=owner.features, **with_label)
             owner.notices.extend(notices)
         else:
             owner = SiteTables.settle(table, roles, columns, how.partition)

@@ -55,6 +55,7 @@ def split(
     *,
     features: Sequence[str] | None = None,
     weight: str | None = None,
+    fold_by: str | None = None,
     replace: bool = False,
 ) -> tuple[StudyConfig, list[str]]:
     """Write a folder for each member under `out`. Returns the study, and notices for the user."""
@@ -63,15 +64,23 @@ def split(
     # In a horizontal study each party finds its own part of the cohort.
     table = read.whole if horizontal else read.table
     with_label = dictionary.inputs(name for name in (roles.label, weight) if name)
+    by_id = fold_by and column_key(fold_by) == column_key(roles.id_column)
+    if fold_by and column_key(fold_by) not in map(column_key, [*with_label, roles.id_column]):
+        with_label.append(fold_by)
     for name in with_label:
         table.column(name)  # Refuses a column that is not there.
     reserved = {column_key(name) for name in (roles.id_column, *with_label)}
     wanted = [*(features or read.guesses), *(dictionary.cohort if horizontal else ())]
     bundles = _bundles([dictionary.inputs([name]) for name in wanted], reserved)
+    ids, notices = _ids(table, roles.id_column)
+    if by_id:
+        if notices and not horizontal:
+            cause = f"--fold-by names the id column, but a {how.partition} study needs a different id for each row."
+            raise BadInput(cause, "Rename that column, or name another with --id.")
+        ids, notices = table.cells_at(roles.id_column, np.arange(table.rows)), []
     pieces = cut(table.rows, list(bundles), with_label, how)
     names = [f"party-{number}" for number in range(1, how.parties + 1)]
     study = _make_members(table.source[-200:], names, roles, how, out, replace)
-    ids, notices = _ids(table, roles.id_column)
     for index, party in enumerate(study.parties):
         own = [piece for piece in pieces if piece.party == index]
         tables = (
