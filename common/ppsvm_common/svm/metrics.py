@@ -1,7 +1,7 @@
 """How well a model does on rows that it was not trained on. Every figure is pooled over rows and folds."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 import numpy as np
@@ -24,6 +24,9 @@ NEEDS_KERNEL = "trainable only with --disclose kernel"
 Reworded = Annotated[str, AfterValidator(lambda text: text.replace("out of reach on shares", NEEDS_KERNEL))]
 # Of the figures that are not fractions.
 RANGES = {"gain": (-1, 1), "calibration_slope": (-10, 10), "rmse": (0, math.inf), "baseline_rmse": (0, math.inf)}
+_BETTER_ENDS = {"brier": "low", "rmse": "low"} | dict.fromkeys(
+    ["auc", "pr_auc", "sensitivity", "specificity", "precision", "accuracy", "balanced_accuracy", "gain"], "high"
+)
 
 
 class ScoreBins(Schema):
@@ -57,9 +60,6 @@ class Estimate(Schema):
     value: float
     low: float
     high: float
-
-    def holding(self, low: float, high: float) -> "Estimate":
-        return Estimate(value=self.value, low=min(self.low, low), high=max(self.high, high))
 
 
 class Cutoff(Schema):
@@ -111,25 +111,27 @@ class Validation(Schema):
             bins=bins,
         )
 
-    def reaching(self, others: Mapping[str, Estimate]) -> Self:
-        """Widen the intervals to hold these too, and each site's by as far as those lie from the pooled figures.
+    def reaching(self, published: Mapping[str, Estimate]) -> Self:
+        """Move each interval's better end out to that of these figures, and each site's by as much.
 
-        Under noise the folds' models are worse than the published one, so their figures alone would miss its truth.
+        Under noise the folds' models are worse than the published one, so their own intervals would often miss it.
         """
-        gaps = {name: others[name].value - own.value for name, own in self.estimates.items() if name in others}
+        better = {name: _BETTER_ENDS[name] for name in self.estimates.keys() & published.keys() & _BETTER_ENDS.keys()}
+        moves = {
+            name: getattr(published[name], end) - getattr(self.estimates[name], end) for name, end in better.items()
+        }
 
-        def widened(judged: Validation, reach: Callable[[str, Estimate], tuple[float, float]]) -> dict[str, Estimate]:
-            return {
-                name: own.holding(*reach(name, own)) if name in gaps else own for name, own in judged.estimates.items()
-            }
+        def moved(name: str, own: Estimate) -> Estimate:
+            (least, most), move = RANGES.get(name, (0, 1)), moves.get(name, 0)
+            if better.get(name) == "low":
+                return own.model_copy(update={"low": max(least, own.low + min(0, move))})
+            return own.model_copy(update={"high": min(most, own.high + max(0, move))})
 
-        def moved(name: str, own: Estimate) -> tuple[float, float]:
-            least, most = RANGES.get(name, (0, 1))
-            return max(least, own.low + gaps[name]), min(most, own.high + gaps[name])
+        def widened(judged: "Validation") -> dict[str, Estimate]:
+            return {name: moved(name, own) for name, own in judged.estimates.items()}
 
-        sites = {site: own.model_copy(update={"estimates": widened(own, moved)}) for site, own in self.sites.items()}
-        estimates = widened(self, lambda name, _: (others[name].low, others[name].high))
-        return self.model_copy(update={"estimates": estimates, "sites": sites})
+        sites = {site: own.model_copy(update={"estimates": widened(own)}) for site, own in self.sites.items()}
+        return self.model_copy(update={"estimates": widened(self), "sites": sites})
 
     def figures(self) -> dict[str, float]:
         return self.model_dump(include={"accuracy", "balanced_accuracy", "auc", "rmse"}, exclude_none=True)

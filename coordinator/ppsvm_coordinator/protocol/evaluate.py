@@ -64,7 +64,9 @@ async def _judge(sums: Sums, model: Model, rho: float | None) -> Validation:
     await sums.tell(Encode(summary=header.summary.model_copy(update={"encoding": encoding})))
     scorer = await located(await scorer_of(sums, model), rho and rho * _PILOT_PART)
     rho, counts = rho and rho * (1 - _PILOT_PART), header.summary.class_counts
-    return await judge_classifier(scorer, rho, counts, header.platt, header.predicts_most_probable)
+    return await judge_classifier(
+        scorer, rho, counts, header.platt, header.platt if header.predicts_most_probable else None
+    )
 
 
 def _notices(job: OpenJob, header: Header, validation: Validation) -> list[str]:

@@ -20,16 +20,19 @@ _Counts = TypeVar("_Counts")
 
 
 async def judge_classifier(
-    scorer: Scorer, rho: float | None, class_counts: Sequence[int], platt: Platt | None, most_probable: bool
+    scorer: Scorer, rho: float | None, class_counts: Sequence[int], platt: Platt | None, deciding: Platt | None
 ) -> Validation:
-    """With no `rho` the counts are exact. `class_counts` need only be roughly in proportion."""
+    """With no `rho` the counts are exact. `class_counts` need only be roughly in proportion.
+
+    `platt` gives the probabilities that are judged. With `deciding`, its most probable class is predicted.
+    """
     sums, splits = scorer.sums, scorer.folds.models
     if len(class_counts) > 2:
         (bins,) = await scorer.histograms(rho and rho * (1 - _CONFUSION_PART))
-        deciding = scorer.most_probable(platt) if platt and most_probable else scorer
+        predicting = scorer.most_probable(deciding) if deciding else scorer
 
         async def confusions(rho: float | None, by_site: bool) -> list[tuple[Floats, float]]:
-            counts, noise = await deciding.confusion(rho, by_site=by_site)
+            counts, noise = await predicting.confusion(rho, by_site=by_site)
             return [(own, noise) for own in (counts if by_site else [counts])]
 
         pooled, by_site = await pooled_and_by_site(scorer, rho and rho * _CONFUSION_PART, confusions, added_counts)
@@ -38,7 +41,7 @@ async def judge_classifier(
             [_validation(None, splits, *own) for own in by_site],
         )
     else:
-        cut = -platt.offsets[0] / platt.slopes[0] if platt and most_probable else 0.0
+        cut = -deciding.offsets[0] / deciding.slopes[0] if deciding else 0.0
 
         async def histograms(rho: float | None, by_site: bool) -> list[NoisyBins]:
             rows = min(scorer.rows, scored_rows(min(sums.sites.values()), scorer.folds)) if by_site else scorer.rows

@@ -11,6 +11,7 @@ from ppsvm_common.sums.queries import Folds
 from ppsvm_common.svm.calibration import Platt
 from ppsvm_common.svm.estimates import from_scores
 from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.svm.score_counts import ScoreCounts
 from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.private.descent import Descent
@@ -34,7 +35,8 @@ class TrainedFolds:
         self, summary: Summary, options: SvmOptions, selection: Selection, rho: float, for_sites: float
     ) -> tuple[Validation, Platt | None, float | None]:
         """Return what `SearchResult` has of these. `for_sites` adds to what the folds' counts may cost."""
-        (own,) = await Scorer.of(self.descent, self.published, Folds(), self.self_pulls).histograms(rho * _OWN_PART)
+        scorer = Scorer.of(self.descent, self.published, Folds(), self.self_pulls)
+        (own,) = await scorer.histograms(rho * _OWN_PART)
         # With two classes, the boundary lies where their weighted chances are even.
         negative, positive = options.class_weights(summary.classes, summary.class_counts)[:2]
         fitted = own.platt(float(np.log(negative / positive)))
@@ -43,21 +45,30 @@ class TrainedFolds:
             threshold = ScoreCounts.of_bins(own.smoothed(fitted)[0]).threshold(selection)
         platt = fitted.shifted(threshold or 0) if selection.probability else None
 
-        held_out = Scorer.of(self.descent, self.by_fold, self.folds)
-        if platt or selection.has_target:
-            slope, offsets = self._line()
-            held_out = held_out.through(slope, offsets - (threshold or 0))
+        held_out, flattened = Scorer.of(self.descent, self.by_fold, self.folds), platt
+        if platt or selection.has_target:  # The folds' scores are brought to the published model's scale.
+            stretch = float(scorer.spreads.sum() / max(held_out.spreads.sum(), 1e-30)) or 1.0
+            held_out = held_out.through(stretch, scorer.centres - stretch * held_out.centres - (threshold or 0))
+            flattened = platt and self._flattened(platt, held_out.centres)
+        deciding = platt if threshold is None else None
         rho = rho * (1 - _OWN_PART) + for_sites
-        validation = await judge_classifier(held_out, rho, summary.class_counts, platt, threshold is None)
+        validation = await judge_classifier(held_out, rho, summary.class_counts, flattened, deciding)
+        if platt and validation.cutoffs:
+            risks = platt.probabilities(np.array([[each.score] for each in validation.cutoffs]), OutputLayout(2))[:, 1]
+            cutoffs = (
+                each.model_copy(update={"risk": risk})
+                for each, risk in zip(validation.cutoffs, risks.tolist(), strict=True)
+            )
+            validation = validation.model_copy(update={"cutoffs": tuple(cutoffs)})
         if not selection.leave_site_out:
             validation = validation.reaching(from_scores(own.outputs(), fitted if platt else None))
         return validation, platt, threshold
 
-    def _line(self) -> tuple[float, Floats]:
-        """What the published score is expected to be, given a fold's. Its threshold and its sigmoids then fit that."""
+    def _flattened(self, platt: Platt, centres: Floats) -> Platt:
+        """The published model's sigmoids as they apply to a fold's scores, which tell of its own only so well."""
         rows = self.descent.features.made_up
+        rows = rows - rows.mean(axis=0)
         theirs, own = (np.tensordot(rows, weights, 1) for weights in (self.by_fold, self.published))
-        centres, own_centres = theirs.mean(axis=(0, 1)), own.mean(axis=(0, 1))
-        slope = np.mean((theirs - centres) * (own - own_centres)) / (np.mean((theirs - centres) ** 2) + 1e-300)
-        slope = max(float(slope), 1e-3)
-        return slope, own_centres - slope * centres
+        correlation = np.mean(theirs * own) / (np.sqrt(np.mean(theirs**2) * np.mean(own**2)) + 1e-300)
+        slopes = np.multiply(platt.slopes, max(float(correlation), 1e-3))
+        return Platt.of(np.column_stack([slopes, platt.offsets + (platt.slopes - slopes) * centres]).tolist())
