@@ -1,6 +1,6 @@
 """Make tables from data that is already in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ from ppsvm_common.spelling import cell_text
 from ppsvm_common.tables.arrow import strings
 from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.tables.table import Table, check_size
+from ppsvm_common.text import quoted
 
 _SOURCE = "the table"
 
 
 def table_from(data: Any) -> Table:
-    """Take a pandas or polars DataFrame, a mapping of columns, or a 2-D array, whose columns are x1, x2, ..."""
+    """Take a pandas or polars DataFrame, a dict of columns, a list of records, or a 2-D array of x1, x2, ..."""
     if isinstance(data, Table):
         return data
     named = named_columns(data)
@@ -26,7 +27,9 @@ def table_from(data: Any) -> Table:
 
 
 def named_columns(data: Any) -> list[tuple[str, Any]]:
-    if isinstance(data, Mapping) or hasattr(data, "iloc"):
+    if are_records(data):
+        named = _columns_of_records(data)
+    elif isinstance(data, Mapping) or hasattr(data, "iloc"):
         named = list(data.items()) if getattr(data, "ndim", 2) == 2 else []
     elif hasattr(data, "get_columns"):
         named = [(series.name, series) for series in data.get_columns()]
@@ -38,6 +41,31 @@ def named_columns(data: Any) -> list[tuple[str, Any]]:
     if not named:
         raise BadInput("a table must be a DataFrame, a dict of columns or a 2-D array, with at least one column.")
     return [(str(name), cells) for name, cells in named]
+
+
+def is_record(data: Any) -> bool:
+    """Whether this is one row as a dict, and not a dict of columns."""
+    return isinstance(data, Mapping) and all(map(_is_cell, data.values()))
+
+
+def are_records(data: Any) -> bool:
+    return isinstance(data, list | tuple) and any(isinstance(each, Mapping) for each in data)
+
+
+def _is_cell(value: object) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def _columns_of_records(records: Sequence[Any]) -> list[tuple[Any, Any]]:
+    for number, record in enumerate(records, 1):
+        if not is_record(record):
+            raise BadInput(f"record {number:,} is not a dict with one cell for each key.")
+    keys = dict.fromkeys(key for record in records for key in record)
+    for number, record in enumerate(records, 1):
+        if len(record) < len(keys):
+            lacking = quoted(str(next(key for key in keys if key not in record)))
+            raise BadInput(f"record {number:,} has no key {lacking}, which others have.", "A missing cell is None.")
+    return [(key, [record[key] for record in records]) for key in keys]
 
 
 def column_from(cells: Any) -> RawColumn:

@@ -6,33 +6,40 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ppsvm import explain
+from ppsvm.api import scorers
 from ppsvm.export import Format, export, reading_notices
-from ppsvm.frames import table_from
+from ppsvm.frames import are_records, is_record, table_from
 from ppsvm.report import write_report
 from ppsvm.simulation.scoring import predict
 from ppsvm_common import tables
 from ppsvm_common.arrays import Floats
+from ppsvm_common.dictionary.entries import SiteColumns
 from ppsvm_common.errors import BadInput, Notice
 from ppsvm_common.study.model_file import Header, Model, Privacy, Run
+from ppsvm_common.study.stored_models import find_model
 from ppsvm_common.svm.metrics import Grid, Validation
 from ppsvm_common.tables import FileOptions, Table
 from ppsvm_common.text import listed
+from ppsvm_party.client.own_columns import read_locally
 from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS, Predictions, home_of, own_config, read_rows
 
 PathLike = str | os.PathLike[str]
-# A pandas or polars DataFrame, a dict of columns, a 2-D array, or the path of a table.
+# A pandas or polars DataFrame, a dict of columns, a list of records, a 2-D array, or the path of a table.
 Data = Any
+_NOT_GIVEN: Any = object()
 
 
 class TrainedModel:
     """Scores raw rows: the encoding is part of the model.
 
     Columns are found by name, in any order. An array's columns are taken to be the model's, in its order.
+    One record may be a dict. A result always has one entry for each row, so for a record it has length 1.
     Scoring is offline unless the support vectors are private or some columns are at other parties; then it goes
     through the study of the member's folder `home`, and waits up to `wait` seconds for its coordinator.
     """
@@ -45,6 +52,7 @@ class TrainedModel:
         self.fold_scores = fold_scores
         # What the sites of a simulated study would tell their own operators. It has no noise, so it is not stored.
         self.warnings: list[str] = []
+        self._said: set[str] = set()  # Notices, less their numbers.
 
     def __repr__(self) -> str:
         options, summary = self.header.options, self.header.summary
@@ -87,8 +95,49 @@ class TrainedModel:
             return np.array([name == "True" for name in classes])
         return np.array(classes, object)
 
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The raw columns that the model takes, in the order in which an array must have them."""
+        return np.array(self.header.inputs, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.header.inputs)
+
+    @property
+    def coef_(self) -> Floats:
+        """A linear model's weights for raw units, as (scores, `coef_names_`), or flat for regression."""
+        weights = self._raw_line()[0]
+        return weights[0] if self.header.options.type.endswith("svr") else weights
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._raw_line()[1]
+
+    @property
+    def coef_names_(self) -> NDArray[Any]:
+        """The name of each number's column, and "column=level" for each level."""
+        names: list[str] = []
+        for column in self.header.summary.encoding.columns:
+            levels = column.counts if column.kind == "text" else [None]
+            names += [explain.feature_name(column.name, level) for level in levels]
+        return np.array(names, object)
+
+    def weights(self) -> list[explain.Weight]:
+        """A linear model's weights, by score and then by falling size. `pandas.DataFrame` takes the list."""
+        return explain.weights(self.model)
+
+    def importance(self, rows: Data = None) -> list[explain.Importance]:
+        """Rank the columns by how far the scores move when one is shuffled, among `rows` or else made-up ones."""
+        if rows is None:
+            return explain.importance(self.model)
+        table, sources, assumed = read_locally(self.header, *self._table(rows), self.home)
+        warn([*table.notices, *assumed], depth=1)
+        return explain.importance(self.model, table, sources)
+
     def predict(self, rows: Data) -> NDArray[Any]:
         """Each row's class or fitted value; for one-class, 1 inside and -1 outside."""
+        scorers.check_caller(self.header, self.classes_, "predict")
         scores = _all_known(self._noted(rows).scores)
         classifies = bool(self.header.summary.classes)
         return self.classes_[self.model.winners(scores)] if classifies else self.model.predictions(scores)
@@ -99,27 +148,48 @@ class TrainedModel:
         With more, one for each pair of classes as in LIBSVM, or under `model` and `exact-model`, one for each class.
         A row that the other parties do not know has NaN.
         """
+        scorers.check_caller(self.header, self.classes_, "decision_function")
         scores = self._noted(rows).scores
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_proba(self, rows: Data) -> Floats:
         """One column for each of `classes_`. The model must have been trained with `probability=True`."""
         self.model.probabilities(np.zeros((0, self.header.outputs)))  # Refuses before any row is sent.
+        scorers.check_caller(self.header, self.classes_, "predict_proba")
         return self.model.probabilities(_all_known(self._noted(rows).scores))
 
-    def score(self, rows: Data) -> float:
-        """Accuracy, or for regression the root mean squared error, on rows that include the label column."""
+    def score(self, rows: Data, y: Any = _NOT_GIVEN, sample_weight: Any = None) -> float:
+        """Accuracy, or for regression the root mean squared error, on rows that include the label column.
+
+        With the labels as `y`, greater is always better, as in scikit-learn: accuracy, or for regression R squared.
+        """
+        if y is not _NOT_GIVEN:
+            targets = scorers.targets(self.header, y)
+            return scorers.default_score(self.model, _all_known(self._noted(rows).scores), targets, sample_weight)
+        if sample_weight is not None:
+            raise BadInput("sample_weight needs the labels as y.")
         for figure in self._noted(rows).quality().values():
             return figure
         raise BadInput("A score needs a model that has a label, and rows that include that column.")
 
+    def scorer(self, scoring: Any) -> scorers.Scorer:
+        """Adapt a scikit-learn scorer, or its name, so that it takes raw labels and judges the positive class."""
+        return scorers.Scorer(scoring)
+
+    def fit(self, *_: Any, **__: Any) -> NoReturn:
+        """scikit-learn inspects only what has this method."""
+        raise BadInput("This model is trained already.", "To train another, use ppsvm.fit, Study.train or ppsvm.SVC.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        return scorers.tags(self.header)
+
     def predictions(self, rows: Data) -> Predictions:
         """Return scores, predictions and notices from one pass over the rows."""
-        if isinstance(rows, np.ndarray | list):
-            rows = _by_name(rows, self.header.inputs)
-        own = own_config(self.model, self.home)
-        table = read_rows(self.model, Path(rows), own) if isinstance(rows, str | os.PathLike) else table_from(rows)
-        return predict(self.model, table, self.home, self.wait, site=own.columns if own else None)
+        table, site = self._table(rows)
+        return predict(self.model, table, self.home, self.wait, site=site)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. A private model's copy remembers its member's folder."""
@@ -137,10 +207,30 @@ class TrainedModel:
         """Write one self-contained HTML page about the model."""
         write_report(self.model, Path(path))
 
+    def _table(self, rows: Data) -> tuple[Table, SiteColumns | None]:
+        """Return the raw table, and the settings of the site that holds this model."""
+        if is_record(rows):
+            rows = [rows]
+        elif isinstance(rows, np.ndarray | list) and not are_records(rows):
+            rows = _by_name(rows, self.header.inputs)
+        own = own_config(self.model, self.home)
+        table = read_rows(self.model, Path(rows), own) if isinstance(rows, str | os.PathLike) else table_from(rows)
+        return table, own.columns if own else None
+
     def _noted(self, rows: Data) -> Predictions:
         predictions = self.predictions(rows)
-        warn([*predictions.table.notices, *predictions.notices()], depth=2)
+        notices = [*predictions.table.notices, *predictions.notices()]
+        if notices and scorers.within_sklearn():  # It scores much the same rows hundreds of times.
+            kinds = {re.sub(r"[-+]?\d[\d,.]*", "", notice): notice for notice in notices}
+            notices = [notice for kind, notice in kinds.items() if kind not in self._said]
+            self._said.update(kinds)
+        warn(notices, depth=2)
         return predictions
+
+    def _raw_line(self) -> tuple[Floats, Floats]:
+        if not explain.is_linear(self.model):
+            raise AttributeError("Only a linear model has coef_ and intercept_. Use importance().")
+        return explain.raw_line(self.model)
 
 
 def _by_name(rows: NDArray[Any] | list[Any], names: list[str]) -> Data:
@@ -166,9 +256,12 @@ def warn(notices: Iterable[str], depth: int) -> None:
         warnings.warn(notice, Notice, stacklevel=depth + 2)
 
 
-def load_model(path: PathLike, *, study: PathLike | None = None) -> TrainedModel:
-    """Open a model file. `study` is your member's folder, if the model needs it and the file is kept elsewhere."""
-    model = Model.load(Path(path))
+def load_model(path: PathLike, *, name: str | None = None, study: PathLike | None = None) -> TrainedModel:
+    """Open a model file or, in a member's folder, the latest model or the one with that `name` or id.
+
+    `study` is your member's folder, if the model needs it and the file is kept elsewhere.
+    """
+    model = Model.load(find_model(Path(path), name))
     return TrainedModel(model, Path(study) if study else home_of(model, Path(path)))
 
 

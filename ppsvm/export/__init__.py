@@ -52,8 +52,14 @@ def export_notices(model: Model, format: Format, site: SiteColumns | None = None
 
 def reading_notices(header: Header, format: Format, site: SiteColumns | None = None) -> list[str]:
     """List what a program must know to get the scores of `predict`. `site` has the exporting party's own settings."""
+    notices = []
+    if format == "libsvm" and header.platt and header.layout.classes == 2 and not header.predicts_most_probable:
+        notices.append(
+            "Take this model's labels from svm-predict without -b 1. With it, the probabilities are right, but the "
+            "label is the more probable class, and ignores the model's threshold."
+        )
     if header.dictionary is None:
-        return []
+        return notices
     said = {f"The export takes the study's names, codes and units, not this site's in {CONFIG_FILE}": list(site or {})}
     if format == "libsvm":
         how = "--rows, or the dictionary in the JSON file (format 3), gives the features of"
@@ -61,7 +67,7 @@ def reading_notices(header: Header, format: Format, site: SiteColumns | None = N
         said["LIBSVM scores any row, and does not test the cohort's conditions on"] = list(header.dictionary.cohort)
     else:
         said |= GraphInputs(header).cautions()
-    return [
+    return notices + [
         f"{text}: {listed(list(map(quoted, names)), 10).removesuffix('.')}." for text, names in said.items() if names
     ]
 

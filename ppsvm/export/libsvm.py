@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ppsvm.export.decision import decision_facts
 from ppsvm.export.inputs import reading_facts
 from ppsvm.export.spellings import Spellings
 from ppsvm_common.arrays import Floats, Indices
@@ -25,6 +26,7 @@ from ppsvm_common.spelling import column_key
 from ppsvm_common.study.model_file import Header, Model
 from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.tables import Table
+from ppsvm_party.client.own_columns import read_locally
 
 # A reader that knows nothing of ranges, or of a dictionary, would encode rows wrongly where a model needs them.
 FORMAT, FORMAT_WITH_RANGES, FORMAT_WITH_DICTIONARY = 1, 2, 3
@@ -47,24 +49,26 @@ def encoding_path(out: Path) -> Path:
 
 def write_model(model: Model, out: Path) -> None:
     """Write `out` and its `encoding_path`."""
-    header = model.header
     with atomic_write(out, private=model.confidential) as file:
         file.writelines(f"{line}\n".encode() for line in _model_lines(model))
         with atomic_write(encoding_path(out)) as beside:
-            beside.write(json.dumps(_describe_encoding(header), indent=1).encode() + b"\n")
+            beside.write(json.dumps(_describe_encoding(model), indent=1).encode() + b"\n")
 
 
-def write_rows(model: Model, table: Table, out: Path, site: SiteColumns | None = None) -> None:
+def write_rows(
+    model: Model, table: Table, out: Path, site: SiteColumns | None = None, folder: Path | None = None
+) -> None:
     """Encode a raw table and write it. Each row's label, if it has one, lets `svm-predict` report the accuracy."""
     header = model.header
-    encoding, classes, table = header.summary.encoding, header.summary.classes, header.read(table, site)
+    encoding, classes = header.summary.encoding, header.summary.classes
+    table, sources, _ = read_locally(header, table, site, folder)
     targets = np.full(table.rows, -1.0 if classes else 0.0)
     if header.label and table.has(header.label):
         targets = np.nan_to_num(targets_of(table, header.label, header.label_groups, header.options, classes))
     if classes:
         numbers = _class_numbers(classes)
         targets = np.array([*numbers, max(numbers) + 1], float)[targets.astype(int)]  # The last is for no class.
-    rows = encoding.encode(table)
+    rows = encoding.encode(table, sources)
     with atomic_write(out, private=True) as file:
         for tile in row_tiles(*rows.shape):
             file.writelines(f"{line}\n".encode() for line in _sparse_lines(targets[tile, None], rows[tile]))
@@ -100,7 +104,9 @@ def _model_lines(model: Model) -> Iterator[str]:
     if numbers:
         yield "label " + " ".join(map(str, numbers))
         if header.platt and len(numbers) == 2:
-            yield from ["probA -1", "probB 0"]  # The decision value is already the log-odds.
+            # For a model that predicts its most probable class, the decision value is already the log-odds.
+            slope, offset = (1, 0) if header.predicts_most_probable else (*header.platt.slopes, *header.platt.offsets)
+            yield from [f"probA {-slope:.17g}", f"probB {-offset:.17g}"]
         yield "nr_sv " + " ".join(str(len(group.chosen)) for group in groups)
     yield "SV"
     for group in groups:
@@ -110,7 +116,7 @@ def _model_lines(model: Model) -> Iterator[str]:
 def _pair_groups(model: Model) -> Iterator[_Group]:
     """Group the support vectors of a one-against-one model, which is LIBSVM's own scheme."""
     predictor, classes = model.predictor, len(model.header.summary.classes)
-    if model.header.platt:
+    if model.header.predicts_most_probable:
         raise BadInput(
             "LIBSVM's format cannot hold this model: it predicts its most probable class, and LIBSVM would combine "
             "the pairs of classes in another way and so give other labels.",
@@ -136,7 +142,7 @@ def _score_groups(model: Model) -> tuple[list[_Group], Floats]:
     predictor, platt = model.predictor, model.header.platt
     coefficients = np.eye(len(predictor.intercepts)) if predictor.centres is None else predictor.coefficients
     intercepts = predictor.intercepts
-    if platt:  # The most probable class is the one with the highest log-odds.
+    if platt and model.header.predicts_most_probable:  # That is the class with the highest log-odds.
         coefficients, intercepts = coefficients * platt.slopes, intercepts * platt.slopes + platt.offsets
     if len(intercepts) == 1:
         signs = [np.flatnonzero(coefficients > 0), np.flatnonzero(coefficients < 0)]
@@ -178,7 +184,8 @@ def _is_interpreted(entry: Entry) -> bool:
     return any(entry.levels.values()) if entry.levels else entry.kind == "boolean"
 
 
-def _describe_encoding(header: Header) -> dict[str, Any]:
+def _describe_encoding(model: Model) -> dict[str, Any]:
+    header = model.header
     entries = (header.dictionary or NO_DICTIONARY).entries()
     encoding, classes = header.summary.encoding, header.summary.classes
     features: list[dict[str, Any]] = []
@@ -199,6 +206,7 @@ def _describe_encoding(header: Header) -> dict[str, Any]:
         "model": header.id,
         "privacy": header.guarantee,
         "labels": dict(zip(map(str, _class_numbers(classes)), classes, strict=True)),
+        **decision_facts(model),
         "features": [{"index": index, **feature} for index, feature in enumerate(features, 1)],
         **reading_facts(header),
     }

@@ -9,6 +9,7 @@ import json
 import numpy as np
 from onnx import ModelProto, TensorProto
 
+from ppsvm.export.decision import decision_facts
 from ppsvm.export.graph import Graph
 from ppsvm.export.inputs import GraphInputs, reading_facts
 from ppsvm.export.onnx_columns import GraphColumns
@@ -37,7 +38,8 @@ def to_onnx(model: Model) -> ModelProto:
     probabilities = _probabilities(graph, header.layout, header.platt, scores) if header.platt else None
 
     if classes:
-        winners = graph.apply("ArgMax", probabilities or _votes(graph, header.layout, scores), axis=1, keepdims=0)
+        deciding = probabilities if header.predicts_most_probable else None
+        winners = graph.apply("ArgMax", deciding or _votes(graph, header.layout, scores), axis=1, keepdims=0)
         graph.output("prediction", graph.apply("Gather", np.array(classes, object), winners), _STRING)
     else:
         values = graph.apply("Squeeze", scores, np.array([1]))
@@ -53,7 +55,7 @@ def to_onnx(model: Model) -> ModelProto:
         graph.output("in_cohort", columns.in_cohort(), TensorProto.BOOL)
     levels = {column.name: list(column.counts) for column in encoding.columns if column.kind == "text"}
     facts = {"format": FORMAT, "model": header.id, "classes": classes, "voting": header.voting, "levels": levels}
-    facts["privacy"] = header.guarantee
+    facts |= {"privacy": header.guarantee, **decision_facts(model)}
     if header.dictionary:
         facts["inputs"] = {name: inputs.described(name) for name in inputs.forms}
         facts["in_cohort"] = list(inputs.cohort)

@@ -1,29 +1,56 @@
 """The models in a member's folder, and which of them a name stands for."""
 
+import datetime
+import shlex
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.study.job import ID_GLOB
+from ppsvm_common.spelling import cell_text
+from ppsvm_common.study.config import STUDY_FILE
+from ppsvm_common.study.job import ID_GLOB, Mode
 from ppsvm_common.study.model_file import LATEST, Header, model_path, read_header
 from ppsvm_common.text import listed, quoted
 
 _SHORTEST_PREFIX = 4  # A shorter word would too often be the start of an id by chance.
 
 
-class StoredModels(NamedTuple):
-    headers: dict[Path, Header]  # From the oldest to the latest.
-    faults: list[str]  # One for each file that cannot be read.
+@dataclass(frozen=True)
+class StoredModel:
+    """One line of a member's list of models."""
+
+    name: str | None
+    id: str
+    created: datetime.datetime
+    path: Path
+    latest: bool
+    disclose: Mode | None  # None if no study trained it.
+    asked: dict[str, Any]  # The training options that were given, by keyword.
+    scores: dict[str, float]
+    validated: bool  # Whether the scores are of held-out rows. A private job estimates them even without those.
+    epsilon: float | None
+    weakness: str | None
+
+    @property
+    def flags(self) -> str:
+        """What was asked, as it would be typed."""
+        words = ["--disclose", self.disclose] if self.disclose and self.disclose != "model" else []
+        for keyword, value in self.asked.items():
+            words.append(f"--{keyword.replace('_', '-')}")
+            if value is not True or keyword == "positive":
+                words.append(_typed(value))
+        return shlex.join(words)
 
 
-def stored_models(folder: Path) -> StoredModels:
-    headers, faults = {}, []
-    for path in _model_files(folder):
-        try:
-            headers[path] = read_header(path)
-        except BadInput as error:
-            faults.append(error.text)
-    return StoredModels(dict(sorted(headers.items(), key=lambda each: each[1].created)), faults)
+def list_models(folder: Path) -> tuple[list[StoredModel], list[str]]:
+    """List a member's models from the oldest, and a notice for each file that cannot be read."""
+    if not (files := _model_files(folder)) and not (folder / STUDY_FILE).exists():
+        raise BadInput(f"{folder} is not a member's folder.", "Give the coordinator's or a party's.")
+    headers, faults = _read_headers(files)
+    latest = list(headers)[-1] if headers and not faults else None
+    notices = [f"{fault} Until it is moved away, no model counts as the latest." for fault in faults]
+    return [_listed(path, header, path == latest) for path, header in headers.items()], notices
 
 
 def find_model(path: Path, name: str | None = None) -> Path:
@@ -37,7 +64,7 @@ def find_model(path: Path, name: str | None = None) -> Path:
         raise BadInput(f"{path} holds no models.", "Give a model file, or the folder of a member that has trained one.")
     if name in files:
         return files[name]
-    headers, faults = stored_models(path)
+    headers, faults = _read_headers(list(files.values()))
     if faults:  # That file may be the one that is meant.
         remedy = "Move that file away, or choose a model by its whole id."
         raise BadInput(f"cannot tell which model is meant: {faults[0]}", f"{remedy} {_choices(headers)}")
@@ -61,6 +88,48 @@ def _model_files(folder: Path) -> list[Path]:
         return []
     except OSError as error:
         raise BadInput(f"cannot read {pattern.parent}: {error.strerror}.") from None
+
+
+def _read_headers(files: list[Path]) -> tuple[dict[Path, Header], list[str]]:
+    """Return the headers from the oldest, and the faults of the files that have none."""
+    headers, faults = {}, []
+    for path in files:
+        try:
+            headers[path] = read_header(path)
+        except BadInput as error:
+            faults.append(error.text)
+    return dict(sorted(headers.items(), key=lambda each: each[1].created)), faults
+
+
+def _listed(path: Path, header: Header, latest: bool) -> StoredModel:
+    validation, privacy = header.validation, header.privacy
+    scores: dict[str, float] = {}
+    if validation:
+        scores = validation.figures()
+    elif privacy:
+        scores = privacy.model_dump(include={"accuracy", "baseline"}, exclude_none=True)
+    if judged := validation or privacy:
+        scores |= {name: estimate.value for name, estimate in judged.estimates.items()}
+    return StoredModel(
+        name=header.name,
+        id=path.stem,
+        created=header.created,
+        path=path,
+        latest=latest,
+        disclose=header.origin.disclose if header.origin else None,
+        # The first release did not record what was asked.
+        asked=header.asked or header.options.model_dump(mode="json", exclude_defaults=True, exclude={"solver"}),
+        scores=scores,
+        validated=validation is not None,
+        epsilon=privacy.epsilon if privacy else None,
+        weakness=header.weakness,
+    )
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{key}={_typed(each)}" for key, each in value.items())
+    return ",".join(map(_typed, value)) if isinstance(value, list) else cell_text(value)
 
 
 def _choices(headers: dict[Path, Header]) -> str:

@@ -9,6 +9,7 @@ _ENROLMENT, _DAEMON = "ppsvm_party.cli.enrolment", "ppsvm_party.cli.daemon"
 
 PARTY_COMMANDS = {
     "predict": _own("ppsvm_party.cli.predict", "score a table: offline if the model allows, else through its study"),
+    "models": _own("ppsvm_party.cli.models", "list a member's models: what was asked, their scores and epsilon"),
     "check": _own("ppsvm_party.cli.check", "list every problem that would stop a job; no data moves"),
     "dictionary": _own("ppsvm_party.cli.dictionary", "draft a data dictionary from one table"),
     "party init": _own(_ENROLMENT, "make a party's key, its config, and a card for the coordinator"),

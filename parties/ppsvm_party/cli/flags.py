@@ -85,8 +85,17 @@ def add_dictionary(parser: Parser) -> None:
     add_file_options(parser)
 
 
+def add_models(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder, or a party's")
+
+
+def add_model(parser: Parser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL|DIR", help="a model file, or a member's folder")
+    parser.add_argument("--name", help="which of that member's models, by name or id (default: the latest)")
+
+
 def add_predict(parser: Parser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
+    add_model(parser)
     parser.add_argument("table", type=Path, metavar="TABLE", help="raw rows with the model's columns")
     parser.add_argument("--scores", type=Path, metavar="OUT.csv", help="write each row's prediction and score")
     add_with_id(parser)

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 from ppsvm_common.cli.flags import Args, check_outputs, file_options
 from ppsvm_common.cli.output import describe_figures, notify, say, show_result
-from ppsvm_common.study.model_file import Model
 from ppsvm_common.tables.options import NO_OPTIONS
-from ppsvm_party.client.predictions import Predictions, home_of, own_config, predict, read_rows
+from ppsvm_party.cli.models import open_model
+from ppsvm_party.client.predictions import Predictions, own_config, predict, read_rows
 
 
 def run_predict(args: Args, predict: Callable[..., Predictions] = predict) -> None:
-    check_outputs([args.scores], [args.model, args.table])
-    model = Model.load(args.model)
-    folder = args.study or home_of(model, args.model)
+    path, model, home = open_model(args)
+    check_outputs([args.scores], [path, args.table])
+    folder = args.study or home
     own = own_config(model, folder)
     table = read_rows(model, args.table, own, file_options(args, own or NO_OPTIONS))
     if model.header.private:
@@ -25,5 +25,5 @@ def run_predict(args: Args, predict: Callable[..., Predictions] = predict) -> No
     if args.scores:
         predictions.write(args.scores, args.id or (predictions.id_column if args.with_id else None))
     quality = predictions.quality()
-    result = {"seconds": seconds, "rows": table.rows, **quality, "notices": notices}
+    result = {"id": model.header.id, "seconds": seconds, "rows": table.rows, **quality, "notices": notices}
     show_result(args, result, [f"Scored {table.rows:,} rows{describe_figures(quality)}"])

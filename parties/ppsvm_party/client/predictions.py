@@ -26,6 +26,7 @@ from ppsvm_common.tables import FileOptions, Table, read_table
 from ppsvm_common.tables.options import NO_OPTIONS
 from ppsvm_common.tables.writing import write_table
 from ppsvm_common.text import listed, quoted
+from ppsvm_party.client.own_columns import read_locally, shared_headers
 from ppsvm_party.config import PartyConfig
 
 DEFAULT_WAIT_SECONDS = 600.0
@@ -157,8 +158,7 @@ def predict(
     `site` has that party's own names, codes and units.
     """
     encoding = model.header.summary.encoding
-    sources = {index: column.name for index, column in enumerate(encoding.columns) if column.width}
-    raw, table = table, model.header.read(table, site)
+    raw, (table, sources, assumed) = table, read_locally(model.header, table, site, folder)
     if model.header.private or not all(map(table.has, sources.values())):
         from ppsvm_party.client.remote_scoring import score_remotely  # Offline scoring does without gRPC and numba.
 
@@ -167,7 +167,7 @@ def predict(
     else:
         numbers = [name for index, name in sources.items() if encoding.columns[index].kind == "number"]
         each_column(table, table.numbers, numbers)  # Reads them on every core.
-        warnings = unlike_training(encoding, table, sources)
+        warnings = [*assumed, *unlike_training(encoding, table, sources)]
         scores = model.predictor.scores(encoding.encode(table, sources))
     if model.header.dictionary and (mapped := written_in(raw, site or {})):
         warnings.append(f"Read with this site's settings in {CONFIG_FILE}: {listed(list(map(quoted, mapped)), 10)}")
@@ -185,11 +185,13 @@ def own_config(model: Model, folder: Path | None) -> PartyConfig | None:
 
 def read_rows(model: Model, path: Path, own: PartyConfig | None = None, options: FileOptions | None = None) -> Table:
     """Read a file to score. Its header is found by the model's columns, however few rows lie below it."""
-    known = model.header.inputs if model.header.dictionary else []
+    known = [*model.header.inputs, *shared_headers(model.header).values()] if model.header.dictionary else []
     known += [column.name for column in ((own and own.columns) or {}).values() if column.name]
     return read_table(path, options or own or NO_OPTIONS, known=known)
 
 
 def home_of(model: Model, path: Path) -> Path:
     """Return the member's folder that a model file belongs to, as far as the file and its place tell."""
+    if path.is_dir():  # The model was found in this one.
+        return path.resolve()
     return Path(model.header.home) if model.header.home else path.resolve().parent.parent

@@ -14,6 +14,7 @@ from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
+from ppsvm_party.client.own_columns import read_locally
 from ppsvm_party.protocol.new_rows import pack_rows
 from ppsvm_party.pseudonyms import digest_ids
 from ppsvm_party.store.queries import Queries
@@ -38,7 +39,8 @@ def score_remotely(
     encoding = header.summary.encoding
     if folder is None or header.origin is None or not model_path(folder, header.id).exists():
         if not header.private:
-            encoding.encode(header.read(raw, site))  # This raises an error that names the missing column.
+            table, sources, _ = read_locally(header, raw, site, folder)
+            encoding.encode(table, sources)  # This raises an error that names the missing column.
         cause = "This model's support vectors stay with its parties, so it scores only through their study."
         remedy = "Name your member's folder with --study. A simulated study ends with its command: there, use --test."
         raise BadInput(cause, remedy)
@@ -47,13 +49,9 @@ def score_remotely(
     if membership.me == study.coordinator:
         raise BadInput(FROM_A_PARTY)
 
-    table, sources, lacking = header.read(raw, site, membership.me.name), {}, []
-    for index, column in enumerate(header.origin.columns):
-        own = membership.me.name in (header.origin.parties[holder] for holder in column.holders)
-        if table.has(column.name) or (own and table.has(column.header)):
-            sources[index] = column.name if table.has(column.name) else column.header
-        elif encoding.columns[index].width:
-            lacking.append(column.name)
+    table, wanted, _ = read_locally(header, raw, site, folder)
+    sources = {index: name for index, name in wanted.items() if table.has(name)}
+    lacking = [name for index, name in wanted.items() if index not in sources]
     if lacking and study.partition == "horizontal":
         encoding.encode(table)  # This raises an error that names the missing column.
     if lacking and not table.has(study.id_column):
