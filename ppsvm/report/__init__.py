@@ -6,10 +6,15 @@ import jinja2
 from markupsafe import Markup
 
 from ppsvm.report import formats
+from ppsvm.report.calibration import risk_groups
 from ppsvm.report.charts import calibration_chart, convergence_chart, roc_chart
+from ppsvm.report.estimates import comparisons, estimates_of, is_vague
 from ppsvm.report.reading import condition_text, entry_details
+from ppsvm.report.sites import site_results
 from ppsvm.report.tables import class_results, heat_map
-from ppsvm.report.weights import weight_lists
+from ppsvm.report.thresholds import threshold_rows
+from ppsvm.report.weights import importances, weight_lists
+from ppsvm_common.accounting import DEFAULT_EPSILON, rho_of
 from ppsvm_common.dictionary.entries import NO_DICTIONARY
 from ppsvm_common.files import atomic_write
 from ppsvm_common.spelling import column_key
@@ -35,17 +40,28 @@ def write_report(model: Model, out: Path) -> None:
         "details": entry_details,
         "entry": lambda name: entries.get(column_key(name)),
     }
+    templates.tests["vague"] = is_vague
+    estimates, groups = estimates_of(header), risk_groups(header)
     page = templates.get_template("page.html").render(
         **dict(header),
         cohort={name: condition_text(condition) for name, condition in dictionary.cohort.items()},
         predictor=model.predictor,
         disclosures=disclosed_by(traits),
         classes=class_results(header),
-        roc=roc_chart(header),
-        calibration=calibration_chart(header),
+        predicts_most_probable=header.predicts_most_probable,
+        estimates=estimates,
+        comparisons=comparisons(header, estimates),
+        roc=roc_chart(header, estimates),
+        by_site=site_results(header.validation),
+        thresholds=threshold_rows(header),
+        risk_groups=groups,
+        calibration=calibration_chart(header, groups),
+        default_epsilon=DEFAULT_EPSILON,
+        default_rho=rho_of(DEFAULT_EPSILON),
         convergence=convergence_chart(header),
         heat_map=heat_map(header),
         weight_lists=weight_lists(model),
+        importances=importances(model),
     )
     with atomic_write(out) as file:
         file.write(page.encode())

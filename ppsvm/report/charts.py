@@ -1,21 +1,22 @@
 """The page's line charts. A point is a pair of fractions of the two axes; the template draws the rest."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppsvm.report.formats import number, output_names
-from ppsvm_common.arrays import Floats
+from ppsvm.explain import output_names
+from ppsvm.report.formats import number
 from ppsvm_common.study.model_file import Header
+from ppsvm_common.svm.metrics import Estimate, RiskGroup
 
 Polyline = list[tuple[float, float]]
 Ticks = list[tuple[float, str]]
 
 _COLOURS = 6
 _MOST_CURVES, _MOST_DOTS = 400, 30
-_CALIBRATION_GROUPS, _LEAST_GROUP_ROWS = 10, 30
 _UNIT_TICKS = [(at / 5, number(at / 5)) for at in range(6)]
 
 
@@ -35,9 +36,11 @@ class Chart:
     x_ticks: Ticks = field(default_factory=_UNIT_TICKS.copy)
     y_ticks: Ticks = field(default_factory=_UNIT_TICKS.copy)
     dots: bool = False
+    whiskers: Sequence[Sequence[float]] = ()  # Upright intervals: across, from and to.
+    threshold: tuple[float, float] | None = None  # The point at which the model decides.
 
 
-def roc_chart(header: Header) -> Chart | None:
+def roc_chart(header: Header, estimates: Mapping[str, Estimate]) -> Chart | None:
     if not (header.validation and header.validation.bins):
         return None
     # Noise can leave one side of an output with no rows, and so with no curve.
@@ -46,6 +49,11 @@ def roc_chart(header: Header) -> Chart | None:
     if not drawable:
         return None
     bins = [each for _, each in drawable]
+    if header.outputs == 1:  # The table has its AUC, which is from the counts before they were smoothed.
+        curves = [_diagonal("Guessing"), Curve(_points(*bins[0].roc()), "colour-0", drawable[0][0])]
+        known = {"sensitivity", "specificity"} <= estimates.keys()
+        own = (1 - estimates["specificity"].value, estimates["sensitivity"].value) if known else None
+        return Chart("ROC curve", "1 \u2212 specificity", "Sensitivity", curves, threshold=own)
     areas = [each.auc() for each in bins]
     names = [f"{name}: AUC {area:.3f}" for (name, _), area in zip(drawable, areas, strict=True)]
     if len(bins) <= _COLOURS:
@@ -59,23 +67,27 @@ def roc_chart(header: Header) -> Chart | None:
     return Chart("ROC curve", "False positive rate", "True positive rate", [_diagonal("Guessing"), *curves])
 
 
-def calibration_chart(header: Header) -> Chart | None:
-    """Pool the bins of all outputs, and group them by predicted probability."""
-    if not (header.platt and header.validation and header.validation.bins):
+def calibration_chart(header: Header, groups: Sequence[RiskGroup]) -> Chart | None:
+    """Both axes end just past the highest risk, so that a rare outcome's groups do not crowd into a corner."""
+    if not groups:
         return None
-    outputs = list(zip(header.validation.bins, header.platt.slopes, header.platt.offsets, strict=False))
-    odds = np.concatenate([np.multiply(bins.scores, slope) + offset for bins, slope, offset in outputs])
-    positives = np.concatenate([bins.positives for bins, _, _ in outputs])
-    rows = positives + np.concatenate([bins.negatives for bins, _, _ in outputs])
-    if not rows.any():  # Noise took them all.
-        return None
-    predicted = np.exp(-np.logaddexp(0, -odds))
-    groups = _groups(predicted, rows)
-    sizes = np.bincount(groups, rows)
-    points = _points(np.bincount(groups, predicted * rows) / sizes, np.bincount(groups, positives) / sizes)
-    name = output_names(header)[0] if len(outputs) == 1 else f"All {len(outputs):,} two-class scores together"
-    curves = [_diagonal("Perfect"), Curve(points, "colour-0", name)]
-    return Chart("Calibration", "Predicted probability", "Observed fraction", curves, dots=True)
+    highest = max(max(group.predicted, group.observed.high, 1e-4) for group in groups)
+    step = round_step(highest / 5)
+    steps = math.ceil(highest / step - 1e-9)
+    figures = [(each.predicted, each.observed.value, each.observed.low, each.observed.high) for each in groups]
+    predicted, observed, low, high = np.transpose(figures) / (steps * step)
+    name = header.summary.classes[1] if header.outputs == 1 else f"All {header.outputs:,} two-class scores together"
+    ticks = [(at / steps, f"{number(100 * at * step)}%") for at in range(steps + 1)]
+    return Chart(
+        "Calibration curve",
+        "Predicted risk",
+        "Observed rate",
+        [_diagonal("Perfect"), Curve(_points(predicted, observed), "colour-0", name)],
+        ticks,
+        ticks,
+        dots=True,
+        whiskers=np.column_stack([predicted, low, high])[low < high].tolist(),
+    )
 
 
 def convergence_chart(header: Header) -> Chart | None:
@@ -86,7 +98,7 @@ def convergence_chart(header: Header) -> Chart | None:
     logs, tolerance = np.log10(violations), math.log10(header.options.tol)
     low, high = math.floor(min(logs.min(), tolerance - 0.1)), math.ceil(max(logs.max(), tolerance + 0.1))
     powers = range(high, low - 1, -math.ceil((high - low) / 6))
-    spacing = _round_up(max(1, steps.max() / 4))
+    spacing = round(round_step(max(1, steps.max() / 4)))
     last = spacing * max(1, math.ceil(steps.max() / spacing))
     name = "Measured" if header.outputs == 1 else f"The slowest of {header.outputs:,} scores"
     level = (tolerance - low) / (high - low)
@@ -104,28 +116,15 @@ def convergence_chart(header: Header) -> Chart | None:
     )
 
 
-def _groups(probabilities: Floats, rows: Floats) -> list[int]:
-    """Group the bins by tenths of probability. A tenth with too few rows is merged with its neighbour."""
-    tenths = np.minimum(probabilities * _CALIBRATION_GROUPS, _CALIBRATION_GROUPS - 1).astype(int)
-    sizes = np.bincount(tenths, rows)
-    group_of, group, held = [], 0, 0.0
-    for tenth, size in enumerate(sizes):
-        if min(held, sizes[tenth:].sum()) >= _LEAST_GROUP_ROWS:
-            group, held = group + 1, 0.0
-        group_of.append(group)
-        held += size
-    return [group_of[tenth] for tenth in tenths]
+def round_step(value: float) -> float:
+    """Round up to 1, 2 or 5 times a power of ten."""
+    unit: float = 10.0 ** math.floor(math.log10(value))
+    return next(factor * unit for factor in (1, 2, 5, 10) if factor * unit >= value)
 
 
 def _power_of_ten(power: int) -> str:
     """Write a tick's label, short enough not to run into the axis's name."""
     return number(10.0**power) if abs(power) <= 3 else f"1e{power}".replace("-", "\u2212")
-
-
-def _round_up(value: float) -> int:
-    """Round up to 1, 2 or 5 times a power of ten."""
-    unit: int = 10 ** math.floor(math.log10(value))
-    return next(factor * unit for factor in (1, 2, 5, 10) if factor * unit >= value)
 
 
 def _diagonal(name: str) -> Curve:

@@ -1,10 +1,12 @@
-"""How the page writes numbers, and names a model's scores."""
+"""How the page writes numbers and their names."""
 
+import base64
+import re
 from collections.abc import Callable
 
 import numpy as np
 
-from ppsvm_common.study.model_file import Header
+from ppsvm_common.svm.verdicts import FIGURES
 
 
 def number(value: float) -> str:
@@ -45,6 +47,21 @@ def score(value: float, metric: str) -> str:
     return f"{value:.3f}" if metric == "auc" else f"{value:.1%}"
 
 
+def figure(value: float, name: str) -> str:
+    """Write one of `FIGURES` as the terminal does."""
+    return number(value) if name.endswith("rmse") else format(value, FIGURES[name][1]).replace("-", "\u2212")
+
+
+def figure_title(name: str) -> str:
+    title = FIGURES[name][0]
+    return title[0].upper() + title[1:]
+
+
+def spoken(fingerprint: str) -> str:
+    """Spell a stored fingerprint as `short_fingerprint` spelled it for the members."""
+    return "-".join(re.findall("....", base64.b32encode(bytes.fromhex(fingerprint)[:20]).decode()))
+
+
 def noisy_percent(fraction: float) -> str:
     """Noise can carry a fraction past either end."""
     return f"{min(max(fraction, 0), 1):.0%}"
@@ -67,18 +84,6 @@ def metric_name(metric: str) -> str:
 FILTERS: dict[str, Callable[..., str]] = {
     "whole": "{:,}".format,
     "percent": "{:.1%}".format,
-    **{
-        each.__name__: each
-        for each in (number, signed, date, counted, duration, size, score, noisy_percent, points, metric_name)
-    },
+    **{each.__name__: each for each in (number, signed, date, counted, duration, size, score, noisy_percent)},
+    **{each.__name__: each for each in (metric_name, figure, figure_title, spoken)},
 }
-
-
-def output_names(header: Header) -> list[str]:
-    """Name each output, with its positive side first."""
-    classes = header.summary.classes
-    if not classes:
-        return ["inside against outside" if header.options.type == "one-class" else str(header.label)]
-    if header.layout.against_rest:
-        return [f"{name} against the rest" for name in classes]
-    return [f"{classes[first]} against {classes[second]}" for first, second in header.layout.pairs()]

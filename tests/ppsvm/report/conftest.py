@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -35,6 +36,8 @@ def show(tab, tmp_path):
         tab.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
         assert not {"None", "nan", "inf"} & set(tab.inner_text("body").split())
+        # The templates trim the line's end after a tag, which can run two sentences together.
+        assert not re.search(r"[a-z]\.(?:[A-Z]|--)", " ".join(tab.locator("main p").all_inner_texts()))
         return tab
 
     tab.on("request", note)

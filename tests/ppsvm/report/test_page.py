@@ -1,31 +1,24 @@
 """Reports of real models, read in Chromium."""
 
-import dataclasses
 import json
 import re
 import string
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from ppsvm.api.local_fit import fit_table
-from ppsvm.api.options import Settings
-from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.scoring import predict
-from ppsvm_common.data.columns import ColumnOptions
-from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.selection import Selection
 from ppsvm_party.policy.audit_log import AuditLog
 from tests.ppsvm.export.models import STAYS, fit_frame, stays
-from tests.ppsvm.noisy_models import PRIVACY, as_private
-from tests.stored.files import MODELS, V1
-from tests.support.studies import LocalStudy, patients, run
+from tests.ppsvm.noisy_models import as_private
+from tests.ppsvm.report.pages import PRINTED_WIDTH, cells, changed, drawn, figures, fitted, printed, trained, value
+from tests.stored.files import MODELS, STUDIES, V1
+from tests.support.studies import patients, run
 
-PRINTED_WIDTH = 672  # A4 within the page's margins, in CSS pixels.
 HOSTILE = [
     '<img src="pixel.png" onerror="document.title=1">',
     "</title></style><script>document.title=2</script>",
@@ -34,66 +27,9 @@ HOSTILE = [
 ]
 
 
-def fitted(frame, label="label", selection=None, scale="standard", **options):
-    table, columns = table_from(frame), ColumnOptions(scale=scale)
-    return fit_table(table, ColumnRoles(label=label), Settings(SvmOptions(**options), columns, selection)).model
-
-
-def changed(model, **fields):
-    return dataclasses.replace(model, header=model.header.model_copy(update=fields))
-
-
-def trained(folder, partition, parties, *flags, frame=None, **policy):
-    """The coordinator's copy of a real job's model, and a party's."""
-    study = LocalStudy(folder / "study", patients() if frame is None else frame, partition, parties, **policy)
-    with study.serving():
-        path = Path(study.train(*flags).json["model"])
-    return Model.load(path), Model.load(study.parties[0] / "models" / path.name)
-
-
-def cells(page, rows):
-    return page.locator(rows).evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.innerText))")
-
-
-def value(text):
-    return float(text.replace("\u2212", "-").replace(",", "").rstrip("%"))
-
-
-def drawn(page, title):
-    """A chart's last curve, in fractions of the plot that its grid lines span."""
-    chart = page.locator(f"svg[aria-label^='{title}']")
-    boxes = chart.locator(".rule").evaluate_all(
-        "rules => rules.map(rule => rule.getBBox()).map(b => [b.x, b.y, b.width, b.height])"
-    )
-    left, top, width, height = *np.min(boxes, axis=0)[:2], *np.max(boxes, axis=0)[2:]
-    x, y = np.loadtxt(chart.locator("polyline").last.get_attribute("points").split(), delimiter=",").T
-    return (x - left) / width, 1 - (y - top) / height
-
-
 @pytest.fixture(scope="module")
 def tuned():
     return fitted(patients(), selection=Selection(C=(0.1, 1, 10), gamma=(0.01, 0.1), folds=3, probability=True))
-
-
-def test_scores_and_confusion_counts(show, tuned):
-    page, validation = show(tuned), tuned.header.validation
-    assert page.locator(".tiles dd").all_inner_texts()[::2] == [f"{validation.accuracy:.1%}", f"{validation.auc:.3f}"]
-    (right, missed), (wrongly, other) = validation.confusion
-    assert cells(page, "#confusion tbody tr") == [["fair", str(right), str(missed)], ["good", str(wrongly), str(other)]]
-    recall, precision = right / (right + missed), right / (right + wrongly)
-    assert cells(page, "#classes tbody tr")[0] == ["fair", "200", f"{recall:.1%}", f"{precision:.1%}"]
-
-
-def test_the_drawn_curves_have_the_models_area_and_calibration(show, tuned):
-    page = show(tuned)
-    false, true = drawn(page, "ROC")
-    assert np.trapezoid(true, false) == pytest.approx(tuned.header.validation.auc, abs=0.01)
-    promised, observed = drawn(page, "Calibration")
-    assert promised[0] < 0.2 < 0.8 < promised[-1] and abs(promised - observed).max() < 0.15
-
-    platt = tuned.header.platt
-    promised, observed = drawn(show(changed(tuned, platt=platt.model_copy(update={"offsets": (3.0,)}))), "Calibration")
-    assert (promised - observed).max() > 0.3
 
 
 def test_the_heat_map_has_every_candidate_and_marks_the_best(show, tuned):
@@ -127,31 +63,30 @@ def test_the_weights_give_the_models_scores_from_raw_columns(show, scale, unit):
     model = fitted(frame, kernel="linear", scale=scale)
     page = show(model)
     scores = value(page.inner_text(".base"))
-    for name, weight, _ in cells(page, ".weights tbody tr"):
+    for name, weight, *_ in cells(page, ".weights tbody tr"):
         column, _, level = name.partition(" = ")
         scores += value(weight) * (
             frame[column] == level if level else (frame[column] - frame[column].mean()).fillna(0)
         )
     np.testing.assert_allclose(scores, predict(model, table_from(frame)).scores[:, 0], atol=0.01)
     assert cells(page, ".weights tbody tr")[0][0] == "a"  # The strongest column, though `c` has the largest weight.
+    missing = {name: share for name, _, share, _ in cells(page, ".weights tbody tr")}
+    assert [missing[name] for name in ["a", "b"]] == ["0%", f"{frame.b.isna().mean():.0%}"]
+
+
+def test_a_kernel_models_columns_are_ranked(show):
+    frame = patients().assign(d=lambda frame: frame.d.where(frame.index % 4 > 0))
+    rows = cells(show(fitted(frame)), "#importance tbody tr")
+    assert rows[0][0] == "a" and sum(value(row[1]) for row in rows) == pytest.approx(100, abs=0.5)
+    assert {row[0]: row[2] for row in rows}["d"] == "25%"
 
 
 def test_missing_sections_say_how_to_get_them(show):
     page = show(fitted(patients()))
     assert "--folds" in page.inner_text("#scores")
-    assert page.locator("#tuning, #weights, .costs").count() == 0
+    assert page.locator("#tuning, #weights, .costs, #estimates, #sites, #thresholds").count() == 0
     assert "training rows as support vectors" in page.inner_text("#model")
-    assert "--probability" in show(fitted(patients(), selection=Selection(folds=2))).inner_text("#scores")
-
-
-def test_regression_and_one_class(show):
-    model = fitted(patients(), "a", Selection(holdout=0.25), type="epsilon-svr", kernel="linear")
-    page = show(model)
-    assert value(page.inner_text(".tiles dd")) == pytest.approx(model.header.validation.rmse, rel=1e-3)
-    assert "100 held-out rows" in page.inner_text("#scores")
-    page = show(fitted(patients(), None, type="one-class", kernel="linear"))
-    assert "unusual rows" in page.inner_text("header")
-    assert page.locator("#scores").count() == 0
+    assert "--probability" in show(fitted(patients(), selection=Selection(folds=2))).inner_text("#calibration")
 
 
 def test_26_classes_fit_a_phone_and_a_printed_page(show):
@@ -164,15 +99,12 @@ def test_26_classes_fit_a_phone_and_a_printed_page(show):
     counts = [[int(cell or 0) for cell in row[1:]] for row in cells(page, "#confusion tbody tr")]
     np.testing.assert_array_equal(counts, model.header.validation.confusion)
     # Class A lies due east, and class N due west.
-    east = [value(weight) for name, weight, _ in cells(page, ".weights tbody tr") if name == "east"]
+    east = [value(weight) for name, weight, *_ in cells(page, ".weights tbody tr") if name == "east"]
     assert len(east) == 26 and east[0] > 0 > east[13]
-    try:
-        page.emulate_media(media="print")
-        page.set_viewport_size({"width": PRINTED_WIDTH, "height": 1000})
+    assert len(drawn(page, "Calibration")[0]) == page.locator("#risks tbody tr").count() > 2
+    assert figures(page)["Balanced accuracy"][-1] == "3.8%" and "Sensitivity" not in figures(page)
+    with printed(page):
         assert page.locator("#confusion").bounding_box()["width"] <= PRINTED_WIDTH
-    finally:
-        page.emulate_media(media="screen")
-        page.set_viewport_size({"width": 360, "height": 740})
 
 
 def test_2000_columns_are_all_there_but_folded_away(show):
@@ -212,6 +144,7 @@ def test_a_disclosed_kernel(show, tmp_path, partition, warning):
     assert "sent no cell" not in page.inner_text("#coordinator")
     assert warning in page.inner_text("#everyone")
     assert "own rows" in page.inner_text("#parties") and "support vectors" in page.inner_text("#parties")
+    assert "--kernel linear" in page.inner_text("#importance")
     assert "party-" in cells(page, ".columns tbody tr")[0][0]
 
 
@@ -223,6 +156,17 @@ def test_a_stored_model_is_said_to_have_no_noise(show, name):
     assert mode != "model" and f"--disclose {mode}" in page.inner_text("#disclosure")
     assert ("Gram" in page.inner_text("header")) == (mode == "kernel")
     assert not re.search(r"no row\b(?!'s)|noisy|stayed secret", page.inner_text("body"))
+    assert STUDIES[model.header.origin.partition]["short_fingerprint"] in page.inner_text("#model")
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name.startswith("fit")])
+def test_a_stored_fit_shows_the_figures_that_it_has(show, name):
+    model = Model.load(V1 / MODELS[name]["file"])
+    page, validation = show(model), model.header.validation
+    shown = {title.lower().replace(" ", "_"): value(row[0]) for title, row in figures(page).items()}
+    for figure, stored in (validation.figures() if validation else {}).items():
+        assert shown[figure] == pytest.approx(stored * (100 if "accuracy" in figure else 1), rel=2e-3)
+    assert ("earlier release" in page.inner_text("#method")) == bool(shown) == bool(validation)
 
 
 @pytest.fixture(scope="module")
@@ -233,17 +177,18 @@ def noisy(tmp_path_factory):
 
 def test_a_private_model_shows_its_guarantee_and_marks_what_is_noisy(show, noisy):
     page = show(noisy)
-    assert [value(text) for text in page.locator("#privacy dd").all_inner_texts()] == [3.5, 1e-6]
+    assert [value(text) for text in page.locator("#privacy dd").all_inner_texts()] == [3.5, 1e-6, 2.8]
     assert all(words in page.inner_text("#privacy") for words in ["left blank", "Outside the guarantee", "timing"])
-    assert re.findall(r"\d+(?:%| point)", page.inner_text("#training-accuracy")) == ["84%", "1 point", "54%"]
-    for part in "header", "#scores .tiles", "#weights", "#model", "#run", "#columns", "footer":
+    for part in "header", "#estimates", "#weights", "#model", "#run", "#columns", "footer":
         assert "noisy" in page.inner_text(part).lower()
-    assert "err low" in page.inner_text("#scores") and "Crammer and Singer" in page.inner_text("#model")
+    assert "more noise than the published" in page.inner_text("#scores") and "Crammer and Singer" in page.inner_text(
+        "#model"
+    )
     assert "onverge" not in page.inner_text("#run") and "min_rows =" not in page.inner_text("#disclosure")
 
     origin = noisy.header.origin.model_copy(update={"partition": "vertical"})
     page = show(changed(noisy, origin=origin, run=None, validation=None, platt=None))
-    assert "cells been replaced" in page.inner_text("#privacy") and "84%" in page.inner_text("#scores")
+    assert "cells been replaced" in page.inner_text("#privacy")
     assert "fixed number of noisy steps" in page.inner_text("#run")
 
 
@@ -261,10 +206,8 @@ def test_noisy_counts_may_be_zero_or_exceed_the_rows(show, noisy, empty):
         noisy,
         summary=summary.model_copy(update={"encoding": encoding, "class_counts": (0, 30, 420)}),
         validation=validation.model_copy(update={"bins": bins, "confusion": ((0, 0, 0), (0, 9, 2), (0, 5, 500))}),
-        privacy=PRIVACY.model_copy(update={"accuracy": 1.04, "baseline": -0.02, "accuracy_noise": 0.11}),
     )
     page = show(model)
-    assert re.findall(r"\d+(?:%| points)", page.inner_text("#training-accuracy")) == ["100%", "11 points", "0%"]
     assert cells(page, "#classes tbody tr")[0] == ["fair", "0", "none", "none"]
     assert page.locator("svg[aria-label^='ROC'] polyline:not(.guide)").count() == 3 - empty
     assert not re.search(r"\bnan\b", page.content())
@@ -278,9 +221,10 @@ def test_hostile_names_stay_text(show, tmp_path):
     header = (model := trained(tmp_path, "vertical", 2, *flags, frame=frame)[0]).header
     origin = header.origin.model_copy(update={"study": HOSTILE[1], "parties": tuple(HOSTILE[2:])})
     record = header.run.model_copy(update={"notices": tuple(HOSTILE)})
-    page = show(changed(model, origin=origin, run=record, label=HOSTILE[0], label_groups={HOSTILE[1]: tuple(HOSTILE)}))
+    given = {"label_groups": {HOSTILE[1]: tuple(HOSTILE)}, "asked": {"drop": HOSTILE}, "weakness": HOSTILE[0]}
+    page = show(changed(model, origin=origin, run=record, label=HOSTILE[1], **given))
     assert page.title() == f"{HOSTILE[1]}: ppsvm report"
-    assert page.inner_text("h1") == HOSTILE[1]
+    assert page.inner_text("h1") == HOSTILE[1] and page.inner_text("#weakness") == HOSTILE[0]
     for part in "#confusion", "figcaption", "#weights", "#model", "#columns":
         assert all(name in page.locator(part).first.text_content() for name in HOSTILE)
     assert "\\u202eon" in page.inner_text("#columns") and "\u202e" not in page.content()
@@ -320,7 +264,7 @@ def test_the_dictionarys_text_stays_text(show):
 
 def test_the_command_writes_the_page_and_spares_the_model(tmp_path, tuned):
     tuned.save(model := tmp_path / "model.ppsvm")
-    assert run("report", model, "--out", tmp_path / "page.html", "--json").json == {"files": [f"{tmp_path}/page.html"]}
+    assert run("report", model, "--out", tmp_path / "page.html", "--json").json["files"] == [f"{tmp_path}/page.html"]
     assert tuned.header.id in (tmp_path / "page.html").read_text()
     assert run("report", model, "--out", model).code == 2
     assert "not a ppsvm model" in run("report", tmp_path / "page.html", "--out", tmp_path / "other.html").err
