@@ -24,9 +24,9 @@ NEEDS_KERNEL = "trainable only with --disclose kernel"
 Reworded = Annotated[str, AfterValidator(lambda text: text.replace("out of reach on shares", NEEDS_KERNEL))]
 # Of the figures that are not fractions.
 RANGES = {"gain": (-1, 1), "calibration_slope": (-10, 10), "rmse": (0, math.inf), "baseline_rmse": (0, math.inf)}
-_BETTER_ENDS = {"brier": "low", "rmse": "low"} | dict.fromkeys(
-    ["auc", "pr_auc", "sensitivity", "specificity", "precision", "accuracy", "balanced_accuracy", "gain"], "high"
-)
+# In a model with less noise. A threshold may also fall a little otherwise there, and trade one error for the other.
+_MAY_BE_LOWER = {"sensitivity", "specificity", "precision", "brier", "rmse"}
+_MAY_BE_HIGHER = {"sensitivity", "specificity", "precision", "auc", "pr_auc", "accuracy", "balanced_accuracy", "gain"}
 
 
 class ScoreBins(Schema):
@@ -112,20 +112,18 @@ class Validation(Schema):
         )
 
     def reaching(self, published: Mapping[str, Estimate]) -> Self:
-        """Move each interval's better end out to that of these figures, and each site's by as much.
+        """Widen each interval to reach the published model's own estimate, and each site's by as much.
 
         Under noise the folds' models are worse than the published one, so their own intervals would often miss it.
         """
-        better = {name: _BETTER_ENDS[name] for name in self.estimates.keys() & published.keys() & _BETTER_ENDS.keys()}
-        moves = {
-            name: getattr(published[name], end) - getattr(self.estimates[name], end) for name, end in better.items()
-        }
 
         def moved(name: str, own: Estimate) -> Estimate:
-            (least, most), move = RANGES.get(name, (0, 1)), moves.get(name, 0)
-            if better.get(name) == "low":
-                return own.model_copy(update={"low": max(least, own.low + min(0, move))})
-            return own.model_copy(update={"high": min(most, own.high + max(0, move))})
+            if name not in published or name not in self.estimates:
+                return own
+            (least, most), theirs, pooled = RANGES.get(name, (0, 1)), published[name], self.estimates[name]
+            down = max(0, pooled.low - theirs.low) if name in _MAY_BE_LOWER else 0
+            up = max(0, theirs.high - pooled.high) if name in _MAY_BE_HIGHER else 0
+            return Estimate(value=own.value, low=max(least, own.low - down), high=min(most, own.high + up))
 
         def widened(judged: "Validation") -> dict[str, Estimate]:
             return {name: moved(name, own) for name, own in judged.estimates.items()}

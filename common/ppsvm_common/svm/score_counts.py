@@ -85,12 +85,8 @@ class ScoreCounts:
         return ratio(total, (self.positives + self.negatives).sum(axis=-1))
 
     def slope(self) -> Floats:
-        """Of a logistic regression of the side on the score. A bin counts less as its noise outweighs its rows."""
-        slope, offset = self._pilot
-        chances = chance_of(slope * self.scores + offset)
-        sampling = self._usual_rows * chances * (1 - chances) + 1e-9
-        weights = sampling / (sampling + self.noise**2 * (chances**2 + (1 - chances) ** 2))
-        return self._line(self.positives * weights, self.negatives * weights, (slope, offset))[0]
+        """Of a logistic regression of the side on the score."""
+        return self._line(self.positives, self.negatives, self._pilot)[0]
 
     def threshold(self, selection: Selection) -> float:
         """The cut that just reaches the selection's sensitivity or specificity."""
@@ -106,10 +102,6 @@ class ScoreCounts:
         above, below = (np.atleast_2d(each).mean(axis=0) for each in (self.positives, self.negatives))
         return np.maximum(above, 0), np.maximum(below, 0)
 
-    @property
-    def _usual_rows(self) -> Floats:
-        return np.add(*self._usual)
-
     @cached_property
     def _pilot(self) -> tuple[float, float]:
         slope, offset = self._line(*self._usual, (0.0, 0.0))
@@ -117,7 +109,7 @@ class ScoreCounts:
 
     def _line(self, positives: Floats, negatives: Floats, start: tuple[float, float]) -> tuple[Floats, Floats]:
         """Newton's method with short steps, for every histogram at once. Returns the slopes and the offsets."""
-        rows, usual = positives + negatives, self._usual_rows + 1e-12
+        rows, usual = positives + negatives, np.add(*self._usual) + 1e-12
         centre = float(np.average(self.scores, weights=usual))
         unit = float(np.sqrt(np.average((self.scores - centre) ** 2, weights=usual))) or 1.0
         design = np.stack([(self.scores - centre) / unit, np.ones(len(usual))])
