@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ppsvm_common.errors import BadInput, NotConverged, Notice, PpsvmError, Refused, Unreachable
 
 if TYPE_CHECKING:
+    from ppsvm.api.description import TableDescription
     from ppsvm.api.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM, SurrogateSVC
     from ppsvm.api.model import TrainedModel, load_model, read_table
     from ppsvm.api.study import Study, fit, simulate
@@ -23,6 +24,7 @@ __all__ = [
     "Refused",
     "Study",
     "SurrogateSVC",
+    "TableDescription",
     "TrainedModel",
     "Unreachable",
     "fit",
@@ -33,6 +35,7 @@ __all__ = [
 
 _MODULE_OF = dict.fromkeys(["Study", "fit", "simulate"], "study")
 _MODULE_OF |= dict.fromkeys(["TrainedModel", "load_model", "read_table"], "model")
+_MODULE_OF["TableDescription"] = "description"
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ppsvm.api.comparison import Comparison
+from ppsvm.api.description import TableDescription, description_settings
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, warn
 from ppsvm.api.options import Options, Settings, names_of
@@ -135,6 +136,19 @@ class Study:
         if spent := together.privacy:  # Both models get the same noise.
             own = dataclasses.replace(own, dp_epsilon=epsilon_of(spent.rho - spent.figures_rho, spent.delta))
         return Comparison(party, self.run(disclose, own), together)
+
+    def describe(self, *, disclose: Mode = "model", again: bool = False, **options: Any) -> TableDescription:
+        """Describe each column, pooled and by site. A stored description that fits costs nothing, unless `again`."""
+        description = self.profile(disclose, description_settings(options), again)
+        warn(description.notices, depth=1)
+        return description
+
+    def profile(
+        self, disclose: Mode, settings: Settings, again: bool, stated: Stated = _quiet, *, for_sample: bool = False
+    ) -> TableDescription:
+        """`describe`, with checked options."""
+        request, watch = self._request(disclose, settings, "description"), Watch(self._progress, stated=stated)
+        return TableDescription.of_study(self._membership, request, watch, again=again, for_sample=for_sample)
 
     def _request(self, disclose: Mode, settings: Settings, goal: Goal = "model") -> Request:
         columns = self._columns(settings.columns)

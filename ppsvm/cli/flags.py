@@ -66,8 +66,11 @@ def add_describe(parser: Parser) -> None:
     add_field(parser, SvmOptions, "type", text, choices=["c-svc", "epsilon-svr", "one-class"])
     add_column_lists(parser)
     parser.add_argument("--again", action="store_true", help="pay for new figures, though a stored description fits")
+    text = "show only these by site, as is needed where the sites are many"
+    parser.add_argument("--column", type=comma_list, action="extend", default=[], metavar="COL,...", help=text)
     parser.add_argument("--sample", type=int, metavar="N", help="write so many made-up rows, on which to rehearse")
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="for --sample (default: made-up.csv)")
+    parser.add_argument("--seed", type=int, help="for --sample: which rows are made up (default: 0)")
     _add_roles(parser)
     add_file_options(parser)
 

@@ -1,0 +1,73 @@
+"""Figures without noise: the pooled summary's and, in a horizontal study, each site's own."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppsvm_common.arrays import Flags, Floats
+from ppsvm_common.data.encoding import Summary
+from ppsvm_common.net.contexts import CoordinatorContext, together
+from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.site_figures import named_levels, numeric_places
+from ppsvm_common.sums.queries import LABEL
+from ppsvm_coordinator.description.records import CellFigures, Measured, Noisy
+
+_Number = TypeVar("_Number", bound=np.generic)
+
+
+def by_column(tallies: NDArray[_Number], levels: Mapping[int, Sequence[str]]) -> dict[int, NDArray[_Number]]:
+    """Cut the last axis into each column's counts of its levels, and then of its missing cells."""
+    ends = np.cumsum([len(listed) + 1 for listed in levels.values()])
+    return dict(zip(levels, np.split(tallies, ends[:-1], axis=-1), strict=True))
+
+
+def pooled_exactly(summary: Summary, missing: Mapping[int, float]) -> Measured:
+    """`missing` counts the empty cells of the text columns, where that is known."""
+    rows, cells = Noisy(value=summary.rows), {}
+    for at, column in enumerate(summary.encoding.columns):
+        if column.kind == "text":
+            cells[at] = [CellFigures.of_levels(rows, column.counts, missing.get(at))]
+        else:
+            cells[at] = [CellFigures.of_numbers(rows, column.present, (column.mean, column.deviation))]
+    if summary.classes:
+        cells[LABEL] = [CellFigures.of_levels(rows, dict(zip(summary.classes, summary.class_counts, strict=True)), 0)]
+    return Measured([rows], cells)
+
+
+async def measure_exactly(
+    context: CoordinatorContext, summary: Summary, sites: Mapping[str, int], min_rows: int
+) -> Measured:
+    if not sites:
+        return pooled_exactly(summary, {})
+    levels, places, tag = named_levels(summary, LABEL), numeric_places(summary), Disclosure.SITE_FIGURES
+    shape = (sum(len(listed) + 1 for listed in levels.values()),)
+    tallies = await together(channel.receive(tag, shape) for channel in context.channels)
+    counts = by_column(np.stack(tallies).astype(np.float64), levels)
+    filled = np.array([[*sites.values()] - counts[at][:, -1] for at in places]).reshape(len(places), len(sites))
+    asked = _safe_to_ask(filled, min_rows)
+    await together(channel.send(tag, own) for channel, own in zip(context.channels, asked.T.astype("u1"), strict=True))
+    moments = await together(channel.receive(tag, (len(places), 2), np.float64) for channel in context.channels)
+
+    rows, cells, *_ = pooled_exactly(summary, {at: each[:, -1].sum() for at, each in counts.items()})
+    for site, (channel, size) in enumerate(zip(context.channels, sites.values(), strict=True)):
+        if not np.isfinite(moments[site]).all():
+            raise channel.violation("a mean that is not a number")
+        rows.append(own := Noisy(value=size))
+        for place, at in enumerate(places):
+            given = moments[site][place].tolist() if asked[place, site] else None
+            cells[at].append(CellFigures.of_numbers(own, filled[place, site], given))
+        for at in levels.keys() - set(places):
+            *named, missing = counts[at][site].tolist()
+            cells[at].append(CellFigures.of_levels(own, dict(zip(levels[at], named, strict=True)), missing))
+    return Measured(rows, cells, sites=list(sites))
+
+
+def _safe_to_ask(filled: Floats, min_rows: int) -> Flags:
+    """For each column and site. The pooled mean less those that are given must rest on `min_rows` cells too."""
+    asked = filled >= min_rows
+    for own, cells in zip(asked, filled, strict=True):
+        if 0 < cells[~own].sum() < min_rows:
+            own[np.where(own, cells, np.inf).argmin()] = False
+    return asked

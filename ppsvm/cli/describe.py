@@ -1,0 +1,71 @@
+"""The command that describes a study's rows or one local table, and makes up a table like them."""
+
+from pathlib import Path
+
+from ppsvm.api.description import TableDescription
+from ppsvm.api.study import Study
+from ppsvm.cli import records
+from ppsvm.cli.privacy_text import state_cost
+from ppsvm_common.cli.flags import Args, check_outputs, given
+from ppsvm_common.cli.output import notify, show_progress, show_result
+from ppsvm_common.errors import BadInput
+from ppsvm_common.tables.options import FileOptions
+from ppsvm_common.tables.writing import write_table
+from ppsvm_coordinator.description.sample import MARK, check_rows
+
+_SAMPLE_FILE = Path("made-up.csv")
+
+
+def run_describe(args: Args) -> None:
+    out = _sample_path(args)
+    description = _of_study(args) if args.source.is_dir() else _of_table(args)
+    notify(description.notices)
+    result = description.as_json()
+    if not out:
+        show_result(args, result, description.lines(args.column))
+        return
+    write_table(out, description.sample(args.sample, **given(args, ["seed"])), for_spreadsheet=True)
+    lines = [
+        f"Wrote {args.sample:,} made-up rows to {out}. Their ids start with {MARK}",
+        "The label is unrelated to the columns, so they show whether a command runs, and not how good a model will be.",
+    ]
+    show_result(args, result | {"sample": str(out)}, lines + description.spending())
+
+
+def _sample_path(args: Args) -> Path | None:
+    if args.sample is None:
+        _refuse(args, ["out", "seed"], "needs --sample.")
+        return None
+    check_rows(args.sample)
+    out: Path = args.out or _SAMPLE_FILE
+    check_outputs([out], [args.source, args.dictionary])
+    if out.suffix.lower() != ".csv":
+        raise BadInput(f"A made-up table is written as CSV, and {out} is not named so.", "End its name with .csv.")
+    # The coordinator does not know which files are the parties' tables.
+    if out.exists() and out.stat().st_size:
+        with out.open("rb") as file:
+            if f"\n{MARK}".encode() not in file.readline(1 << 20)[-1:] + file.read(len(MARK)):
+                raise BadInput(f"{out} exists, and is not a made-up table.", "Choose another name with --out.")
+    return out
+
+
+def _of_study(args: Args) -> TableDescription:
+    unused = ["label", "group", "dictionary", *FileOptions.model_fields]
+    _refuse(args, unused, "is for a table. A study's own files settle it.")
+    settings = records.settings_of(args)
+    study = Study(args.source, progress=show_progress)
+    notify(study.notices)
+    return study.profile(args.disclose or "model", settings, args.again, state_cost, for_sample=bool(args.sample))
+
+
+def _of_table(args: Args) -> TableDescription:
+    _refuse(args, ["disclose", "dp_epsilon", "parties", "again"], "is for a study. A local table is described exactly.")
+    roles, args.table = records.roles_of(args), args.source
+    args.type = args.type or (None if roles.label else "one-class")
+    return TableDescription.of_table(records.table_of(args, roles), roles, records.settings_of(args))
+
+
+def _refuse(args: Args, names: list[str], why: str) -> None:
+    for name in names:
+        if (value := getattr(args, name)) is not False and value not in (None, []):
+            raise BadInput(f"--{name.replace('_', '-')} {why}")
