@@ -55,7 +55,7 @@ class SvmOptions(Schema):
     @model_validator(mode="after")
     def _refuse_what_is_not_offered(self) -> Self:
         if self.solver == "surrogate" and self.type != "c-svc":
-            cause = f"--type {self.type} needs --solver decomposition (across parties, with --disclose kernel)"
+            cause = f"--type {self.type} needs --solver decomposition, or no --solver"
             raise ValueError(cause)
         if self.solver == "surrogate" and self.working_set != "two-level":
             raise ValueError("--working-set needs --solver decomposition (across parties, with --disclose kernel)")
@@ -70,6 +70,10 @@ class SvmOptions(Schema):
     @property
     def classifies(self) -> bool:
         return self.type in ("c-svc", "nu-svc")
+
+    @property
+    def regresses(self) -> bool:
+        return self.type in ("epsilon-svr", "nu-svr")
 
     def outputs(self, classes: int) -> int:
         """Count a model's outputs: one for each pair of classes, or for the surrogate, for each class."""

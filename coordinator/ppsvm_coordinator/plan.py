@@ -62,7 +62,7 @@ class Request(Schema):
         if self.selection:
             self.selection.check(self.options)
         if self.disclose != "kernel" and self.goal == "model":
-            check_supported(self.options, self.columns.weight, dask)
+            check_supported(self.options, self.columns.weight, dask, self.disclose)
         check_workers(dask, self.selection)
 
 

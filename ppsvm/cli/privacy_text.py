@@ -5,6 +5,8 @@ from typing import Any
 from ppsvm.report.formats import noisy_percent, points, privacy_cost
 from ppsvm_common.cli.output import say
 from ppsvm_common.study.model_file import Header
+from ppsvm_common.svm.metrics import Estimate
+from ppsvm_common.svm.verdicts import with_interval
 
 
 def state_cost(epsilon: float, delta: float) -> None:
@@ -16,14 +18,21 @@ def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:
     privacy = header.privacy
     if privacy is None:
         return {"privacy": None}, ["The results have no noise, and can show rows."] if header.origin else []
+    spent = f"Privacy: this job spent {privacy_cost(privacy.epsilon, privacy.delta)}."
     if privacy.accuracy is None or privacy.baseline is None or privacy.accuracy_noise is None:
-        return {"privacy": header.guarantee}, [
-            f"Privacy: this job spent {privacy_cost(privacy.epsilon, privacy.delta)}."
-        ]
+        figures = {name: estimate.model_dump() for name, estimate in privacy.estimates.items()}
+        return {"privacy": header.guarantee, "estimates": figures}, [spent, *_estimate_lines(privacy.estimates)]
     result = {"privacy": header.guarantee, "noisy_accuracy": privacy.accuracy, "baseline": privacy.baseline}
     return result, [
-        f"Privacy: this job spent {privacy_cost(privacy.epsilon, privacy.delta)}.",
+        spent,
         f"Estimated accuracy: about {noisy_percent(privacy.accuracy)} "
         f"(noise {points(privacy.accuracy_noise)}); "
         f"always predicting the most common class gives {noisy_percent(privacy.baseline)}.",
     ]
+
+
+def _estimate_lines(estimates: dict[str, Estimate]) -> list[str]:
+    shown = {name: with_interval(name, estimate) for name, estimate in estimates.items()}
+    if "rmse" in shown:
+        return [f"Estimated RMSE: about {shown['rmse']}; predicting the mean gives {shown['baseline_rmse']}."]
+    return [f"Training rows outside: about {shown['outside']}."] if "outside" in shown else []

@@ -148,6 +148,7 @@ class Summary(Schema):
     classes: tuple[str, ...] = ()  # Sorted, but with a positive one last. Empty unless the job classifies.
     class_counts: tuple[PositiveInt, ...] = ()
     bound_bits: int = 0  # No encoded cell is larger in magnitude than 2^bound_bits.
+    target: NumberColumn | None = None  # If set, a regression's label enters the sums less this mean, in deviations.
 
     @model_validator(mode="after")
     def _check_counts(self) -> "Summary":

@@ -21,11 +21,12 @@ from ppsvm_common.secure_svm.precision import RELAXATION, Costs
 from ppsvm_common.secure_svm.validation.search import search
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.disclosures import Disclosure
-from ppsvm_common.study.job import Training
+from ppsvm_common.study.job import Mode, Training
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.svm.ranking import SearchResult
 
 MIN_TOL = 1e-6
+_NEAREST_TYPES = {"nu-svc": "c-svc", "nu-svr": "epsilon-svr"}
 
 
 @dataclass(frozen=True)
@@ -36,23 +37,41 @@ class OpenedModel:
     notices: tuple[str, ...]
 
 
-def check_supported(options: SvmOptions, weight: str | None = None, dask: str | None = None) -> None:
-    """Refuse what training on shares does not offer, whatever the table."""
-    poly = options.kernel == "poly"
+def not_offered(options: SvmOptions, mode: Mode, weight: str | None = None, dask: str | None = None) -> dict[str, str]:
+    """Map each thing that a mode does not offer, whatever the table, to what it offers instead."""
+    poly, kind = options.kernel == "poly", options.type
+    nearest = _NEAREST_TYPES.get(kind, kind)
     asked = {
-        f"--type {options.type}": options.type != "c-svc",
-        f"--solver {options.solver}": options.solver != "surrogate",
-        "--kernel sigmoid": options.kernel == "sigmoid",
-        "--kernel poly with a --degree under 1": poly and options.degree < 1,
-        "--kernel poly with a negative --coef0": poly and options.coef0 < 0,
-        f"a --tol under {MIN_TOL:g}": options.tol < MIN_TOL,
-        "--weight (unlike --class-weight)": bool(weight),
-        "--dask": dask is not None,
+        f"--type {kind}": (kind != nearest, f"--type {nearest}"),
+        f"--type {kind} without noise": (nearest != "c-svc" and mode == "exact-model", "--disclose model"),
+        f"--solver {options.solver}": (kind == "c-svc" and options.solver != "surrogate", "--solver surrogate"),
+        "--working-set": (options.working_set != "two-level", "no --working-set"),
+        "--kernel sigmoid": (options.kernel == "sigmoid", "--kernel rbf"),
+        # Centred rows surround the origin, so no plane through them parts them from it.
+        f"--type one-class with --kernel {options.kernel}": (
+            kind == "one-class" and options.kernel != "rbf",
+            "--kernel rbf",
+        ),
+        "--kernel poly with a --degree under 1": (poly and options.degree < 1, "--degree 1"),
+        "--kernel poly with a negative --coef0": (poly and options.coef0 < 0, "--coef0 0"),
+        f"a --tol under {MIN_TOL:g}": (options.tol < MIN_TOL, f"--tol {MIN_TOL:g}"),
+        "--weight (unlike --class-weight)": (bool(weight), "no --weight"),
+        "--dask": (dask is not None, "no --dask"),
     }
-    for what, is_asked in asked.items():
-        if is_asked:
-            cause = f"{what} is not offered under --disclose model or exact-model, which train only a c-svc."
-            raise BadInput(cause, "It needs --disclose kernel, to which every party must consent.", public=True)
+    return {what: instead for what, (is_asked, instead) in asked.items() if is_asked and mode != "kernel"}
+
+
+def check_supported(
+    options: SvmOptions, weight: str | None = None, dask: str | None = None, mode: Mode = "exact-model"
+) -> None:
+    """Refuse what a mode does not offer. The advice mends all of it, so that it works when it is followed."""
+    if faults := not_offered(options, mode, weight, dask):
+        raise BadInput(
+            f"{next(iter(faults))} is not offered under --disclose {mode}.",
+            f"Use {' and '.join(dict.fromkeys(faults.values()))}. As it is, the job needs --disclose kernel, to which "
+            "every party must consent.",
+            public=True,
+        )
 
 
 async def train_on_shares(

@@ -94,8 +94,11 @@ class Disclosure(StrEnum):
         "At each step, the noisy sum of the rows' gradients. The model is made from these.")
     NOISY_CONFUSION = ("noisy/confusion", ALL, "training noisy", "budget",
         "Noisy counts of the rows by true and by predicted class: pooled, or at each site.")
-    NOISY_BINS = ("noisy/score-bins", ALL, "training noisy validation", "budget",
-        "In validation and evaluation, noisy histograms of the scores: pooled, or at each site.")
+    NOISY_BINS = ("noisy/score-bins", ALL, "training noisy histograms", "budget",
+        "In validation, evaluation, regression and one-class, noisy histograms of the scores or errors: pooled, or at "
+        "each site.")
+    NOISY_ERRORS = ("noisy/errors", ALL, "training noisy histograms", "budget",
+        "In regression, noisy sums of the rows' squared errors: pooled, or at each site.")
     FILLED_CELLS = ("summary/present", ALL, "training exact", "columns",
         "Each numeric column's pooled number of filled cells.")
     LEVEL_COUNTS = ("summary/sketch", COORDINATOR, "training exact", "13480960",
@@ -110,8 +113,8 @@ class Disclosure(StrEnum):
         "In a description, each site's own counts of missing cells and of the named classes and levels, and the mean "
         "and deviation of each column in which it has min_rows cells.")
     EVALUATION = ("evaluation/counts", COORDINATOR, "exact evaluation", "evaluation_counts",
-        "In an evaluation, histograms of the scores of any model that it chooses: pooled, or at each site. They have "
-        "no noise, and a bin can show one row's label.")
+        "In an evaluation, histograms of the scores, and sums of the squared errors, of any model that it chooses: "
+        "pooled, or at each site. They have no noise, and a bin can show one row's label.")
     BOUND = ("bound/exceeded", ALL, "exact", "256",
         "The least power of two that bounds all encoded values.")
     EXACT_SPREAD = ("landmarks/spread", ALL, "training shares landmarks", "map_inputs x map_inputs",
@@ -185,6 +188,7 @@ _SENSITIVITIES = {
     Disclosure.GRADIENT: Sensitivity("radius x sqrt(pulls) x 257 / 256", "2 x radius x sqrt(pulls) x 257 / 256"),
     Disclosure.NOISY_CONFUSION: _ONE_COUNT,
     Disclosure.NOISY_BINS: Sensitivity("sqrt(outputs)", "sqrt(2 x outputs)"),
+    Disclosure.NOISY_ERRORS: Sensitivity("1.01", "sqrt(2) x 1.01"),
 }
 
 # Every other message, by the reason why it tells its receiver nothing more.
@@ -210,7 +214,7 @@ def traits_of(
         return (
             asked
             | ({"ids"} if partition != "horizontal" else set())
-            | ({"validation"} if goal == "evaluation" else set())
+            | ({"validation", "histograms"} if goal == "evaluation" else set())
         )
     linear = options is not None and options.kernel == "linear"
     traits = {
@@ -219,6 +223,7 @@ def traits_of(
         "exact": mode != "model",
         "ids": partition != "horizontal",
         "validation": validates,
+        "histograms": validates or (options is not None and not options.classifies),
         "landmarks": mode == "exact-model" and not linear,
         "weights" if mode != "kernel" or linear else "support": True,
     }

@@ -65,8 +65,8 @@ class Training(Schema):
         if (self.rho is None) == (self.disclose == "model"):
             raise ValueError("a job has a privacy cost under --disclose model, and only then")
         # Otherwise a party would say, without noise, which cells of a chosen column are missing or negative.
-        if self.disclose == "model" and (self.weight or not self.options.classifies):
-            raise ValueError("a job under --disclose model classifies, and has no sample weights")
+        if self.disclose == "model" and self.weight:
+            raise ValueError("a job under --disclose model has no sample weights")
         return self
 
     @model_validator(mode="after")

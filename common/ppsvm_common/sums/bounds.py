@@ -6,7 +6,7 @@ so no rounding can take a row past the bound.
 
 import numpy as np
 
-from ppsvm_common.arrays import Floats
+from ppsvm_common.arrays import Flags, Floats
 
 FEATURE_BITS, WEIGHT_BITS, SLOPE_BITS = 12, 12, 10
 MAX_WIDTH = 4096  # Features of a row.
@@ -18,8 +18,18 @@ MAX_RADIUS = 4.0
 
 # The length of one output's weights, and so the range of the score of any row that is within the last edge.
 MAX_NORM, SCORE_RANGE = 2.0**10, 16
+# A label to fit is clipped at so many deviations, and enters a score times at most so much. That stays in range too.
+MAX_TARGET, MAX_AIM = 2.0**10, 16
+MODEL_BITS = 14  # On shares, of the public weights and the aim.
 # On shares a slope can pass 1 by two roundings and one comparison's tolerance, each of at most 2^-SLOPE_BITS.
 MAX_SLOPE = 1 + 4 * 2.0**-SLOPE_BITS
+
+
+def labels_for_sums(targets: Floats, classes: int) -> tuple[Flags, Floats]:
+    """Mark each row's class, and bound its value to fit. With no classes, every row is in the second of two."""
+    if classes:
+        return np.equal.outer(targets, np.arange(classes)), np.zeros(len(targets))
+    return np.tile([False, True], (len(targets), 1)), np.clip(np.nan_to_num(targets), -MAX_TARGET, MAX_TARGET)
 
 
 def row_weights(radius: float, power: int, factors: Floats | float = 1.0) -> Floats:

@@ -11,10 +11,14 @@ MAX_COVARIANCE_WIDTH = 1024  # A larger one would be slow to sum and, in a defau
 MAX_CLUSTERS, CLUSTER_ROUNDS = 128, 5
 
 PILOT_EDGES, MOST_EDGES = 9, 23  # Of the two histograms of scores in an evaluation.
+# Of a histogram of a regression's errors, in the label's deviations.
+ERROR_EDGES = np.concatenate([-np.exp2(np.arange(8, -5, -1)), [0], np.exp2(np.arange(-4, 9))])
 
 
 def most_evaluation_counts(classes: int) -> int:
-    """Both histograms for each output, and the confusion counts."""
+    """Both histograms for each output, and the confusion counts. For a regression, two histograms and two sums."""
+    if not classes:
+        return 2 * 2 * (len(ERROR_EDGES) + 2)
     return 2 * (PILOT_EDGES + MOST_EDGES + 2) * (classes if classes > 2 else 1) + classes**2
 
 

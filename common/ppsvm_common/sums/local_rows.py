@@ -6,12 +6,13 @@ from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.data.blocks import LocalData, row_tiles
 from ppsvm_common.secure_svm.features.basis import lengths
-from ppsvm_common.sums.bounds import EDGE_SQUARES, EDGES, FEATURE_BITS, SLOPE_BITS, row_weights
+from ppsvm_common.sums.bounds import EDGE_SQUARES, EDGES, FEATURE_BITS, SLOPE_BITS, labels_for_sums, row_weights
 from ppsvm_common.sums.queries import (
     COUNT_BITS,
     Bins,
     Clusters,
     Confusion,
+    Errors,
     Features,
     Gradient,
     Lengths,
@@ -38,8 +39,8 @@ class LocalRows:
         places = np.searchsorted(local.label_rows, positions)
         targets = local.targets[places]
         self._fold_keys = positions if local.groups is None else local.groups[places]
-        self._classes = np.equal.outer(targets, np.arange(classes))
-        self.sizes = query.projection.shape[1], classes
+        self._classes, self._targets = labels_for_sums(targets, classes)
+        self.sizes = query.projection.shape[1], self._classes.shape[1]
         # Whole numbers, which float32 holds exactly.
         self._features = np.empty((len(targets), query.projection.shape[1]), np.float32)
         self._bins = np.empty(len(targets), np.int64)
@@ -73,6 +74,10 @@ class LocalRows:
                 total = (classes.T.astype(float) @ _winners(scores)).astype(np.int64) << COUNT_BITS
             case Bins():
                 total = self._histograms(query) << COUNT_BITS
+            case Errors():
+                classes, scores = self._held_out(query)
+                squares = np.rint(_beyond(scores[classes.any(axis=1)], 0) * 2**SLOPE_BITS).astype(np.int64) ** 2
+                total = np.array([squares.sum(), (4**SLOPE_BITS - squares).sum()])
         return total.reshape(query.shape).view(np.uint64)
 
     def _spread(self, query: Spread) -> Indices:
@@ -85,7 +90,7 @@ class LocalRows:
 
     def _nearest(self, query: Clusters) -> np.ndarray:
         if query.rho is not None:
-            return _winners(self._scores(query.weights)[:, 0])
+            return _winners(self._scores(query)[:, 0])
         # In float32 a near tie could turn on the order of the rows, and a repeated job must give the same sum.
         nearest = np.empty((len(self._features), query.outputs), np.bool_)
         for tile in row_tiles(len(nearest), max(query.shape)):
@@ -94,15 +99,20 @@ class LocalRows:
 
     def _slopes(self, query: Gradient) -> Floats:
         """Whole numbers, with a column for each model and output."""
-        scores, own = self._scores(query.weights), self._classes[:, None]
+        scores, own = self._scores(query), self._classes[:, None]
+        if query.tube is not None:
+            return self._weighted(query, -1, _beyond(scores[..., 0], query.tube))
         if query.outputs == 1:
             pulls = np.where(own[..., 1:], 1, -1).astype(np.int8)
         else:
             pulls = own.view(np.int8) - _winners(np.where(own, -np.inf, scores)).view(np.int8)
-        slopes = np.rint(_ramp(np.einsum("imk,imk->im", scores, pulls)) * 2**SLOPE_BITS)
+        return self._weighted(query, pulls, _ramp(np.einsum("imk,imk->im", scores, pulls)))
+
+    def _weighted(self, query: Gradient, pulls: np.ndarray | int, slopes: Floats) -> Floats:
+        slopes = np.rint(slopes * 2**SLOPE_BITS)
         weights = row_weights(query.radius, 1, np.array(query.class_weights))[self._bins]
         kept = np.einsum("ik,ik->i", weights, self._classes)[:, None] * ~query.folds.left_out(self._fold_keys)
-        return np.asarray((pulls * (slopes * kept)[..., None]).reshape(len(scores), query.weights[0].size))
+        return np.asarray((pulls * (slopes * kept)[..., None]).reshape(len(slopes), query.weights[0].size))
 
     def _histograms(self, query: Bins) -> Indices:
         (classes, scores), total = self._held_out(query), np.zeros(query.shape, np.int64)
@@ -111,14 +121,18 @@ class LocalRows:
             np.add.at(total[:, output], (bins, positive.view(np.int8)), classes.any(axis=1))
         return total
 
-    def _held_out(self, query: Confusion | Bins) -> tuple[np.ndarray, Floats]:
+    def _held_out(self, query: Confusion | Bins | Errors) -> tuple[np.ndarray, Floats]:
         """The scored rows' classes and scores. A row that is beyond the last edge has no class."""
         rows, models = query.folds.scored(self._fold_keys)
         classes = self._classes[rows] & (self._bins[rows, None] < len(EDGES))
-        return classes, self._scores(query.weights)[rows, models] - classes @ query.cuts
+        scores = self._scores(query)[rows, models]
+        return classes, scores if isinstance(query, Errors) else scores - classes @ query.cuts
 
-    def _scores(self, weights: Floats) -> Floats:
+    def _scores(self, query: Clusters | Gradient | Confusion | Bins | Errors) -> Floats:
+        weights = query.weights
         scores = self._features @ (weights.reshape(len(weights), -1) / 2**FEATURE_BITS).astype(np.float32)
+        if query.aim:
+            scores -= query.aim * self._targets[:, None]
         return np.asarray(scores.reshape(-1, *weights.shape[1:]))
 
     def _times_features(self, factors: Floats) -> Indices:
@@ -132,6 +146,10 @@ class LocalRows:
 
 def _ramp(margins: Floats) -> Floats:
     return np.clip(1.5 - margins, 0, 1)
+
+
+def _beyond(errors: Floats, tube: float) -> Floats:
+    return np.clip(errors - np.clip(errors, -tube, tube), -1, 1)
 
 
 def _winners(scores: Floats) -> np.ndarray:

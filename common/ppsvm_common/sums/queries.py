@@ -8,7 +8,7 @@ import math
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from ppsvm_common.arrays import Flags, Floats, Indices, Shape
 from ppsvm_common.data.encoding import Summary
@@ -19,6 +19,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.sums.bounds import (
     EDGES,
     FEATURE_BITS,
+    MAX_AIM,
     MAX_NORM,
     MAX_RADIUS,
     MAX_SLOPE,
@@ -38,9 +39,11 @@ _WITHOUT_NOISE = {
     Disclosure.CLUSTERS: Disclosure.EXACT_CLUSTERS,
     Disclosure.NOISY_CONFUSION: Disclosure.EVALUATION,
     Disclosure.NOISY_BINS: Disclosure.EVALUATION,
+    Disclosure.NOISY_ERRORS: Disclosure.EVALUATION,
 }
 
 Radius = Annotated[float, Field(gt=0, le=MAX_RADIUS)]
+NumberColumns = Annotated[tuple[Annotated[int, Field(ge=LABEL)], ...], Field(min_length=1)]  # LABEL is a regression's.
 
 
 class Charge(Schema):
@@ -168,7 +171,7 @@ class Magnitudes(Sum):
 
     entry = Disclosure.MAGNITUDES
     kind: Literal["magnitudes"] = "magnitudes"
-    columns: tuple[NonNegativeInt, ...] = Field(min_length=1)
+    columns: NumberColumns
 
     @property
     def shape(self) -> Shape:
@@ -186,7 +189,7 @@ class Moments(Sum):
 
     entry = Disclosure.WINDOWS
     kind: Literal["moments"] = "moments"
-    columns: tuple[NonNegativeInt, ...] = Field(min_length=1)
+    columns: NumberColumns
     centres: tuple[float, ...]
     windows: tuple[PositiveFloat, ...]
     radius: Radius
@@ -274,9 +277,13 @@ class Folds(Schema):
 
 
 class _Scored(Sum):
-    """A sum that rests on the rows' scores. `weights` is (features, models, outputs); two classes have one output."""
+    """A sum that rests on the rows' scores. `weights` is (features, models, outputs); two classes have one output.
+
+    In a regression, `aim` times a row's label is taken off its scores, which makes them its errors.
+    """
 
     weights: Matrix
+    aim: float = Field(0, ge=0, le=MAX_AIM)
     folds: Folds = Field(default_factory=Folds)
 
     @model_validator(mode="after")
@@ -318,19 +325,23 @@ class Gradient(_Scored):
 
     The loss is the hinge, smoothed: a row's slope is 1.5 less its margin, clipped to [0, 1]. With more classes the
     margin is over the best other class (Crammer and Singer 2001), so a row pulls on two outputs however many there are.
+    With a `tube` the loss is a regression's: the slope is the part of the error beyond it, clipped to [-1, 1].
     """
 
     entry, bits = Disclosure.GRADIENT, FEATURE_BITS + WEIGHT_BITS + SLOPE_BITS
     kind: Literal["gradient"] = "gradient"
     radius: Radius
     class_weights: tuple[Annotated[float, Field(ge=0, le=1)], ...]
+    tube: float | None = Field(None, ge=0, le=MAX_NORM)
 
     @property
     def shape(self) -> Shape:
         return self.weights.shape
 
     def fits(self, width: int, classes: int) -> bool:
-        return super().fits(width, classes) and len(self.class_weights) == classes
+        return (
+            super().fits(width, classes) and len(self.class_weights) == classes and (self.tube is None or classes == 2)
+        )
 
     def sensitivity(self, replaced: bool) -> float:
         pulls = max(1, self.folds.models - 1) * min(2, self.outputs)
@@ -387,8 +398,26 @@ class Bins(_Counted):
         return math.sqrt(self.outputs * (1 + replaced))
 
 
+class Errors(_Scored):
+    """The sums of e^2 and of 1 - e^2 over the scored rows, where e is a row's score, clipped to [-1, 1]."""
+
+    entry, bits = Disclosure.NOISY_ERRORS, 2 * SLOPE_BITS
+    kind: Literal["errors"] = "errors"
+
+    @property
+    def shape(self) -> Shape:
+        return (2,)
+
+    def fits(self, width: int, classes: int) -> bool:
+        return super().fits(width, classes) and classes == 2
+
+    def sensitivity(self, replaced: bool) -> float:
+        # On shares e can reach MAX_SLOPE, whose square is under 1.008.
+        return math.sqrt(1 + replaced) * 1.01
+
+
 ColumnSum = CohortSize | Tallies | Magnitudes | Moments
-RowSum = Lengths | Spread | Clusters | Gradient | Confusion | Bins
+RowSum = Lengths | Spread | Clusters | Gradient | Confusion | Bins | Errors
 AnyQuery = Charge | Encode | Features | Finish | Names | Levels | ColumnSum | RowSum
 
 

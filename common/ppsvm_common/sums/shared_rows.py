@@ -15,25 +15,46 @@ from ppsvm_common.mpc import Engine, Fixed, Masked, join
 from ppsvm_common.mpc.argmax import largest, negative_part, winners
 from ppsvm_common.secure_svm.features.kernel_values import kernel_values
 from ppsvm_common.secure_svm.inputs import at_party
-from ppsvm_common.sums.bounds import EDGE_SQUARES, FEATURE_BITS, SCORE_RANGE, SLOPE_BITS, WEIGHT_BITS, row_weights
-from ppsvm_common.sums.queries import Bins, Clusters, Confusion, Features, Folds, Gradient, Lengths, RowSum, Spread
+from ppsvm_common.sums.bounds import (
+    EDGE_SQUARES,
+    FEATURE_BITS,
+    MODEL_BITS,
+    SCORE_RANGE,
+    SLOPE_BITS,
+    WEIGHT_BITS,
+    labels_for_sums,
+    row_weights,
+)
+from ppsvm_common.sums.queries import (
+    Bins,
+    Clusters,
+    Confusion,
+    Errors,
+    Features,
+    Folds,
+    Gradient,
+    Lengths,
+    RowSum,
+    Spread,
+)
 
 # Whatever is truncated by 42 bits is under 2^23 afterwards, even if it has wrapped. So are 64 parties' parts that are
 # each within `_LARGEST_PART`. The squares of MAX_WIDTH such features cannot wrap, and so every length is exact.
 _BASIS_BITS, PROJECTION_BITS = 42, FEATURE_BITS
 _LARGEST_PART = 2.0**17
-_MODEL_BITS = 14  # Of the public weights.
 _RIVAL_BITS = 7  # Of the scores among which the best other class is found. Fewer bits make comparisons cheaper.
 
 
 class SharedRows:
-    def __init__(self, features: Fixed, bins: Fixed, classes: Fixed, grouped: RoleInput | None = None) -> None:
-        """All three are masked, with a row for each row. `bins` and `classes` have a 1 in the row's own column.
+    def __init__(
+        self, features: Fixed, bins: Fixed, classes: Fixed, targets: Fixed, grouped: RoleInput | None = None
+    ) -> None:
+        """Each has a row for each row. The first three are masked, and `bins` and `classes` mark one column with a 1.
 
         `grouped` is this role's input, if a row's fold follows from a group that only its label's holder knows.
         """
         self._grouped, self._folds = grouped, dict[Folds, Fixed]()
-        self._features, self._bins, self._classes = features, bins, classes
+        self._features, self._bins, self._classes, self._targets = features, bins, classes, targets
         self._rows, self.sizes = features.shape[0], (features.shape[1], classes.shape[1])
         self._weighted: tuple[object, Fixed] | None = None  # The last gradient's row weights, which the next reuses.
 
@@ -51,17 +72,21 @@ class SharedRows:
             bins.append(await _one_hot(await negative_part(over, 59), EDGE_SQUARES - EDGE_SQUARES[-1], 35))
 
         def marks(local: LocalData) -> Ring:
-            marked = np.zeros((rows, classes), np.uint64)
-            marked[local.label_rows] = np.equal.outer(local.targets, np.arange(classes))
+            marked, (own_classes, values) = np.zeros(shape, np.uint64), labels_for_sums(local.targets, classes)
+            marked[local.label_rows, :-1], marked[local.label_rows, -1] = own_classes, to_ring(values, FEATURE_BITS)
             return marked
 
-        labels = await Fixed(engine, engine.input(await at_party(own, marks), (rows, classes))).mask()
-        return cls(Fixed(engine, features, FEATURE_BITS), await join(bins).mask(), labels, own if grouped else None)
+        shape = rows, (classes or 2) + 1
+        both = Fixed(engine, engine.input(await at_party(own, marks), shape))
+        labels = await both[:, :-1].mask(), both[:, -1:].ldexp(-FEATURE_BITS)
+        return cls(Fixed(engine, features, FEATURE_BITS), await join(bins).mask(), *labels, own if grouped else None)
 
     async def total(self, query: RowSum) -> Ring:
         """Return this role's share of the sum."""
         total = Fixed(self._features.engine, self._features.engine.input(None, query.shape))
-        per_row = int(np.prod(query.shape[1:])) if not isinstance(query, Bins | Confusion) else query.weights[0].size
+        per_row = (
+            int(np.prod(query.shape[1:])) if not isinstance(query, Bins | Confusion | Errors) else query.weights[0].size
+        )
         for tile in row_tiles(self._rows, per_row * (len(query.edges) if isinstance(query, Bins) else 1)):
             total += (await self._part(query, tile)).apply(lambda share: share.reshape(query.shape))
         return total.extended(query.bits).secret.share
@@ -75,7 +100,7 @@ class SharedRows:
                 along = await features.unmasked.matmul_public(query.whole_directions / 2**FEATURE_BITS, FEATURE_BITS)
                 factors = await along.rescale(to=FEATURE_BITS) * self._weights(row_weights(query.radius, 2), tile)
             case Clusters():
-                scores = (await self._scores(query.weights, tile))[:, 0]
+                scores = (await self._scores(query, tile))[:, 0]
                 # Truncation rounds at random, and a sum without noise must come out the same in a repeated job.
                 nearest = await winners(
                     scores if query.rho is None else await scores.truncate(_RIVAL_BITS), SCORE_RANGE
@@ -92,12 +117,20 @@ class SharedRows:
                 sides = join([(classes.sum(axis=1) - positive)[..., None], positive[..., None]], 2)
                 bins = await (await _one_hot(scores[:, None], query.edges, SCORE_RANGE + 1)).mask()
                 return (bins[..., None] * sides[:, None]).sum(axis=0)
+            case Errors():
+                classes, scores = await self._held_out(query, tile)
+                counted = classes.sum(axis=1)
+                errors = await (await (await _beyond(scores, 0)).mask() * counted).mask()
+                squares = (errors * errors).sum()
+                return join([squares, counted.sum() - squares])
         return await (features.T @ await factors.mask())
 
     async def _slopes(self, query: Gradient, tile: slice) -> Fixed:
-        scores, own = await self._scores(query.weights, tile), self._classes[tile, None]
+        scores, own = await self._scores(query, tile), self._classes[tile, None]
         weights = (await self._kept_weights(query))[tile, :, None]
-        if query.outputs == 1:
+        if query.tube is not None:
+            slopes = await (-await _beyond(scores, query.tube)).mask() * weights
+        elif query.outputs == 1:
             positive = join([own[..., 1:]] * query.folds.models, 1)
             slopes = await (await _ramp(scores, positive)).mask() * weights
         else:
@@ -139,8 +172,8 @@ class SharedRows:
     def _weights(self, table: Floats, tile: slice) -> Fixed:
         return self._bins[tile].apply(lambda share: share @ to_ring(table, 0)).ldexp(-WEIGHT_BITS)
 
-    async def _held_out(self, query: Confusion | Bins, tile: slice) -> tuple[Fixed, Fixed]:
-        scores, left_out = await self._scores(query.weights, tile), await self._secret_folds(query.folds)
+    async def _held_out(self, query: Confusion | Bins | Errors, tile: slice) -> tuple[Fixed, Fixed]:
+        scores, left_out = await self._scores(query, tile), await self._secret_folds(query.folds)
         rows, models = (query.folds if left_out is None else Folds()).scored(np.arange(tile.start, tile.stop))
         within = 1 - self._bins[tile][rows, -1:]
         if left_out is None:
@@ -149,11 +182,16 @@ class SharedRows:
             scores = (await scores.rescale(to=SLOPE_BITS) * left_out[tile, :, None]).sum(axis=1)[:, 0]
             within = await (within * left_out[tile].sum(axis=1)).mask()
         classes = await (self._classes[tile][rows] * within).mask()
+        if isinstance(query, Errors):
+            return classes, scores
         return classes, scores - await classes.unmasked.matmul_public(query.cuts, SLOPE_BITS)
 
-    async def _scores(self, weights: Floats, tile: slice) -> Fixed:
+    async def _scores(self, query: Clusters | Gradient | Confusion | Bins | Errors, tile: slice) -> Fixed:
         """A product with public weights needs no message."""
-        scores = await self._features[tile].unmasked.matmul_public(weights.reshape(len(weights), -1), _MODEL_BITS)
+        weights = query.weights
+        scores = await self._features[tile].unmasked.matmul_public(weights.reshape(len(weights), -1), MODEL_BITS)
+        if query.aim:
+            scores -= await self._targets[tile].matmul_public(np.full((1, scores.shape[1]), query.aim), MODEL_BITS)
         return scores.apply(lambda share: share.reshape(-1, *weights.shape[1:]))
 
 
@@ -189,6 +227,12 @@ async def _ramp(scores: Fixed, positive: Fixed | None = None) -> Fixed:
     both = join([1.5 * signs - scores, 0.5 * signs - scores])
     _, kept = await both.truncate_relu(SLOPE_BITS, SCORE_RANGE + 3, SLOPE_BITS, join([positive, positive]))
     return kept[: scores.shape[0]] - kept[scores.shape[0] :]
+
+
+async def _beyond(errors: Fixed, tube: float) -> Fixed:
+    """Return the part of each error that is beyond the tube, clipped to [-1, 1]."""
+    sides = await _ramp(join([tube + 1.5 - errors, errors + (tube + 1.5)]))
+    return sides[: errors.shape[0]] - sides[errors.shape[0] :]
 
 
 async def _one_hot(values: Fixed, edges: Floats | Indices, range_bits: int) -> Fixed:

@@ -18,6 +18,9 @@ _AGREEING, _FASTER, _SLOWER = 0.25, 1.5, 0.6
 _WITHIN_RADIUS = 0.7  # Of the rows. The others are weighted down.
 _LENGTHS_PART, _POWER_STEPS = 0.25, 5
 _NOISE_RIDGE = 40
+# A regression's slope reaches 1 over so many of the label's deviations. That weakens the loss, and so the ridges too.
+SLOPE_WIDTH = 0.5
+_REGRESSION_RIDGE, _REGRESSION_NOISE_RIDGE = 0.35, 12
 _WITH_RIVAL = 1.3  # Among many classes a row also pushes down one rival, though not the next best.
 _NEAR_MARGIN = 0.5  # Of the rows: those whose slopes answer a change in their scores.
 
@@ -31,12 +34,13 @@ class Descent:
     radius: float
     curvature: float  # The largest eigenvalue of the sum of the rows' z z'.
     too_long: float  # A noisy count of the rows whose features are too long to have any weight.
+    count_noise: float  # Its deviation.
 
     @classmethod
     async def prepare(cls, sums: Sums, features: FeatureMap, rho: float) -> Self:
         """Measure how the real rows' features differ from the made-up ones': in length, and along one direction."""
         await sums.tell(features.query)
-        lengths = await sums.total(Lengths(rho=rho * _LENGTHS_PART))
+        lengths = await sums.total(counting := Lengths(rho=rho * _LENGTHS_PART))
         within = np.maximum.accumulate(lengths.cumsum())
         radius = float(EDGES[min(int((within < _WITHIN_RADIUS * sums.rows).sum()), int((EDGES < MAX_RADIUS).sum()))])
         direction = np.random.default_rng().normal(size=(len(features.norms), 1))
@@ -47,7 +51,8 @@ class Descent:
             direction = await sums.total(query)
         measured = math.sqrt(max(0.0, (direction**2).sum() - len(direction) * sums.noise.total(query) ** 2))
         expected = sums.rows * float(features.mean_squares.max())
-        return cls(sums, features, radius, max(1.1 * expected, 1.2 * measured), max(0.0, float(lengths[-1])))
+        curvature = max(1.1 * expected, 1.2 * measured)
+        return cls(sums, features, radius, curvature, max(0.0, float(lengths[-1])), sums.noise.total(counting))
 
     async def run(
         self, start: Floats, folds: Folds, costs: Floats, rho: float, steps: int = STEPS, *, averaged: bool = False
@@ -61,23 +66,49 @@ class Descent:
         query = Gradient(
             rho=rho / steps, weights=start, folds=folds, radius=self.radius, class_weights=class_weights.tolist()
         )
-        # The noise in the mean gradient sets a least ridge, under which that noise would swamp the scores.
-        noise = self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows * (folds.models if averaged else 1))
-        strength = max(0.5 / costs.max(), _NOISE_RIDGE * noise * self.features.variance)
-        ridge = strength * self.features.norms[:, None, None]
+        ridge = self._ridge(query, 0.5 / costs.max(), _NOISE_RIDGE, averaged)
+        own_pull = self._self_pull(ridge.ravel(), steps) * (1 if start.shape[2] == 1 else _WITH_RIVAL)
+        return await self.descend(query, start, ridge, steps), own_pull * class_weights
+
+    async def regress(
+        self, start: Floats, folds: Folds, cost: float, epsilon: float, rho: float, steps: int, *, averaged: bool
+    ) -> tuple[Floats, Floats]:
+        """The same for a regression. The scores, `cost` and `epsilon` are in the label's deviations."""
+        query = Gradient(
+            rho=rho / steps,
+            weights=np.zeros_like(start),
+            aim=1 / SLOPE_WIDTH,
+            folds=folds,
+            radius=self.radius,
+            class_weights=(1, 1),
+            tube=min(max(0.0, epsilon / SLOPE_WIDTH - 0.5), MAX_NORM),  # The slope is then a half at epsilon.
+        )
+        ridge = self._ridge(query, _REGRESSION_RIDGE * SLOPE_WIDTH / cost, _REGRESSION_NOISE_RIDGE, averaged)
+        weights = await self.descend(query, start / SLOPE_WIDTH, ridge, steps)
+        return SLOPE_WIDTH * weights, np.array([SLOPE_WIDTH * self._self_pull(ridge.ravel(), steps)])
+
+    async def descend(
+        self, query: Gradient, start: Floats, ridge: Floats, steps: int, pull: Floats | float = 0
+    ) -> Floats:
+        """Find the weights at which the rows' gradient and a constant `pull` balance the ridge."""
         point, velocity, total = start, np.zeros_like(start), np.zeros_like(start)
         haste, last = 1.0, np.zeros_like(start)
         for step in range(steps):
             ahead = within_range(point + _MOMENTUM * velocity)
-            descent = await self.sums.total(query.model_copy(update={"weights": ahead})) - ridge * ahead
+            descent = await self.sums.total(query.model_copy(update={"weights": ahead})) + pull - ridge * ahead
             # Once few rows are near the margin, the loss bends far less than `curvature`, and gradients line up.
             agreement = float((descent * last).sum() / (np.linalg.norm(descent) * np.linalg.norm(last) + 1e-30))
             haste, last = max(1.0, haste * (_FASTER if agreement > _AGREEING else _SLOWER)), descent
             velocity = _MOMENTUM * velocity + _STEP * descent / (self.curvature / haste + ridge)
             point = point + velocity
             total += point * (step >= steps // 3)
-        own_pull = self._self_pull(ridge.ravel(), steps) * (1 if start.shape[2] == 1 else _WITH_RIVAL)
-        return within_range(total / (steps - steps // 3)), own_pull * class_weights
+        return within_range(total / (steps - steps // 3))
+
+    def _ridge(self, query: Gradient, asked: float, per_noise: float, averaged: bool) -> Floats:
+        """The noise in the mean gradient sets a least ridge, under which that noise would swamp the scores."""
+        models = query.folds.models if averaged else 1
+        noise = self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows * models)
+        return max(asked, per_noise * noise * self.features.variance) * self.features.norms[:, None, None]
 
     def _self_pull(self, ridge: Floats, steps: int) -> float:
         """Along each feature, a row's pull moves the weight until the others and the ridge resist, or the steps end."""

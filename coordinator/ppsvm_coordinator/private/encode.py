@@ -8,10 +8,11 @@ import numpy as np
 
 from ppsvm_common.arrays import Flags, Floats
 from ppsvm_common.data.columns import Column
-from ppsvm_common.data.encoding import Encoding, NumberColumn, TextColumn
+from ppsvm_common.data.encoding import NumberColumn, TextColumn
 from ppsvm_common.data.labels import merged_classes
-from ppsvm_common.dictionary.entries import Entry
+from ppsvm_common.dictionary.entries import UNDECLARED, Entry
 from ppsvm_common.limits import MAX_CLASSES
+from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.sums.bounds import MAX_WIDTH
 from ppsvm_common.sums.queries import LABEL, MAGNITUDES, CohortSize, Levels, Magnitudes, Moments, Names
@@ -32,7 +33,7 @@ _MOST_SHIFT, _MOST_WIDENING = 0.5, 1.7  # In deviations.
 class FigureParts(NamedTuple):
     """Fractions of the figures' full cost. Of classes, levels and ranges that are known, only counts are bought."""
 
-    classes: float = 0.12
+    classes: float = 0.12  # Or a regression's label.
     columns: float = 0.45
     population: float = 0.43
 
@@ -75,6 +76,15 @@ async def find_classes(
     return {name: max(1, rows) for name, rows in counts.items() if name in common}, sums.noise.of_levels(query)
 
 
+async def find_target(sums: Sums, study: StudyConfig, rho: float) -> NumberColumn:
+    """Return the centre and the scale of a label that is a quantity. As for any column, far cells count for little."""
+    assert study.label is not None
+    entry = study.declared.entries().get(column_key(study.label), UNDECLARED)
+    ends = np.transpose([entry.ends]) if entry.range else None
+    _, (mean,), (deviation,) = await _centres_and_scales(sums, np.array([LABEL]), ends, rho)
+    return NumberColumn(name=study.label, present=sums.rows, mean=mean, deviation=deviation)
+
+
 async def encode_columns(
     sums: Sums, columns: Sequence[Column], entries: Sequence[Entry], rho: float, min_rows: int
 ) -> list[NumberColumn | TextColumn]:
@@ -98,9 +108,8 @@ async def encode_columns(
     return [encoded[at] for at in range(len(columns))]
 
 
-async def moved_columns(sums: Sums, encoding: Encoding, rho: float) -> list[str]:
-    """Name the numeric columns whose cells now lie clearly off their centres, as after a change of unit."""
-    numbers = {at: column for at, column in enumerate(encoding.columns) if column.kind == "number"}
+async def moved_columns(sums: Sums, numbers: dict[int, NumberColumn], rho: float) -> list[str]:
+    """Name the columns whose cells now lie clearly off their centres, as after a change of unit."""
     query = Moments(
         rho=rho,
         columns=tuple(numbers),

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.data.encoding import Summary
+from ppsvm_common.data.encoding import NumberColumn, Summary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_MAP_WIDTH
 from ppsvm_common.options import Kernel
@@ -91,9 +91,15 @@ class FeatureMap:
     def constant(self) -> float:
         return float(self.query.projection[-1, -1])
 
-    def predictor(self, weights: Floats) -> Predictor:
-        """Write the classifier with these weights, which have a column for each output, over the encoded rows."""
+    def predictor(self, weights: Floats, target: NumberColumn | None = None) -> Predictor:
+        """Write the model with these weights, which have a column for each output, over the encoded rows.
+
+        With a `target` its scores are in the label's own units.
+        """
         query, combined = self.query, self.query.projection @ weights
+        if target:
+            combined *= target.deviation or 1
+            combined[-1] += target.mean
         if query.kernel.name == "linear":
             return Predictor(query.kernel, combined[:-1], combined[-1], voting="one-against-rest")
         scales = lengths(query.kernel, query.landmarks) * 2.0**query.longest_bits

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,6 +14,7 @@ from ppsvm_common.data.encoding import Encoding, NumberColumn, Scale, Summary, T
 from ppsvm_common.dictionary.entries import FeatureKind
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
+from ppsvm_common.options import SvmOptions
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_coordinator.private.population import Population
@@ -85,6 +86,18 @@ class Figures:
         growth = max(1.0, growth) if self.borrowed else growth
         return 1 / _MOST_GROWTH <= growth <= _MOST_GROWTH and rho <= _MOST_SAVING * self.bought.rho
 
+    def lacks_label(self, options: SvmOptions) -> bool:
+        """Whether they were bought by a job that read the label in another way than this one does, or not at all."""
+        summary = self.bought.summary
+        return not summary.classes if options.classifies else options.regresses and not summary.target
+
+    def with_label(self, classes: dict[str, int], target: NumberColumn | None, rows: int) -> Self:
+        """Add what a later job has bought, on so many rows."""
+        whole = self.bought.summary
+        counts = tuple(max(1, round(count * whole.rows / rows)) for count in classes.values())
+        added = {"target": target} if target else {"classes": tuple(classes), "class_counts": counts}
+        return replace(self, bought=self.bought.model_copy(update={"summary": whole.model_copy(update=added)}))
+
     def discard(self) -> None:
         if not self.borrowed:
             self.path.unlink(missing_ok=True)
@@ -109,11 +122,12 @@ class Figures:
             else:
                 kept.append(column.model_copy(update={"counts": {name: grown(n) for name, n in column.counts.items()}}))
         encoding = Encoding(rows=rows, scale=scale, columns=tuple(kept), clip=whole.encoding.clip)
-        summary = summary_of(encoding, dict(zip(whole.classes, map(grown, whole.class_counts), strict=True)))
+        classes = dict(zip(whole.classes, map(grown, whole.class_counts), strict=True))
+        summary = summary_of(encoding, classes, whole.target and whole.target.model_copy(update={"present": rows}))
         return summary, self.population.of_features(whole.encoding.features_of(places))
 
 
-def summary_of(encoding: Encoding, classes: dict[str, int]) -> Summary:
+def summary_of(encoding: Encoding, classes: dict[str, int], target: NumberColumn | None = None) -> Summary:
     """The bound on the cells follows from their clipping, and so tells nothing of the rows."""
     if not encoding.features:
         cause = "There is nothing to train on: no column is numeric, and no level is common enough to be named."
@@ -121,5 +135,9 @@ def summary_of(encoding: Encoding, classes: dict[str, int]) -> Summary:
     largest = max(map(encoding.clipped_bound, encoding.columns))
     bound_bits = int(np.ceil(np.log2(largest)))
     return Summary(
-        encoding=encoding, classes=tuple(classes), class_counts=tuple(classes.values()), bound_bits=bound_bits
+        encoding=encoding,
+        classes=tuple(classes),
+        class_counts=tuple(classes.values()),
+        bound_bits=bound_bits,
+        target=target,
     )

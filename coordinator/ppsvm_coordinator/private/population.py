@@ -55,6 +55,15 @@ def standardising(encoding: Encoding) -> tuple[Floats, Floats]:
     return encoding.feature_moments()[0], np.array(units)
 
 
+def standardised_features(encoding: Encoding, divisor: float, constant: float) -> Features:
+    """Map a row to its standardised cells over the divisor, and then the constant."""
+    (origins, units), width = standardising(encoding), encoding.features
+    projection = np.zeros((width + 1, width + 1))
+    projection[:-1, :-1] = np.diag(1 / units / divisor)
+    projection[-1] = *(-origins / units / divisor), constant
+    return Features(kernel=Kernel(name="linear"), landmarks=np.zeros((0, width)), projection=projection)
+
+
 async def find_population(
     sums: Sums, encoding: Encoding, rho: float | None, min_rows: int = 1, *, clustered: bool = True
 ) -> Population:
@@ -62,15 +71,12 @@ async def find_population(
 
     With no `rho` the sums have no noise, and the parties give nothing of a cluster that has under `min_rows` rows.
     """
-    (origins, units), width = standardising(encoding), encoding.features
+    (_, units), width = standardising(encoding), encoding.features
     variances = encoding.feature_moments()[1] / units**2
     if width > MAX_COVARIANCE_WIDTH:  # The columns are then taken as independent.
         return Population(np.ones(1), np.zeros((1, width)), np.diag(variances))
     spread = math.sqrt(max(1.0, float(variances.sum())))
-    projection = np.zeros((width + 1, width + 1))
-    projection[:-1, :-1] = np.diag(1 / units / spread)
-    projection[-1] = *(-origins / units / spread), _CONSTANT
-    await sums.tell(Features(kernel=Kernel(name="linear"), landmarks=np.zeros((0, width)), projection=projection))
+    await sums.tell(standardised_features(encoding, spread, _CONSTANT))
 
     round_rho = rho and rho * _CLUSTERS_PART / _CLUSTER_ROUNDS
     clusters = _exact_clusters(sums.rows, min_rows) if round_rho is None else _noisy_clusters(sums, width, round_rho)

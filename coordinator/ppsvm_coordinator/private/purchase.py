@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ppsvm_common.data.encoding import Encoding, Summary
+from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
 from ppsvm_common.data.labels import REST
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import Membership, StudyConfig
@@ -20,6 +20,7 @@ from ppsvm_coordinator.private.encode import (
     encode_columns,
     entries_of,
     find_classes,
+    find_target,
     moved_columns,
 )
 from ppsvm_coordinator.private.figures import Figures, summary_of
@@ -33,6 +34,7 @@ _COUNT_RHO, _COUNT_PART = 0.002, 0.03  # A cohort's first count, and of the job'
 _FEW_ROWS = 5000  # A study of no more could not afford to buy its figures twice.
 _SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
 _CHECK_PART = 0.03  # Of the model's cost.
+_WIDE_CLIP, _SIGNAL_PER_DEVIATION = 6.0, 12
 
 
 class Prepared(NamedTuple):
@@ -77,7 +79,11 @@ class PaidJob:
         reused = None if notices else reused
         checking = self.spent
         figures = reused or await self._buy_figures(rho, task.rho)
-        summary, population = figures.for_job(task.columns, rows, task.scale)
+        if figures.lacks_label(task.options):
+            figures = figures.with_label(*(await self._buy_label(rho, task.rho))[:2], rows)
+            if not figures.borrowed:
+                await asyncio.to_thread(figures.save)
+        summary, population = self._for_job(figures)
         if figures.borrowed:
             summary, checking = await self._with_own_classes(summary), self.spent
             notices.append("The encoding is reused from all parties' rows, and so are its counts of missing cells.")
@@ -90,6 +96,25 @@ class PaidJob:
         rho = min(self.quote.spending.model(rows, len(summary.classes)) - checking, task.rho - self.spent)
         await self._charge(Charge(rho=rho, purpose=task.goal))
         return Prepared(figures, summary, population, rho, notices)
+
+    def _for_job(self, figures: Figures) -> tuple[Summary, Population]:
+        """Of the label's figures, keep those that this job's type uses."""
+        task, rows = self.task, self.sums.rows
+        summary, population = figures.for_job(task.columns, rows, task.scale)
+        classes = dict(zip(summary.classes, summary.class_counts, strict=True)) if task.options.classifies else {}
+        encoding = summary.encoding.model_copy(update={"clip": self._clip(figures.bought.rho)})
+        return summary_of(encoding, classes, summary.target if task.options.regresses else None), population
+
+    def _clip(self, rho: float) -> float:
+        """A class seldom turns on how far out a cell lies, but a quantity or an anomaly does.
+
+        A polynomial would overflow out there. And under much noise, a far cell may only have too small a deviation.
+        """
+        options = self.task.options
+        if options.classifies or options.kernel == "poly":
+            return CLIP
+        signal = self.quote.spending.signal(self.sums.rows, rho) / math.sqrt(len(self.task.columns))
+        return min(max(CLIP, signal / _SIGNAL_PER_DEVIATION), _WIDE_CLIP)
 
     async def _with_own_classes(self, summary: Summary) -> Summary:
         """Some sites may have quite another mix of classes than all have."""
@@ -130,21 +155,33 @@ class PaidJob:
     async def _moved(self, figures: Figures) -> list[str]:
         """Spend a little to see that stored figures still fit. If not, discard them and return a notice."""
         task, rows = self.task, self.sums.rows
-        summary, _ = figures.for_job(task.columns, rows, task.scale)
-        if not any(column.kind == "number" for column in task.columns):
+        summary, _ = self._for_job(figures)
+        numbers = {at: column for at, column in enumerate(summary.encoding.columns) if column.kind == "number"}
+        numbers |= {LABEL: summary.target} if summary.target else {}
+        if not numbers:
             return []
         assert task.rho is not None
         rho = _CHECK_PART * min(task.rho, self.quote.spending.model(rows, len(summary.classes)))
         await self._charge(Charge(rho=rho, purpose="encoding"))
-        if not (moved := await moved_columns(self.sums, summary.encoding, rho)):
+        if not (moved := await moved_columns(self.sums, numbers, rho)):
             return []
         figures.discard()
         names = listed(list(map(quoted, moved)), 10)
         return [f"The cells of {names} have moved since an earlier job, so part of this one paid for a new encoding."]
 
-    async def _buy_figures(self, rho: float, most: float) -> Figures:
-        sums, study, columns = self.sums, self.study, self.task.columns
-        parts, groups, declared = FigureParts.of(study, columns), list(study.label_groups), study.known_classes
+    async def _buy_label(self, rho: float, most: float) -> tuple[dict[str, int], NumberColumn | None, float]:
+        """Return the classes or the label's scale. `rho` is the figures' full cost; also return what it is now."""
+        sums, study, options = self.sums, self.study, self.task.options
+        parts, groups, declared = (
+            FigureParts.of(study, self.task.columns),
+            list(study.label_groups),
+            study.known_classes,
+        )
+        if options.regresses:
+            await self._charge(Charge(rho=rho * parts.classes, purpose="encoding"))
+            return {}, await find_target(sums, study, rho * parts.classes), rho
+        if not options.classifies:
+            return {}, None, rho
         known = list(declared) or ([*groups, REST] if len(groups) == 1 else groups)
         # The classes come first and are charged apart, since a job may end there.
         await self._charge(Charge(rho=rho * parts.classes, purpose="classes"))
@@ -159,13 +196,18 @@ class PaidJob:
             raise BadInput(
                 f"{found} enough rows at one party to be named under noise, and a classifier needs two.",
                 "Check --label. List the classes in the study's dictionary, or use a larger --dp-epsilon. A quantity "
-                "needs --type epsilon-svr and --disclose kernel, to which every party must consent.",
+                "needs --type epsilon-svr.",
             )
+        return classes, None, rho
 
+    async def _buy_figures(self, rho: float, most: float) -> Figures:
+        sums, study, columns = self.sums, self.study, self.task.columns
+        parts, (classes, target, rho) = FigureParts.of(study, columns), await self._buy_label(rho, most)
         await self._charge(Charge(rho=rho * (parts.columns + parts.population), purpose="encoding"))
         entries = entries_of(study, columns)
         encoded = await encode_columns(sums, columns, entries, rho * parts.columns, self.task.min_rows)
-        summary = summary_of(Encoding(rows=sums.rows, scale="standard", columns=tuple(encoded), clip=CLIP), classes)
+        encoding = Encoding(rows=sums.rows, scale="standard", columns=tuple(encoded), clip=CLIP)
+        summary = summary_of(encoding, classes, target)
         await sums.tell(Encode(summary=summary))
         # On shares, k-means sends twice the bytes of all the rest of a linear job.
         clustered = sums.noise.horizontal or not self.quote.spending.linear or sums.rows <= _FEW_ROWS

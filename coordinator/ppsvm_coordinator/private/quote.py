@@ -1,7 +1,9 @@
 """A job's cost, stated before it opens and before its overlap or, in a first job, its classes are known."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Self
 
 from ppsvm_common.accounting import rho_of
@@ -45,20 +47,26 @@ class Quote:
         asked, by_site = epsilon and max(rho_of(epsilon, delta), 1e-15), horizontal and (selection or goal != "model")
         smallest = max(1, min(sum(table.rows for table in each.tables) for each in descriptions)) if by_site else None
         leaves_site_out = bool(selection and selection.leave_site_out)
-        spending = Spending(horizontal, options.kernel == "linear", asked, sum(parts), goal, smallest, leaves_site_out)
+        unknown = sum(parts) - parts.classes * (options.type == "one-class")
+        spending = Spending(
+            horizontal, options.kernel == "linear", asked, unknown, goal, smallest, leaves_site_out, options.type
+        )
         stored = [each for each in stored if each.bought.for_kernels or spending.linear]
-        rows = max(1, sum(table.rows for each in descriptions for table in each.tables if table.has_label))
+        rows = _most_rows(descriptions, labelled=options.type != "one-class")
         if partition == "vertical":
             rows = min(rows, *(max(1, sum(table.rows for table in each.tables)) for each in descriptions))
-        serving = (each.bought.summary for each in stored if each.serves(rows, spending.encoding(rows)))
-        if reused := evaluated or next(serving, None):
-            least = most = spending.job(rows, len(reused.classes), encodes=False)
-        else:
-            least, most = (spending.job(rows, classes, encodes=True) for classes in (2, MANY_CLASSES))
-        if not horizontal:  # A small overlap needs more.
-            most = spending.job(max(1, rows // 2), len(reused.classes) if reused else MANY_CLASSES, encodes=not reused)
+        serving = next((each for each in stored if each.serves(rows, spending.encoding(rows))), None)
+        reused, many = evaluated or (serving and serving.bought.summary), MANY_CLASSES if options.classifies else 0
+        known = len(reused.classes) if reused and options.classifies else 0
+        lacking = parts.classes if serving and not (evaluated or asked) and serving.lacks_label(options) else 0
+
+        def cost(rows: int, classes: int) -> float:
+            return spending.job(rows, known or classes, encodes=not reused) + lacking * spending.encoding(rows)
+
+        # Where rows are matched, a small overlap needs more.
+        least, most = cost(rows, 2), cost(rows if horizontal else max(1, rows // 2), many)
         if cohort:  # So does a small cohort. Its size is known only once it is paid for, and so is what can be reused.
-            most = spending.job(max(1, rows // 20), MANY_CLASSES, encodes=True)
+            most = spending.job(max(1, rows // 20), many, encodes=True)
         left = min(each.policy.budget_rho - each.spent_rho for each in descriptions)
         return cls(
             spending,
@@ -66,5 +74,16 @@ class Quote:
             delta,
             least,
             max(least, min(most, left)),
-            spending.model(rows, len(reused.classes) if reused else 2),
+            spending.model(rows, known or 2),
         )
+
+
+def _most_rows(descriptions: Sequence[Description], *, labelled: bool) -> int:
+    """A row that a job uses has the label or, if the job needs none, each column."""
+    tables = [table for each in descriptions for table in each.tables]
+    if labelled:
+        return max(1, sum(table.rows for table in tables if table.has_label))
+    cells = Counter[str]()
+    for table in tables:
+        cells.update(dict.fromkeys(table.headers, table.rows))
+    return max(1, median_low(cells.values() or [0]))  # A column that only some tables have may be dropped.

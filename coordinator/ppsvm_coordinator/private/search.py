@@ -10,12 +10,14 @@ from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.sums.bounds import MAX_WIDTH
 from ppsvm_common.sums.queries import Folds
-from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.svm.metrics import Estimate, Validation
 from ppsvm_common.svm.ranking import Ranking, SearchResult
 from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.private.descent import STEPS, Descent
+from ppsvm_coordinator.private.detector import train_detector
 from ppsvm_coordinator.private.feature_map import FeatureMap
 from ppsvm_coordinator.private.judging.decision import TrainedFolds
+from ppsvm_coordinator.private.judging.regression import judge_regression, rough_rmse
 from ppsvm_coordinator.private.judging.scores import Scorer, whole_confusion
 from ppsvm_coordinator.private.population import Population
 from ppsvm_coordinator.private.sums import Sums
@@ -44,8 +46,14 @@ class Search:
 
     async def train(self, options: SvmOptions, rho: float) -> Trained:
         descent = await self._prepare(options, rho * _PREPARING)
-        found = await descent.run(self._zeros(descent, 1), Folds(), self._costs(options), rho * (1 - _PREPARING))
+        found = await self._run(descent, self._zeros(descent, 1), Folds(), options, rho * (1 - _PREPARING))
         return Trained(descent, *found, SearchResult(options))
+
+    async def detect(self, options: SvmOptions, rho: float) -> tuple[Trained, Estimate]:
+        """Train a one-class model. Also returns the fraction of the rows that are outside."""
+        descent = await self._prepare(options, rho * _PREPARING)
+        weights, outside = await train_detector(descent, options.nu, rho * (1 - _PREPARING))
+        return Trained(descent, weights, np.zeros(1), SearchResult(options)), outside
 
     async def select(self, options: SvmOptions, selection: Selection, rho: float, for_sites: float = 0.0) -> Trained:
         """The folds' models train side by side. With one candidate their mean is published, and its noise averages.
@@ -63,11 +71,11 @@ class Search:
             descent = await self._prepare(path[0], rho * _PREPARING / len(paths))
             weights = self._zeros(descent, folds.models)
             for candidate, count in zip(path, steps, strict=True):
-                weights, pulls = await descent.run(
-                    weights, folds, self._costs(candidate), path_rho * count / sum(steps), count, averaged=not refit
+                weights, pulls = await self._run(
+                    descent, weights, folds, candidate, path_rho * count / sum(steps), count, averaged=not refit
                 )
                 if is_ranked:
-                    score = await _score(
+                    score = await self._score(
                         Scorer.of(descent, weights, folds), ranking.metric, rho * _RANKING / selection.candidates
                     )
                 if not is_ranked or ranking.add(candidate, score):
@@ -79,11 +87,14 @@ class Search:
         by_fold, weights = weights, weights.mean(axis=1, keepdims=True)
         if refit:
             # A candidate had only a small part of the cost, so its weights would bring mostly noise.
-            weights, pulls = await descent.run(weights * (not is_ranked), Folds(), self._costs(candidate), refit)
-        trained = TrainedFolds(descent, folds, by_fold, weights, pulls)
-        validation, platt, threshold = await trained.decide(
-            self.summary, candidate, selection, rho * _JUDGING, for_sites
-        )
+            weights, pulls = await self._run(descent, weights * (not is_ranked), Folds(), candidate, refit)
+        if target := self.summary.target:
+            held_out, platt, threshold = Scorer.of(descent, by_fold, folds), None, None
+            validation = await judge_regression(held_out, rho * _JUDGING + for_sites, target)
+        else:
+            validation, platt, threshold = await TrainedFolds(descent, folds, by_fold, weights, pulls).decide(
+                self.summary, candidate, selection, rho * _JUDGING, for_sites
+            )
         if not is_ranked:
             ranking.add(candidate, validation.figures().get(ranking.metric.replace("-", "_"), 0.0))
         return Trained(descent, weights, pulls, ranking.search_result(validation, platt, threshold))
@@ -95,6 +106,35 @@ class Search:
         )
         return await Descent.prepare(self.sums, features, rho)
 
+    async def _run(
+        self,
+        descent: Descent,
+        start: Floats,
+        folds: Folds,
+        options: SvmOptions,
+        rho: float,
+        steps: int = STEPS,
+        *,
+        averaged: bool = False,
+    ) -> tuple[Floats, Floats]:
+        if (target := self.summary.target) is None:
+            return await descent.run(start, folds, self._costs(options), rho, steps, averaged=averaged)
+        unit = target.deviation or 1
+        return await descent.regress(
+            start, folds, options.C / unit, options.epsilon / unit, rho, steps, averaged=averaged
+        )
+
+    async def _score(self, scorer: Scorer, metric: str, rho: float) -> float:
+        if target := self.summary.target:
+            return await rough_rmse(scorer, rho, target)
+        if metric == "auc":
+            (noisy,) = await scorer.histograms(rho)
+            return float(np.mean([output.auc() for output in noisy.smoothed(noisy.platt())]))
+        counts, _ = await scorer.confusion(rho)
+        return Validation.of(whole_confusion(counts, scorer.rows), scorer.folds.models).figures()[
+            metric.replace("-", "_")
+        ]
+
     def _zeros(self, descent: Descent, models: int) -> Floats:
         classes = len(self.summary.classes)
         return np.zeros((len(descent.features.norms), models, classes if classes > 2 else 1))
@@ -105,11 +145,3 @@ class Search:
 
 def folds_of(selection: Selection) -> Folds:
     return Folds(models=selection.splits, holdout=selection.holdout or 0)
-
-
-async def _score(scorer: Scorer, metric: str, rho: float) -> float:
-    if metric == "auc":
-        (noisy,) = await scorer.histograms(rho)
-        return float(np.mean([output.auc() for output in noisy.smoothed(noisy.platt())]))
-    counts, _ = await scorer.confusion(rho)
-    return Validation.of(whole_confusion(counts, scorer.rows), scorer.folds.models).figures()[metric.replace("-", "_")]

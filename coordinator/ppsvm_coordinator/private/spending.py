@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.errors import BadInput
+from ppsvm_common.options import Formulation
 from ppsvm_common.study.job import Goal
 from ppsvm_common.sums.bounds import MAX_WIDTH
 
 MANY_CLASSES = 3
 ENCODING_PART = 0.4
+_DETECTOR_ENCODING_PART = 0.65  # What is far out turns on the columns' scales, more than on the weights.
 # The cost of a first model of two classes in a horizontal study, which falls with the rows. At delta = 1e-6 its ends
 # are an epsilon of 3.8 and of 18.
 _RHO_TIMES_ROWS, _LEAST, _MOST = 8000, 0.28, 4.0
@@ -37,10 +39,11 @@ class Spending:
     goal: Goal = "model"
     smallest_site: int | None = None  # Its rows, if the job gives results by site.
     leaves_site_out: bool = False
+    type: Formulation = "c-svc"
 
     def encoding(self, rows: int) -> float:
         """For the classes, the encoding and the population, which later jobs reuse."""
-        return self._encoding_part * self.asked if self.asked else ENCODING_PART * self._whole(rows, 2)
+        return self._encoding_part * self.asked if self.asked else self._usual_part * self._whole(rows, 2)
 
     def most_encoding(self, job: float) -> float:
         """The same, for a job that may cost no more than this once the dictionary's saving is taken off."""
@@ -91,16 +94,21 @@ class Spending:
         if (shortfall := _LEAST_SIGNAL * math.sqrt(columns) / self.signal(rows, rho)) > 1:
             fewer = f", at most {most:,} columns (--drop)" if (most := int(columns / shortfall**2)) else ""
             epsilon = math.ceil(10 * epsilon_of(rho * shortfall**2 / self._encoding_part, delta)) / 10
+            exact = "exact-model" if self.type == "c-svc" else "kernel"
             cost = "Only the cohort's count was" if charged else "Nothing was"
             raise BadInput(
                 f"{rows:,} rows are too few for {columns:,} columns: the noise would drown them. {cost} charged.",
                 f"It would take {math.ceil(rows * shortfall):,} rows{fewer}, --dp-epsilon {epsilon:g} with budgets "
-                "that cover it, or --disclose exact-model, to which every party must consent.",
+                f"that cover it, or --disclose {exact}, to which every party must consent.",
             )
 
     @property
     def _encoding_part(self) -> float:
-        return 1 / (1 + _DESCRIBING) if self.goal == "description" else ENCODING_PART
+        return 1 / (1 + _DESCRIBING) if self.goal == "description" else self._usual_part
+
+    @property
+    def _usual_part(self) -> float:
+        return _DETECTOR_ENCODING_PART if self.type == "one-class" else ENCODING_PART
 
     @property
     def _factor(self) -> float:

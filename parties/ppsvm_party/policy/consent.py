@@ -1,9 +1,14 @@
 """What a party checks against its own policy before it takes part."""
 
+from dataclasses import replace
+
 from ppsvm_common.data.encoding import Summary
+from ppsvm_common.data.labels import check_all_labelled
 from ppsvm_common.errors import BadInput, Refused
+from ppsvm_common.secure_svm.train import not_offered
 from ppsvm_common.spelling import column_key
-from ppsvm_common.study.job import Job, Scoring, Training
+from ppsvm_common.study.description import Policy
+from ppsvm_common.study.job import Job, Mode, Scoring, Training
 from ppsvm_common.study.model_file import model_path
 from ppsvm_common.text import quoted
 from ppsvm_party.site import Site
@@ -24,7 +29,7 @@ def check_job(site: Site, job: Job) -> None:
     if job.study != site.study.fingerprint():
         cause = "refused the job; its study.toml differs from yours."
         raise Refused(cause, "Agree on one copy, and have every party join it.", public=True)
-    policy.check_mode(task.disclose)
+    _check_mode(policy, task)
     if isinstance(task, Scoring):
         if task.client >= len(site.study.parties):
             raise BadInput("the job names a party that is not in the study.", public=True)
@@ -35,11 +40,42 @@ def check_job(site: Site, job: Job) -> None:
     _check_ids(site, task)
     _check_folds(site, task)
     _check_kinds(site, task)
+    _check_quantity(site, task)
     if task.min_rows < policy.min_rows or task.min_rows_per_weight < policy.min_rows_per_weight:
         raise Refused("refused the job; its min_rows or min_rows_per_weight is stricter than the job's.", public=True)
     if any(holder >= len(site.study.parties) for column in task.columns for holder in column.holders):
         raise BadInput("the job names a party that is not in the study.", public=True)
     check_rows(site.rows, policy.min_rows, "its table has")
+
+
+def _check_mode(policy: Policy, task: Training | Scoring) -> None:
+    """A refusal advises the mode that is allowed, and so must also name what that mode would refuse in turn."""
+    try:
+        policy.check_mode(task.disclose)
+    except Refused as refusal:
+        if isinstance(task, Scoring) or task.goal != "model":
+            raise
+        mode: Mode = policy.allow if task.options.classifies else "model"
+        instead = dict.fromkeys([f"--disclose {mode}", *not_offered(task.options, mode, task.weight).values()])
+        remedy = refusal.remedy.replace(f"--disclose {policy.allow}", " and ".join(instead), 1)
+        raise replace(refusal, remedy=remedy) from None
+
+
+def _check_quantity(site: Site, task: Training) -> None:
+    """Judge a label that is to be fitted on all rows. A fault that only the cohort showed would tell who is in it."""
+    label = site.study.label
+    if not (label and task.options.regresses and task.disclose == "model"):
+        return
+    for table in (own.read.under_own_condition(label) for own in site.tables if own.info.has_label):
+        try:
+            table.numbers(label)
+        except BadInput:
+            cause = f"the label {quoted(label)} holds a cell that is not a usable number."
+            raise BadInput(
+                cause, "For classes use --type c-svc. Otherwise its operator should mend it.", public=True
+            ) from None
+        if site.study.partition == "horizontal":
+            check_all_labelled(table, label, classifies=False)
 
 
 def _check_ids(site: Site, task: Training) -> None:

@@ -26,8 +26,11 @@ def own_levels(study: StudyConfig, alignment: Alignment, query: Names) -> Counte
     return counts
 
 
-def own_numbers(alignment: Alignment) -> list[NumberCells]:
-    return [
+def own_numbers(alignment: Alignment, target: str | None = None) -> list[NumberCells]:
+    """`target` is the label, if it is a value to fit. Only the table that holds a row's label counts it."""
+    holders = [placed for placed in alignment.tables if len(placed.labelled)]
+    labels = [NumberCells(own.picked[own.labelled], {LABEL: own.table.numbers(target)}) for own in holders if target]
+    return labels + [
         NumberCells(
             placed.picked,
             {at: placed.table.numbers(each.header) for at, each in placed.columns.items() if each.kind == "number"},

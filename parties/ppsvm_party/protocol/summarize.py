@@ -152,4 +152,7 @@ def _labels(study: StudyConfig, task: Training, placed: Placed, summary: Summary
     if len(picked) == 0:
         return np.zeros((2, 0))
     targets = targets_of(placed.table, study.label, study.label_groups, task.options, summary.classes)[picked]
+    if summary.target and task.options.regresses:
+        with np.errstate(over="ignore"):
+            targets = (targets - summary.target.mean) / (summary.target.deviation or 1)
     return np.stack([targets, sample_weights(placed.table, task.weight, picked)])

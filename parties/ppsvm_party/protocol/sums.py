@@ -87,6 +87,9 @@ class _Answers:
         self._context, self._study, self._task, self._alignment, self._meter = context, study, task, alignment, meter
         self._channel, self._role = context.channel, PartyRole(context)
         self._noise = Noise(context.parties, study.partition == "horizontal")
+        # A job reads the label in one way at most: as classes, or as values to fit.
+        self._as_classes = study if task.options.classifies else study.model_copy(update={"label": None})
+        self._target = study.label if task.options.regresses else None
         self._levels: NoisyLevels | None = None
         self._encoded: tuple[Summary, LocalData] | None = None
         self._rows: LocalRows | SharedRows | None = None
@@ -127,7 +130,7 @@ class _Answers:
 
     async def _name_levels(self, query: Names) -> None:
         self._meter.spend(query.rho)
-        counts = await asyncio.to_thread(own_levels, self._study, self._alignment, query)
+        counts = await asyncio.to_thread(own_levels, self._as_classes, self._alignment, query)
         replaced, chance = not self._noise.horizontal, self._meter.naming_chance()
         self._levels = await asyncio.to_thread(NoisyLevels, query, counts, replaced, chance)
         await self._channel.send_record(Disclosure.NAMES, self._levels.named)
@@ -154,9 +157,9 @@ class _Answers:
         if query.by_site and not self._noise.horizontal:  # Its part would be a share, and not a total.
             raise self._misfit()
         if isinstance(query, Tallies):
-            return await asyncio.to_thread(own_tallies, self._study, self._alignment, query)
+            return await asyncio.to_thread(own_tallies, self._as_classes, self._alignment, query)
         if isinstance(query, ColumnSum):
-            return await asyncio.to_thread(column_sum, query, own_numbers(self._alignment))
+            return await asyncio.to_thread(column_sum, query, own_numbers(self._alignment, self._target))
         if self._rows is None or not query.fits(*self._rows.sizes):
             raise self._misfit()
         return await own_total(self._rows, query)
