@@ -41,7 +41,8 @@ def _on_kernel(bench: Bench, name: str) -> Result:
         seconds, ours = timed(lambda: study.tune(disclose="kernel", folds=FOLDS, **GRID), repeats=1)
         parts = [pd.read_csv(study.folder.parent / party / "data.csv") for party in study.parties]
     labels = [part["label"].to_numpy(float) for part in parts]
-    folds = np.concatenate([assign_folds(own, True, Selection(folds=FOLDS), at) for at, own in enumerate(labels)])
+    held = zip(study.parties, labels, strict=True)
+    folds = np.concatenate([assign_folds(own, True, Selection(folds=FOLDS), party) for party, own in held])
     rows = tables.encode(pd.concat(parts, ignore_index=True).drop(columns=["id", "label"]))
     # The peer uses every core within one fit.
     search = GridSearchCV(importlib.import_module("sklearnex.svm").SVC(), GRID, cv=PredefinedSplit(folds))

@@ -11,6 +11,7 @@ from ppsvm_common.data.columns import ColumnOptions, job_dictionary
 from ppsvm_common.data.labels import class_cells, sample_weights, targets_of, unused_groups
 from ppsvm_common.data.statistics import Statistics
 from ppsvm_common.dictionary.file_shape import FileShape
+from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
@@ -22,14 +23,16 @@ from ppsvm_common.tables import Table
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.outcome import TrainingResult
 from ppsvm_coordinator.selection.cluster import check_workers
+from ppsvm_coordinator.selection.own_rows import on_own_rows
 from ppsvm_coordinator.selection.search import select
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.problem import Problem
 from ppsvm_coordinator.tasks import Progress
+from ppsvm_party.pseudonyms import group_numbers
 
 
 def pose(
-    table: Table,
+    source: Table | Interpretation,
     roles: ColumnRoles,
     options: SvmOptions,
     columns: ColumnOptions,
@@ -37,7 +40,7 @@ def pose(
     positive: str | None = None,
 ) -> tuple[Problem, ReadTable, list[str]]:
     """Encode the table as a study would encode it. Also returns it as it was read, and notices for the user."""
-    read = roles.read(table)
+    read = source if isinstance(source, Interpretation) else roles.read(source)
     planned, notices = roles.plan(read, columns)
     roles.check_label(read, options)
     entries = job_dictionary(read.table.dictionary, planned).columns
@@ -78,14 +81,19 @@ def fit_table(
         raise BadInput("--parties and --leave-site-out are for a study.", "For one table's sites, use --fold-by.")
     check_workers(dask, selection)
     started = time.perf_counter()
-    problem, read, notices = pose(table, roles, options, columns, min_rows, settings.positive)
+    cohort, groups = roles.read(table), None
+    if selection and selection.fold_by:
+        every_row = np.arange(cohort.table.rows)
+        groups = group_numbers(cohort.table, selection.fold_by, every_row, every_row, selection.seed)
+    problem, read, notices = pose(cohort, roles, options, columns, min_rows, settings.positive)
     search_result = SearchResult(options)
     if selection:
         check_folds(selection, problem.summary, 1)
-        folds = assign_folds(problem.targets, options.classifies, selection)
+        folds = assign_folds(problem.targets, options.classifies, selection, groups=groups)
         search_result = select(problem, folds, options, selection, max(min_rows, 1), progress or (lambda _: None), dask)
     solution = problem.solve(search_result.options, progress)
-    result = TrainingResult(solution.predictor, search_result, solution.iterations, solution.history)
+    own_rows = None if selection else on_own_rows(problem, solution)
+    result = TrainingResult(solution.predictor, search_result, solution.iterations, solution.history, None, own_rows)
     inputs = read.dictionary.inputs(column.name for column in problem.summary.encoding.columns)
     model = result.model(
         id=new_id(),

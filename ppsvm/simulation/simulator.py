@@ -55,8 +55,15 @@ def simulation(
         owner: Owner
         if isinstance(table, Table):
             owner = WholeTable.settle(table, roles, columns)
-            with_label = {"weight": columns.weight, "fold_by": columns.fold_by}
-            study, notices = split(owner.read, owner.roles, how, folder, features=owner.features, **with_label)
+            study, notices = split(
+                owner.read,
+                owner.roles,
+                how,
+                folder,
+                features=owner.features,
+                weight=columns.weight,
+                fold_by=columns.fold_by,
+            )
             owner.notices.extend(notices)
         else:
             owner = SiteTables.settle(table, roles, columns, how.partition)

@@ -74,17 +74,18 @@ def split(
     bundles = _bundles([dictionary.inputs([name]) for name in wanted], reserved)
     ids, notices = _ids(table, roles.id_column)
     if by_id:
+        table.column(roles.id_column)
         if notices and not horizontal:
             cause = f"--fold-by names the id column, but a {how.partition} study needs a different id for each row."
             raise BadInput(cause, "Rename that column, or name another with --id.")
-        ids, notices = table.cells_at(roles.id_column, np.arange(table.rows)), []
+        notices = []
     pieces = cut(table.rows, list(bundles), with_label, how)
     names = [f"party-{number}" for number in range(1, how.parties + 1)]
     study = _make_members(table.source[-200:], names, roles, how, out, replace)
     for index, party in enumerate(study.parties):
         own = [piece for piece in pieces if piece.party == index]
         tables = (
-            {roles.id_column: ids[piece.rows]}
+            {roles.id_column: table.cells_at(roles.id_column, piece.rows) if by_id else ids[piece.rows]}
             | {
                 column: table.cells_at(column, piece.rows)
                 for name in piece.columns

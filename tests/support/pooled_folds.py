@@ -24,7 +24,8 @@ def pooled(study, classifies=True, **selection):
     frame = pd.concat(tables, ignore_index=True)
     targets = np.unique(frame.label, return_inverse=True)[1] if classifies else frame.label.to_numpy()
     by_party = np.split(targets, np.cumsum([len(table) for table in tables])[:-1])
-    folds = [assign_folds(own, classifies, Selection(**selection), party) for party, own in enumerate(by_party)]
+    held = zip(study.study.party_names, by_party, strict=False)
+    folds = [assign_folds(own, classifies, Selection(**selection), party) for party, own in held]
     return encode_with_pandas(frame), targets, np.concatenate(folds)
 
 

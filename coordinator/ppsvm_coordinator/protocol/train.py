@@ -1,5 +1,6 @@
 """The coordinator's training job, from top to bottom. A party's is `ppsvm_party.protocol.train`."""
 
+import asyncio
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import Origin
 from ppsvm_common.sums.queries import Finish
-from ppsvm_common.svm.folds import check_folds
+from ppsvm_common.svm.folds import check_folds, check_held_out
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_coordinator.outcome import Outcome, TrainingResult
 from ppsvm_coordinator.private.train import PrivateJob
@@ -30,6 +31,7 @@ from ppsvm_coordinator.protocol.landmarks import find_landmarks
 from ppsvm_coordinator.protocol.publish import publish
 from ppsvm_coordinator.protocol.session import Session
 from ppsvm_coordinator.protocol.summarize import summarize
+from ppsvm_coordinator.selection.own_rows import on_own_rows
 from ppsvm_coordinator.selection.search import select
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.problem import Problem
@@ -84,6 +86,9 @@ async def _train_on_shares(session: Session, task: Training, summary: Summary, m
         partition = session.study.partition
         trained, search_result = await train_on_shares(engine, layouts, None, summary, task, partition, made_up)
     search_result.notices.extend(trained.notices)
+    if validation := search_result.validation:
+        named = {session.study.party_names[int(place)]: own for place, own in validation.sites.items()}
+        search_result = dataclasses.replace(search_result, validation=validation.model_copy(update={"sites": named}))
     return TrainingResult(trained.predictor, search_result, trained.steps)
 
 
@@ -101,10 +106,14 @@ async def _train_on_kernel(
         folds = await gather_by_row(context, layouts, Disclosure.FOLDS) if selection else np.zeros(0)
     problem, search_result = Problem(summary, rows, targets, weights), SearchResult(task.options)
     if selection:
+        check_held_out(selection, int(np.count_nonzero(folds >= 0)), task.min_rows)
+        sites = {name: layout.label_rows for name, layout in zip(session.study.party_names, layouts, strict=True)}
+        by_site = sites if session.study.partition == "horizontal" and len(sites) > 1 else None
         search = functools.partial(select, problem, folds.astype(np.int64), task.options, selection, task.min_rows)
-        search_result = await session.compute(SELECT, lambda progress: search(progress, dask))
+        search_result = await session.compute(SELECT, lambda progress: search(progress, dask, by_site))
     solution = await session.compute(SOLVE, lambda progress: problem.solve(search_result.options, progress))
     predictor, by_row = solution.predictor, None
+    own_rows = None if selection else await asyncio.to_thread(on_own_rows, problem, solution)
 
     if task.keeps_rows:
         by_row = np.zeros((len(rows), predictor.coefficients.shape[1]))
@@ -117,4 +126,4 @@ async def _train_on_kernel(
         async with session.step(Step.OPEN_WEIGHTS) as context:
             weights = await open_weights(context, factor, predictor.coefficients)
         predictor = dataclasses.replace(predictor, coefficients=weights)
-    return TrainingResult(predictor, search_result, solution.iterations, solution.history), by_row
+    return TrainingResult(predictor, search_result, solution.iterations, solution.history, on_own_rows=own_rows), by_row

@@ -1,6 +1,6 @@
 """From held-out rows' scores to pooled figures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -24,6 +24,11 @@ class HeldOut:
     targets: Floats
     scores: Floats
     layout: OutputLayout
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        targets = np.concatenate([part.targets for part in parts])
+        return cls(targets, np.concatenate([part.scores for part in parts]), parts[0].layout)
 
     def score(self, metric: Metric) -> float:
         if metric == "rmse":

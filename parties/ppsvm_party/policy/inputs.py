@@ -46,14 +46,14 @@ def digest_input(site: Site, task: Training, alignment: Alignment, key: bytes) -
 
     Columns that the job leaves out count too, so that jobs on other columns have the same input. The exceptions
     are dates, such as that of an export, and columns that are ignored or cannot be read: they count only if the job
-    uses them. This site's settings for reading its cells count too.
+    uses them, if only to group its folds. This site's settings for reading its cells count too.
     """
-    digests = []
+    digests, fold_by = [], (task.selection and task.selection.fold_by) or ""
     for own, placed in zip(site.tables, alignment.tables, strict=True):
         read = [*(column.header for column in placed.columns.values()), task.weight or "", site.study.label or ""]
-        used = set(map(column_key, site.study.declared.inputs(read)))
+        used = set(map(column_key, [*site.study.declared.inputs(read), fold_by]))
         skipped = _incidental(own) - used
-        if site.study.partition == "horizontal":
+        if site.study.partition == "horizontal" and column_key(own.id_column) != column_key(fold_by):
             skipped.add(column_key(own.id_column))
         names = tuple(sorted({column_key(name) for name in own.table.names} - skipped))
         picked = np.zeros(own.table.rows, bool)

@@ -16,18 +16,18 @@ from ppsvm_party.pseudonyms import cell_codes
 
 
 async def disclose_labels(
-    context: PartyContext, task: Training, alignment: Alignment, summary: Summary, local: LocalData
+    context: PartyContext, task: Training, alignment: Alignment, summary: Summary, local: LocalData, party: str
 ) -> None:
     """Send the pseudonymous rows' labels, weights and folds in the clear. Only under `--disclose kernel`."""
     await context.channel.send(Disclosure.LABELS, local.targets)
     if task.weight:
         await context.channel.send(Disclosure.SAMPLE_WEIGHTS, local.weights)
     if task.selection:
-        folds = own_folds(alignment, local, summary, task, context.index)
+        folds = own_folds(alignment, local, summary, task, party)
         await context.channel.send(Disclosure.FOLDS, folds.astype(np.float64))
 
 
-def own_folds(alignment: Alignment, local: LocalData, summary: Summary, task: Training, party: int) -> Indices:
+def own_folds(alignment: Alignment, local: LocalData, summary: Summary, task: Training, party: str) -> Indices:
     """Return a fold for each of `local.label_rows`. The folds follow from the labels, and are as secret as those."""
     selection, classifies = task.selection, task.options.classifies
     assert selection is not None  # Only a job that validates has folds.
@@ -38,7 +38,8 @@ def own_folds(alignment: Alignment, local: LocalData, summary: Summary, task: Tr
     in_file_order = np.searchsorted(local.label_rows, np.concatenate(positions))
     folds = np.empty(len(in_file_order), np.int64)
     secret = _digest(alignment) if selection.holdout else b""
-    folds[in_file_order] = assign_folds(local.targets[in_file_order], classifies, selection, party, secret)
+    groups = None if local.groups is None else local.groups[in_file_order]
+    folds[in_file_order] = assign_folds(local.targets[in_file_order], classifies, selection, party, secret, groups)
     return folds
 
 

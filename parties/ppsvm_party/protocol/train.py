@@ -116,7 +116,7 @@ async def _train_on_shares(
         role, partition = PartyRole(context), session.site.study.partition
         if task.options.kernel != "linear":
             await answer_for_landmarks(context, task, summary, local, partition == "horizontal")
-        folds = own_folds(alignment, local, summary, task, context.index) if task.selection else None
+        folds = own_folds(alignment, local, summary, task, session.site.name) if task.selection else None
         try:
             trained, _ = await train_on_shares(Engine(role), local, folds, summary, task, partition)
         except (NotConverged, Unsupported):  # Raised only before the weights are opened.
@@ -135,7 +135,7 @@ async def _train_on_kernel(
         gram = await assemble_gram(context, plan, local)
 
     async with session.step(Step.DISCLOSE_LABELS) as context:
-        await disclose_labels(context, task, alignment, summary, local)
+        await disclose_labels(context, task, alignment, summary, local, session.site.name)
 
     if not task.keeps_rows:
         async with session.step(Step.OPEN_WEIGHTS) as context:

@@ -63,12 +63,12 @@ def test_the_loosest_bound_on_a_polynomial():
 def test_bins_where_every_edge_is_kept(monkeypatch):
     find, log = bins.Histogram._open_kept_edges, []
 
-    async def keep_all(self, min_rows):
-        return np.ones_like(await find(self, min_rows))
+    async def keep_all(*arguments):
+        return np.ones_like(await find(*arguments))
 
     monkeypatch.setattr(bins.Histogram, "_open_kept_edges", keep_all)
     monkeypatch.setattr(bins, "_EDGES", np.linspace(-1, 1, len(bins._EDGES)))  # So that no bin is empty.
     train(*table(3000, 3, classes=3), parties=2, log=log, selection=Selection(folds=2))
     for entry in Disclosure.SMALL_BINS, Disclosure.SCORE_BINS:
         elements = sum(np.size(values) for tag, values in opened(log) if tag == entry)
-        assert elements == entry.most_elements({"outputs": 3})
+        assert elements == entry.most_elements({"outputs": 3, "parts": 1})

@@ -64,12 +64,14 @@ def test_thirty_rows_at_five_to_one_on_shares(tmp_path):
 
 
 @pytest.mark.parametrize("disclose", ["kernel", "exact-model"])
-def test_confusion_counts_follow_the_probabilities(hospitals, disclose):
-    """A heavy class weight moves the threshold far off, and the probabilities move it back."""
+def test_probabilities_do_not_undo_a_class_weight(hospitals, disclose):
     study, options = ppsvm.Study(hospitals.coordinator), {"kernel": "linear", "class_weight": {"good": 30}, "folds": 3}
     plain, calibrated = (study.train(disclose=disclose, probability=asked, **options) for asked in (False, True))
     assert np.sum(plain.validation.confusion, axis=0)[1] > 260
-    assert abs(np.sum(calibrated.validation.confusion, axis=0)[1] - 200) < 20
+    np.testing.assert_allclose(calibrated.validation.confusion, plain.validation.confusion, atol=3)
+    frame = patients()
+    assert np.mean(calibrated.predict(frame) == plain.predict(frame)) > 0.99
+    assert calibrated.predict_proba(frame)[:, 1].mean() == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize(("validation", "factor"), [({"folds": 5}, 1.3), ({"holdout": 0.5}, 2.5)])

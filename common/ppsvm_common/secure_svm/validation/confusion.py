@@ -7,7 +7,7 @@ import numpy as np
 from ppsvm_common.arrays import Floats
 from ppsvm_common.compute.ring import to_ring
 from ppsvm_common.data.blocks import row_tiles
-from ppsvm_common.mpc import Fixed
+from ppsvm_common.mpc import Fixed, join
 from ppsvm_common.mpc.argmax import winners
 from ppsvm_common.secure_svm.precision import RELAXATION
 from ppsvm_common.secure_svm.validation.held_out import SCORE_BITS, SCORE_RANGE, SharedFolds
@@ -18,18 +18,21 @@ _SLOPE_BITS = 13
 
 
 async def confusion(held_out: SharedFolds, scores: Fixed, platt: Platt | None = None) -> Fixed:
-    """Count rows by true and predicted class, in secret. With `platt`, the most probable class is predicted."""
+    """Count rows by site, true class and predicted class, in secret. With `platt`, the most probable is predicted."""
     engine, classes = scores.engine, len(held_out.counts)
-    counts = Fixed(engine, engine.input(None, (classes, classes)))
+    counts = [Fixed(engine, engine.input(None, (1, classes, classes)))] * len(held_out.sites)
     for tile in row_tiles(scores.shape[0], classes):
         predicted = await winners(scores[tile] if platt is None else await _log_odds(scores[tile], platt), SCORE_RANGE)
-        counts += await (held_out.classes[tile].T @ await predicted.mask())
-    return counts
+        true, predicted = held_out.classes[tile], await predicted.mask()
+        for site, run in enumerate(held_out.sites.within(tile)):
+            if run.start < run.stop:
+                counts[site] += await (true[run].T @ predicted[run])
+    return join(counts)
 
 
 async def open_accuracy(held_out: SharedFolds, counts: Fixed, *, balanced: bool) -> float:
     """Open the number of rows that were predicted rightly or, if `balanced`, that number for each class."""
-    hits = counts.apply(lambda array: array.diagonal().copy() if balanced else np.array([array.trace()]))
+    hits = counts.sum(axis=0)[0].apply(lambda array: array.diagonal().copy() if balanced else np.array([array.trace()]))
     rows = held_out.counts if balanced else held_out.counts.sum()
     # An exact sum, so that every role ranks the candidates alike.
     return math.fsum(await hits.open(Disclosure.HITS) / rows) / hits.shape[0]

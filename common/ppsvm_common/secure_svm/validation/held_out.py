@@ -13,7 +13,10 @@ from ppsvm_common.mpc import Fixed
 from ppsvm_common.secure_svm.admm import SharedSolution
 from ppsvm_common.secure_svm.inputs import SecureJob
 from ppsvm_common.secure_svm.labels import SharedLabels, share_labels
+from ppsvm_common.secure_svm.validation.sites import SiteRuns
 from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.svm.folds import check_held_out
+from ppsvm_common.svm.selection import Selection
 
 # A score is kept times RELAXATION, with these fraction bits. No `margin_range` that fits is as large as this range.
 SCORE_BITS, SCORE_RANGE = 20, 28
@@ -27,11 +30,13 @@ class SharedFolds:
     folds: Fixed  # (rows, folds): 1 where the fold holds the row out.
     classes: Fixed  # (rows, classes): 1 where a row that some fold holds out has the class.
     counts: Indices  # The held-out rows of each class.
+    sites: SiteRuns
+    site_rows: list[int]  # The held-out rows of each site. Empty unless there are several.
 
     @classmethod
-    async def share(cls, job: SecureJob, folds: Indices | None, splits: int) -> Self:
-        """Open the number of held-out rows of each class. With folds, those are the class counts."""
-        own, summary = job.own, job.summary
+    async def share(cls, job: SecureJob, folds: Indices | None, selection: Selection) -> Self:
+        """Open the number of held-out rows of each class, and at each site. With folds, all those are known."""
+        own, summary, splits, sites = job.own, job.summary, selection.splits, await SiteRuns.announce(job)
         shape, marks = (summary.rows, splits + len(summary.classes)), None
         if isinstance(own, LocalData) and folds is not None:
             marks, held = np.zeros(shape, np.uint64), folds >= 0
@@ -43,7 +48,12 @@ class SharedFolds:
             if count == 0 or (splits == 1 and count == whole):
                 cause = f'class "{name}" has too few rows to be both trained on and held out.'
                 raise BadInput(cause, "Use --folds.", public=True)
-        return cls(await share_labels(job), both[:, :splits], both[:, splits:], counts)
+        check_held_out(selection, int(counts.sum()), job.min_rows)
+        site_rows = []
+        if len(sites) > 1:
+            by_site = sites.totals(both[:, splits:], slice(0, summary.rows)).sum(axis=1)[:, 0]
+            site_rows = (await by_site.open(Disclosure.HELD_OUT_ROWS)).astype(np.int64).tolist()
+        return cls(await share_labels(job), both[:, :splits], both[:, splits:], counts, sites, site_rows)
 
     @property
     def outputs(self) -> int:

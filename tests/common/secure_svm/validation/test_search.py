@@ -67,12 +67,12 @@ def test_a_held_out_fraction(hospitals, monkeypatch):
     monkeypatch.setattr(training, "own_folds", noted)
     study, options = ppsvm.Study(hospitals.coordinator), {"kernel": "linear", "holdout": 0.3, "tol": 1e-5}
     ours = study.train(**options, **EXACT)
-    folds = np.concatenate([chosen[party] for party in range(3)])
+    folds = np.concatenate([chosen[party] for party in study.parties])
     assert abs(ours.validation.rows - 120) <= 3
     assert_figures_agree(ours.validation, *out_of_fold(*pooled(hospitals)[:2], folds, 1))
 
     study.train(disclose="kernel", **options)
-    np.testing.assert_array_equal(np.concatenate([chosen[party] for party in range(3)]), folds)
+    np.testing.assert_array_equal(np.concatenate([chosen[party] for party in study.parties]), folds)
 
 
 def test_three_weighted_classes_over_split_columns(tmp_path):
@@ -105,27 +105,35 @@ def test_a_gamma_whose_kernel_is_poorly_approximated_is_tried_and_loses(hospital
 def test_a_tuning_job_opens_just_the_totals_of_the_table_of_disclosures(hospitals):
     header, log = recorded(hospitals, kernel="linear", C=COSTS, folds=4, probability=True, **EXACT)
     tags = [tag for _, tag, _ in log]
-    on_shares = log[tags.index("shares/masked") : tags.index("open/weights") + 1]
+    on_shares = log[tags.index("public/site-rows") : tags.index("open/weights") + 1]
     assert {tag for way, tag, _ in on_shares if way == "received"} == {"shares/masked"}
     opened = {}
     for way, tag, array in on_shares:
         if way == "sent":
             opened.setdefault(tag, []).append(array)
     listed = disclosed_by(traits_of("horizontal", "exact-model", header.options, validates=True))
-    assert set(opened) == {"public/sigmoids", *(entry for entry in listed if entry.startswith("open/"))}
+    assert set(opened) == {
+        "public/sigmoids",
+        "public/site-rows",
+        *(entry for entry in listed if entry.startswith("open/")),
+    }
     assert Disclosure.FOLDS not in tags
 
-    assert {bit.item() for tag in (Disclosure.CONVERGED, Disclosure.SMALL_BINS) for bit in opened.pop(tag)} == {0, 1}
+    bits = [array for tag in (Disclosure.CONVERGED, Disclosure.SMALL_BINS) for array in opened.pop(tag)]
+    assert set(np.concatenate(bits, axis=None)) == {0, 1}
     right = [count.item() / 400 for count in opened.pop(Disclosure.HITS)]
     assert right == [candidate.score for candidate in header.grid.candidates]
-    (bins,) = opened.pop(Disclosure.SCORE_BINS)
-    assert np.diff(bins[:, 0].astype(int)).min() >= 10
-    # Each of the rest is opened once, and none has an entry for each fold or row.
+    (bins,), by_site = opened.pop(Disclosure.SCORE_BINS)
+    assert min(np.diff(own[:, 0].astype(int)).min() for own in [bins, *by_site]) >= 10
+    # The sites' bins add up to whole pooled ones, so no difference between the two singles out a row.
+    assert len(by_site) == 3 and set(map(tuple, by_site.sum(axis=0))) < set(map(tuple, bins))
+    # Each of the rest is opened once, pooled and perhaps by site, and none has an entry for each fold or row.
     assert {tag: [array.size for array in arrays] for tag, arrays in opened.items()} == {
-        Disclosure.HELD_OUT_ROWS: [2],
+        "public/site-rows": [3],
+        Disclosure.HELD_OUT_ROWS: [2, 3],
         Disclosure.SCORE_MOMENTS: [2],
-        Disclosure.AUC: [1],
-        Disclosure.CONFUSION: [4],
+        Disclosure.AUC: [1, 3],
+        Disclosure.CONFUSION: [4, 12],
         "public/sigmoids": [2],
         Disclosure.WEIGHTS: [header.summary.encoding.features + 1],
     }
