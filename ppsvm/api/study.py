@@ -29,6 +29,7 @@ from ppsvm_common.study.job import Goal, Mode
 from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.study.stored_models import StoredModel, list_models
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.jobs import answer_queries, evaluate, train
@@ -166,6 +167,12 @@ class Study:
     def check(self, *, disclose: Mode = "model") -> Preflight:
         """List every problem that would stop a job, by member. No data moves. Its `exit_code` is 0 if there is none."""
         return wait_for(check_parties(self._membership, disclose, self._columns(ColumnOptions())))
+
+    def models(self) -> list[StoredModel]:
+        """List the published models, from the oldest. `load_model(study.folder, name=...)` opens one."""
+        models, notices = list_models(self.folder)
+        warn(notices, depth=1)
+        return models
 
     def answer(self) -> list[tuple[str, int]]:
         """Score the rows that parties have waiting. Returns who asked, and for how many rows."""
