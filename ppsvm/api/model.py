@@ -172,9 +172,9 @@ class TrainedModel:
             return figure
         raise BadInput("A score needs a model that has a label, and rows that include that column.")
 
-    def scorer(self, scoring: Any) -> scorers.Scorer:
+    def scorer(self, scoring: Any) -> scorers.LabelScorer:
         """Adapt a scikit-learn scorer, or its name, so that it takes raw labels and judges the positive class."""
-        return scorers.Scorer(scoring)
+        return scorers.LabelScorer(scoring)
 
     def fit(self, *_: Any, **__: Any) -> NoReturn:
         """scikit-learn inspects only what has this method."""

@@ -1,4 +1,4 @@
-"""What scikit-learn's scorers need of a trained model. It is imported only once it is in use."""
+"""What scikit-learn's scorers need of a trained model. That library is imported only once it is in use."""
 
 import inspect
 from contextlib import suppress
@@ -110,7 +110,7 @@ def default_score(model: Model, scores: Floats, targets: NDArray[Any], weights: 
 
 
 @dataclass(frozen=True)
-class Scorer:
+class LabelScorer:
     """Runs a scikit-learn scorer with the classes numbered in the model's order, so that the positive one is 1."""
 
     scoring: Any

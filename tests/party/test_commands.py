@@ -68,6 +68,7 @@ def test_a_partys_commands_load_only_its_own_packages(tmp_path, program):
         terminal.run("party health", north)
         assert "Errors: 0. Warnings: 0." in terminal.run("check", north)
         public, private = (study.train("--disclose", "kernel", "--kernel", name).json for name in ("linear", "rbf"))
+        assert public["id"] in terminal.run("models", north)
         assert "Scored 80 rows" in terminal.run("predict", north / "models" / f"{public['id']}.ppsvm", table)
         with ThreadPoolExecutor(1) as pool:
             model = north / "models" / f"{private['id']}.ppsvm"

@@ -6,7 +6,9 @@ import tomllib
 
 import numpy as np
 import pandas as pd
+import pytest
 
+import ppsvm
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.options import Settings
 from ppsvm.column_roles import ColumnRoles, dictionary_from
@@ -151,6 +153,31 @@ def with_probabilities(model):
     random, outputs = np.random.default_rng(2), model.header.outputs
     platt = Platt(slopes=random.uniform(0.5, 4, outputs).tolist(), offsets=random.uniform(0.7, 2, outputs).tolist())
     return dataclasses.replace(model, header=model.header.model_copy(update={"platt": platt}))
+
+
+def with_threshold(model):
+    """Its scores decide, and its probabilities would often give another class."""
+    model = with_probabilities(model)
+    return dataclasses.replace(model, header=model.header.model_copy(update={"threshold": 0.0}))
+
+
+@functools.cache
+def sensitive(kernel):
+    """Trained to find 95% of the class that sorts first."""
+    return ppsvm.fit(visits(), "label", kernel=kernel, positive="fair", sensitivity=0.95, probability=True).model
+
+
+def assert_records_threshold(facts, model):
+    at_zero = 1 / (1 + np.exp(-model.header.platt.offsets[0]))
+    assert model.header.threshold < 0 and at_zero < 0.4
+    assert (facts["positive"], facts["decided_by"]) == ("fair", "scores")
+    assert facts["threshold"] == {
+        "score": 0,
+        "solver_score": model.header.threshold,
+        "probability": pytest.approx(at_zero),
+        "sensitivity": 0.95,
+        "specificity": None,
+    }
 
 
 def with_predictor(model, **changes):

@@ -17,17 +17,20 @@ from tests.ppsvm.export.models import (
     FORMS,
     KERNELS,
     STAYS,
+    assert_records_threshold,
     bare_numbers,
     far_visits,
     fit_frame,
     new_stays,
     new_visits,
     rare_predictors,
+    sensitive,
     stays,
     trained,
     unclipped,
     visits,
     with_probabilities,
+    with_threshold,
 )
 from tests.ppsvm.noisy_models import as_private
 
@@ -99,6 +102,21 @@ def test_two_classes_keep_their_probabilities(check, svm_predict, kernel):
     assert head == "labels 1 0"
     assert (theirs[:, 0] == model.winners(ours.scores)).all()
     np.testing.assert_allclose(theirs[:, :0:-1], model.probabilities(ours.scores), atol=1e-6)  # It prints six digits.
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_threshold_decides_and_the_probabilities_stay(check, svm_predict, tmp_path, kernel):
+    model = sensitive(kernel)
+    ours, theirs = check(model, new_visits()), np.loadtxt(svm_predict("-b", "1")[1][1:])
+    np.testing.assert_allclose(theirs[:, :0:-1], model.probabilities(ours.scores), atol=1e-6)
+    assert (theirs[:, 0] != model.winners(ours.scores)).any()
+    assert any("without -b 1" in notice for notice in export_notices(model, "libsvm"))
+    assert_records_threshold(json.loads((tmp_path / "model.json").read_text()), model)
+
+
+@pytest.mark.parametrize("form", ["one against one", "one against rest"])
+def test_scores_can_decide_among_many_classes(check, form):
+    check(with_threshold(trained(form, "rbf")), new_visits(classes=4))
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])

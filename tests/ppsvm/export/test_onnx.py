@@ -17,6 +17,7 @@ from tests.ppsvm.export.models import (
     FORMS,
     KERNELS,
     STAYS,
+    assert_records_threshold,
     bare_numbers,
     clipped_with_pandas,
     far_visits,
@@ -24,11 +25,13 @@ from tests.ppsvm.export.models import (
     new_stays,
     new_visits,
     rare_predictors,
+    sensitive,
     stays,
     trained,
     unclipped,
     visits,
     with_probabilities,
+    with_threshold,
 )
 from tests.ppsvm.noisy_models import as_private
 
@@ -68,6 +71,17 @@ def check(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_formulation_and_kernel(check, form, kernel):
     check(trained(form, kernel), new_visits())
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_threshold_decides_and_is_recorded(check, kernel):
+    session = check(sensitive(kernel), new_visits())
+    assert_records_threshold(json.loads(session.get_modelmeta().custom_metadata_map["ppsvm"]), sensitive(kernel))
+
+
+@pytest.mark.parametrize("form", ["one against one", "one against rest"])
+def test_scores_can_decide_among_many_classes(check, form):
+    check(with_threshold(trained(form, "rbf")), new_visits(classes=4))
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly"])
