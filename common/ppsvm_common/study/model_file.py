@@ -192,7 +192,8 @@ class Model:
 
     @classmethod
     def from_bytes(cls, raw: bytes, source: str) -> Self:
-        header, arrays = _unpack(io.BytesIO(raw), source)
+        fields, arrays = _unpack(io.BytesIO(raw), source)
+        header = Header.parse(fields, source)
         if not set(arrays) <= set(_ARRAYS) or not {"coefficients", "intercepts"} <= set(arrays):
             raise BadInput(f"{source} is damaged: it holds the wrong arrays.")
         if any(array.dtype != _ARRAYS[name] for name, array in arrays.items()):
@@ -255,8 +256,8 @@ class Model:
         return np.where(scores[:, 0] > 0, 1, -1) if self.header.options.type == "one-class" else scores[:, 0]
 
 
-def read_header(path: Path) -> Header:
-    """Read a model's header, and none of its arrays."""
+def header_fields(path: Path) -> dict[str, Any]:
+    """Read a model's header, unchecked, and none of its arrays."""
     try:
         with path.open("rb") as file:
             return _unpack(file, str(path), header_only=True)[0]
@@ -264,7 +265,7 @@ def read_header(path: Path) -> Header:
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
 
 
-def _unpack(file: BinaryIO, source: str, *, header_only: bool = False) -> tuple[Header, dict[str, Any]]:
+def _unpack(file: BinaryIO, source: str, *, header_only: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > file.seek(0, io.SEEK_END):
@@ -280,7 +281,7 @@ def _unpack(file: BinaryIO, source: str, *, header_only: bool = False) -> tuple[
         raise BadInput(f"{source} is not a ppsvm model, or it is damaged.") from None
     if version != FORMAT:
         raise BadInput(f"{source} has model format {version!r}, and this release reads 1 and 2.", "Upgrade ppsvm.")
-    return Header.parse(fields, source), arrays
+    return fields, arrays
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def _lines(models: list[StoredModel]) -> list[str]:
         mark = " " if each.validated else "*"
         scores = [f"{each.scores[name]:{FIGURES[name][1]}}{mark}" if name in each.scores else "- " for name in shown]
         epsilon = "no noise" if each.epsilon is None else f"{each.epsilon:.3g}"
-        notes = ", ".join(["weak"] * bool(each.weakness) + ["latest"] * each.latest)
+        notes = ", ".join(["weak"] * bool(each.weakness) + ["tuned"] * each.tuned + ["latest"] * each.latest)
         rows.append([each.name or "-", each.id, f"{each.created.astimezone():{_WHEN}}", *scores, epsilon, notes or "-"])
     asked = ["asked", *(each.flags or "the defaults" for each in models)]
     lines = [f"{line}  {flags}" for line, flags in zip(aligned(rows), asked, strict=True)]

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,12 @@ def test_every_member_lists_the_same_models(study):
     assert sorted(shlex.split(models[2].flags)) == sorted(asked.split())
     lines = run("models", study.parties[0]).out.splitlines()
     assert lines[3].startswith("both") and lines[3].endswith(models[2].flags) and "latest" in lines[4]
+
+
+def test_the_first_releases_models_are_listed_by_their_options():
+    listed = run("models", Path(__file__).parents[2] / "stored/v1/vertical/coordinator", "--json").json["models"]
+    assert (listed[0]["flags"], listed[0]["tuned"]) == ("--disclose exact-model --kernel linear --C 0.1", True)
+    assert listed[-1]["id"] == "d7752e8e7e45920f" and listed[-1]["latest"]
 
 
 def test_a_name_or_an_id_finds_its_model(study, folder):
