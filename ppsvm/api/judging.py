@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ppsvm_common.arrays import Indices
+from ppsvm_common.arrays import Flags, Indices
 from ppsvm_common.errors import BadInput
+from ppsvm_common.svm.estimates import fraction_of
 from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.selection.scores import HeldOut
@@ -14,6 +15,8 @@ _MOST_PARTS = 200
 
 def judge_table(predictions: Predictions, by: str | None = None) -> Validation:
     """With `by`, the rows that share each value of that column stand for a site."""
+    if predictions.model.header.options.type == "one-class":
+        return _judge_detector(predictions, by)
     header, (known, targets) = predictions.model.header, predictions.labelled()
     if not len(known):
         if header.label and not predictions.table.has(header.label):
@@ -23,6 +26,16 @@ def judge_table(predictions: Predictions, by: str | None = None) -> Validation:
         raise BadInput(f"No label in {predictions.table.source} is one of the model's classes.")
     held_out, sites = HeldOut(targets, predictions.scores[known], header.layout), by and _parts(predictions, by, known)
     return held_out.validation(1, header.platt, 1, most_probable=header.predicts_most_probable, sites=sites or None)
+
+
+def _judge_detector(predictions: Predictions, by: str | None) -> Validation:
+    def judged(outside: Flags) -> Validation:
+        counts = np.array([outside.sum(), (~outside).sum()], float)
+        return Validation(rows=len(outside), folds=1, estimates={"outside": fraction_of(counts)})
+
+    outside = predictions.scores[predictions.scored, 0] <= 0
+    parts = _parts(predictions, by, predictions.scored) if by else {}
+    return judged(outside).model_copy(update={"sites": {name: judged(outside[rows]) for name, rows in parts.items()}})
 
 
 def _parts(predictions: Predictions, column: str, known: Indices) -> dict[str, Indices]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ppsvm import explain
 from ppsvm.api import scorers
+from ppsvm.api.judging import judge_table
 from ppsvm.export import Format, export, reading_notices
 from ppsvm.frames import are_records, is_record, table_from
 from ppsvm.report import write_report
@@ -171,6 +172,10 @@ class TrainedModel:
         for figure in self._noted(rows).quality().values():
             return figure
         raise BadInput("A score needs a model that has a label, and rows that include that column.")
+
+    def evaluate(self, rows: Data, *, by: str | None = None) -> Validation:
+        """Judge the model on rows that include the label column: as a whole, and for each value of the column `by`."""
+        return judge_table(self._noted(rows), by)
 
     def scorer(self, scoring: Any) -> scorers.LabelScorer:
         """Adapt a scikit-learn scorer, or its name, so that it takes raw labels and judges the positive class."""

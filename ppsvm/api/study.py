@@ -24,12 +24,12 @@ from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, Partition
-from ppsvm_common.study.description import DEFAULT_MIN_ROWS, Policy
+from ppsvm_common.study.description import DEFAULT_MIN_ROWS, Balance, Policy
 from ppsvm_common.study.job import Goal, Mode
 from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.study.preflight import Preflight
-from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.study.stored_models import StoredModel, list_models
+from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
 from ppsvm_coordinator.jobs import answer_queries, evaluate, train
@@ -62,6 +62,7 @@ class Study:
         self._membership = Membership.load(Path(folder))
         # About the folder, or how a simulated study was made. A job's own are in its model.
         self.notices = protect_folder(self.folder)
+        self.balances: dict[str, Balance] = {}  # Each party's, after the last job here that it paid for.
         self._progress = progress
         self._owner: Owner | None = None  # In a simulation.
 
@@ -86,7 +87,7 @@ class Study:
     ) -> TrainedModel:
         """Train or tune, with checked options. `stated` hears a private job's epsilon and delta before it opens."""
         request = self._request(disclose, settings).model_copy(update={"followed": followed})
-        outcome = wait_for(train(self._membership, request, Watch(self._progress, stated=stated), settings.dask))
+        outcome = wait_for(train(self._membership, request, self._watch(stated), settings.dask))
         trained = TrainedModel(outcome.model, self.folder, outcome.fold_scores)
         if self._owner:
             header = trained.header.model_copy(update={"file_shape": self._owner.file_shape(trained.header)})
@@ -118,7 +119,7 @@ class Study:
         if settings.parties and self._membership.study.partition != "horizontal":
             raise BadInput("--parties chooses the rows to evaluate on, so it needs a horizontal study.")
         request = self._request(disclose, dataclasses.replace(settings, options=model.header.options), "evaluation")
-        return wait_for(evaluate(self._membership, request, model.model, Watch(self._progress, stated=stated)))
+        return wait_for(evaluate(self._membership, request, model.model, self._watch(stated)))
 
     def compare(self, party: str, *, disclose: Mode = "model", **options: Unpack[Options]) -> Comparison:
         """Train on all the data, then on one party's own, and validate both on the same rows."""
@@ -148,8 +149,11 @@ class Study:
         self, disclose: Mode, settings: Settings, again: bool, stated: Stated = _quiet, *, for_sample: bool = False
     ) -> TableDescription:
         """`describe`, with checked options."""
-        request, watch = self._request(disclose, settings, "description"), Watch(self._progress, stated=stated)
+        request, watch = self._request(disclose, settings, "description"), self._watch(stated)
         return TableDescription.of_study(self._membership, request, watch, again=again, for_sample=for_sample)
+
+    def _watch(self, stated: Stated) -> Watch:
+        return Watch(self._progress, stated=stated, left=self.balances.update)
 
     def _request(self, disclose: Mode, settings: Settings, goal: Goal = "model") -> Request:
         columns = self._columns(settings.columns)

@@ -4,7 +4,7 @@ from ppsvm.api.judging import judge_table
 from ppsvm.api.model import TrainedModel
 from ppsvm.api.study import Study
 from ppsvm.cli import records
-from ppsvm.cli.privacy_text import state_cost
+from ppsvm.cli.privacy_text import describe_balances, state_cost
 from ppsvm.cli.validation_text import estimate_lines, validation_json
 from ppsvm.report.formats import privacy_cost
 from ppsvm_common.cli.flags import Args, file_options
@@ -21,6 +21,7 @@ def run_evaluate(args: Args) -> None:
     path = find_model(args.model, args.name)
     model = Model.load(path)
     header, trained, privacy = model.header, TrainedModel(model, home_of(model, path)), None
+    left, budget_lines = describe_balances({})
     if args.source.is_dir():
         records.refuse(args, ["by"], "is for a table. A horizontal study gives its figures by site.")
         study = Study(args.source, progress=show_progress)
@@ -28,6 +29,7 @@ def run_evaluate(args: Args) -> None:
         validation, privacy, notices = study.judge(
             trained, args.disclose, records.settings_of(args), args.send_rows, state_cost
         )
+        left, budget_lines = describe_balances(study.balances)
     else:
         records.refuse(args, ["disclose", "dp_epsilon", "parties", "send_rows"], "needs a coordinator's folder.")
         own = own_config(model, trained.home)
@@ -41,9 +43,10 @@ def run_evaluate(args: Args) -> None:
         f"Model {header.name or header.id} on {validation.rows:,} rows{event}:",
         *estimate_lines(validation, header),
         *_spent(privacy),
+        *budget_lines,
     ]
     result = {"id": header.id, **validation_json(validation), "weakness": weak, "notices": notices}
-    show_result(args, result | {"privacy": privacy and privacy.guarantee}, lines)
+    show_result(args, result | left | {"privacy": privacy and privacy.guarantee}, lines)
 
 
 def run_compare(args: Args) -> None:
@@ -56,10 +59,12 @@ def run_compare(args: Args) -> None:
         sides = (with_interval(name, side.estimates[name]) for side in found.validations)
         table.append([FIGURES[name][0], *sides, with_interval(name, gain, sign="+")])
     models = {"alone": found.alone.header, "together": found.together.header}
+    left, budget_lines = describe_balances(study.balances)
     lines = [
         f"Both models were validated alike on the same {found.validations[0].rows:,} rows. In brackets, 95% intervals.",
         *aligned(table),
         *_spent(found.privacy),
+        *budget_lines,
         "Models: " + ", ".join(f"{header.name or header.id} ({which})" for which, header in models.items()),
     ]
     result = {
@@ -68,7 +73,7 @@ def run_compare(args: Args) -> None:
     }
     gains = {name: gain.model_dump() for name, gain in found.gains.items()}
     privacy = found.privacy and found.privacy.guarantee
-    show_result(args, result | {"gains": gains, "privacy": privacy, "notices": found.notices}, lines)
+    show_result(args, result | left | {"gains": gains, "privacy": privacy, "notices": found.notices}, lines)
 
 
 def _spent(privacy: Privacy | None) -> list[str]:

@@ -1,9 +1,11 @@
 """How the commands show what a private job spends, and the noisy score with which it ends."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ppsvm.report.formats import noisy_percent, points, privacy_cost
 from ppsvm_common.cli.output import say
+from ppsvm_common.study.description import Balance
 from ppsvm_common.study.model_file import Header
 from ppsvm_common.svm.metrics import Estimate
 from ppsvm_common.svm.verdicts import with_interval
@@ -11,6 +13,17 @@ from ppsvm_common.svm.verdicts import with_interval
 
 def state_cost(epsilon: float, delta: float) -> None:
     say(f"This job may spend up to {privacy_cost(epsilon, delta)} of each party's privacy budget.")
+
+
+def describe_balances(balances: Mapping[str, Balance]) -> tuple[dict[str, Any], list[str]]:
+    """The party that has least left is the one that will refuse first."""
+    if not balances:
+        return {}, []
+    party, least = min(balances.items(), key=lambda each: each[1].left_epsilon)
+    where = "each party" if len(set(balances.values())) == 1 and len(balances) > 1 else party
+    part = max(0.0, 1 - least.spent_rho / least.budget_rho)
+    line = f"Budget: {part:.0%} is left at {where}, where one more job may have epsilon {least.left_epsilon:g}."
+    return {"balances": {name: each.model_dump() for name, each in balances.items()}}, [line]
 
 
 def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:

@@ -9,7 +9,7 @@ from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import TrainedModel
 from ppsvm.api.study import Study, simulate
 from ppsvm.cli import records
-from ppsvm.cli.privacy_text import describe_privacy, state_cost
+from ppsvm.cli.privacy_text import describe_balances, describe_privacy, state_cost
 from ppsvm.cli.reading_text import describe_reading
 from ppsvm.cli.records import POLICY_FLAGS
 from ppsvm.cli.validation_text import describe_selection
@@ -59,7 +59,7 @@ def run_train(args: Args, tune: bool = False) -> None:
     scored = _read_test(args, ())
     study = Study(args.folder, progress=show_progress)
     notify(study.notices)
-    _finish(args, study.run(args.disclose, settings, state_cost), scored, lasting=True)
+    _finish(args, study.run(args.disclose, settings, state_cost), scored, study)
 
 
 def run_tune(args: Args) -> None:
@@ -94,10 +94,12 @@ def _read_test(args: Args, known: Sequence[str]) -> Table | None:
     return read_table(args.test, file_options(args), known=[*known, *args.categorical]) if args.test else None
 
 
-def _finish(args: Args, trained: TrainedModel, scored: Table | None, *, lasting: bool = False) -> None:
-    """Write what was asked for, and print the result. `lasting` says that the model's study outlives the command."""
+def _finish(args: Args, trained: TrainedModel, scored: Table | None, lasting: Study | None = None) -> None:
+    """Write what was asked for, and print the result. `lasting` is the model's study, if it outlives the command."""
     path = args.model
     result, lines = _describe(trained)
+    left, budget_lines = describe_balances(lasting.balances if lasting else {})
+    result, lines = result | left, lines + budget_lines
     notify([*result["notices"], *trained.warnings])
     if path:
         (trained if lasting else TrainedModel(trained.model)).save(path)

@@ -70,6 +70,12 @@ def from_confusion(confusion: Floats, noise: Floats | float = 0.0) -> Estimates:
     return _estimates(_from_confusion(confusion, present), _from_confusion(drawn, present))
 
 
+def fraction_of(counts: Floats, noise: float = 0.0) -> Estimate:
+    """The first of two counts, over their total."""
+    drawn = _might_have_been(counts, noise, 0.5, _DRAWS)
+    return _interval(float(counts[0] / max(counts.sum(), 1)), ratio(drawn[:, 0], drawn.sum(axis=1)), 0, 1)
+
+
 def from_errors(targets: Floats, fitted: Floats) -> Estimates:
     """For a regression whose rows are at hand."""
     squares = {"rmse": (fitted - targets) ** 2, "baseline_rmse": (targets - targets.mean()) ** 2}

@@ -72,7 +72,7 @@ def worse_sites(validation: Validation) -> dict[str, str]:
     found = {}
     for site, own in sites.items():
         reasons = []
-        for name in "auc", "gain", "rmse":
+        for name in "auc" if "auc" in own.estimates else "balanced_accuracy", "gain", "rmse":
             rest = [
                 (each.rows, each.estimates[name])
                 for each in sites.values()

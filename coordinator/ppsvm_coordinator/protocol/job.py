@@ -28,13 +28,14 @@ class OpenJob:
     session: Session
     plan: Plan
     matching: Matching
+    charges: list[float]  # To each party's budget, so far.
 
     @property
     def notices(self) -> list[str]:
         return [*self.plan.notices, *self.matching.notices(), *self.session.notices]
 
     def sums(self, context: CoordinatorContext) -> PartySums:
-        return PartySums(context, self.matching, self.plan.task.rho, self.plan.task.selection)
+        return PartySums(context, self.matching, self.plan.task.rho, self.plan.task.selection, self.charges.append)
 
 
 async def run_once(
@@ -52,15 +53,20 @@ async def run_once(
             _check_budgets(session, descriptions, plan.quote, plan.quote.again * request.followed)
         plan.notices[:0] = notices
         job = Job(id=new_id(), study=membership.study.fingerprint(), task=plan.task)
+        charges: list[float] = []
 
         async def match_and_work() -> _Result:
             async with session.step(Step.ALIGN) as context:
                 matching = await align(context, session.study, plan)
                 if not plan.quote:
                     await relay_digests(context)
-            return await work(OpenJob(job.id, session, plan, matching))
+            return await work(OpenJob(job.id, session, plan, matching, charges))
 
-        return await session.run(job, match_and_work)
+        result = await session.run(job, match_and_work)
+        if charges:
+            parties = zip(session.study.party_names, descriptions, strict=True)
+            session.watch.left({name: each.policy.balance(each.spent_rho + sum(charges)) for name, each in parties})
+        return result
 
 
 def _check_budgets(session: Session, descriptions: Sequence[Description], quote: Quote, next_rho: float) -> None:

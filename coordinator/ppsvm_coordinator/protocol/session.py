@@ -21,7 +21,7 @@ from ppsvm_common.net.prg import Prg
 from ppsvm_common.net.transport import silence_seconds
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import Declined, Description, Recovery
+from ppsvm_common.study.description import Balance, Declined, Description, Recovery
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Job, Scoring
 from ppsvm_common.study.model_file import Cost, model_path
@@ -43,6 +43,8 @@ class Watch:
     gram: Callable[[Floats], None] = lambda _factor: None
     # Told the epsilon and the delta that a private job may spend, before it opens.
     stated: Callable[[float, float], None] = lambda _epsilon, _delta: None
+    # Told each party's balance, once a private job has ended.
+    left: Callable[[dict[str, Balance]], None] = lambda _balances: None
     # Shown each sum that a private job opens: with the parties' noise alone, and then with the coordinator's too.
     opened: Callable[[Floats, Floats], None] = lambda _seen, _used: None
 

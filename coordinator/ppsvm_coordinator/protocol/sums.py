@@ -1,6 +1,7 @@
 """Ask the parties for sums over their rows, and add the coordinator's part of the noise."""
 
 import asyncio
+from collections.abc import Callable
 
 import numpy as np
 
@@ -43,6 +44,7 @@ class PartySums(Sums):
         matching: Matching,
         most_rho: float | None,
         selection: Selection | None = None,
+        charged: Callable[[float], None] = lambda _rho: None,
     ) -> None:
         self.rows = matching.rows
         self.noise = Noise(len(context.channels), matching.study.partition == "horizontal")
@@ -50,11 +52,13 @@ class PartySums(Sums):
         self.sites = matching.sites
         self._shared: SharedRows | None = None
         self._grouped = bool(selection and selection.is_grouped)
-        self._most_rho, self._used_rho = most_rho, 0.0
+        self._most_rho, self._used_rho, self._charged = most_rho, 0.0, charged
 
     async def tell(self, query: Charge | Encode | Features | Finish) -> None:
         await self._ask(query)
-        if isinstance(query, Encode):
+        if isinstance(query, Charge):
+            self._charged(query.rho)
+        elif isinstance(query, Encode):
             self._summary = query.summary
         elif isinstance(query, Features) and not self.noise.horizontal:
             self._shared, layouts = None, self._matching.layouts(self._summary.encoding)

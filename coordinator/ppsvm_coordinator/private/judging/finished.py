@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppsvm_common.arrays import Floats
+from ppsvm_common.data.encoding import NumberColumn
 from ppsvm_common.errors import BadInput
 from ppsvm_common.limits import MAX_MAP_WIDTH
 from ppsvm_common.secure_svm.features.basis import lengths
@@ -14,6 +15,9 @@ from ppsvm_common.study.model_file import Model
 from ppsvm_common.sums.exact import PILOT_EDGES
 from ppsvm_common.sums.queries import Bins, Features, Folds
 from ppsvm_common.sums.wire import MAX_NUMBERS
+from ppsvm_common.svm.estimates import fraction_of
+from ppsvm_common.svm.metrics import Validation
+from ppsvm_coordinator.private.judging.classifier import added_counts, pooled_and_by_site, with_sites
 from ppsvm_coordinator.private.judging.scores import Scorer
 from ppsvm_coordinator.private.sums import Sums
 
@@ -45,11 +49,6 @@ async def scorer_of(sums: Sums, model: Model) -> Scorer:
     """The parties have encoded their cells as the model does."""
     predictor, summary = model.predictor, model.header.summary
     kernel, landmarks, coefficients, bits = predictor.kernel, predictor.centres, predictor.coefficients, 0
-    if landmarks is None or not len(landmarks):
-        means, variances = summary.encoding.feature_moments()
-        made_up = means + np.sqrt(variances) * np.random.default_rng().normal(size=(_MADE_UP_ROWS, len(means)))
-    else:
-        made_up = landmarks[:: len(landmarks) // _MADE_UP_ROWS + 1]
     if landmarks is None:
         landmarks = np.zeros((0, summary.encoding.features))
     elif kernel.name == "poly":
@@ -57,7 +56,7 @@ async def scorer_of(sums: Sums, model: Model) -> Scorer:
         bits = int(np.clip(np.ceil(np.log2(lengths(kernel, longest)[0])), -64, 64))
         coefficients = coefficients * lengths(kernel, landmarks)[:, None] * 2.0**bits
 
-    scores = predictor.scores(made_up)
+    scores = _usual_scores(model)
     centres, spreads, outputs = scores.mean(axis=0), scores.std(axis=0), scores.shape[1]
     unit = _ROOM * math.sqrt(outputs) * float(spreads.max()) or 1.0
     projection = np.zeros((len(coefficients) + 1, outputs + 1))
@@ -80,3 +79,33 @@ async def located(scorer: Scorer, rho: float | None) -> Scorer:
     centres = np.average(middles, axis=0, weights=rows)
     variances = np.average(np.maximum((middles - centres) ** 2, widths**2 / 12), axis=0, weights=rows)
     return replace(scorer, centres=centres, spreads=np.sqrt(variances))
+
+
+def guessed_target(model: Model) -> NumberColumn:
+    """A centre and a scale for the label, from the model alone. These decide where errors get clipped."""
+    scores, validation = _usual_scores(model), model.header.validation
+    deviation = math.hypot(2 * float(scores.std()), (validation and validation.rmse) or 0) or 1.0
+    return NumberColumn(name=model.header.label or "", present=0, mean=float(scores.mean()), deviation=deviation)
+
+
+async def judge_detector(scorer: Scorer, rho: float | None) -> Validation:
+    async def counted(rho: float | None, by_site: bool) -> list[tuple[Floats, float]]:
+        counts, noise = await scorer.confusion(rho, by_site=by_site)
+        return [(own[1], noise) for own in (counts if by_site else [counts])]  # Every row has the second class.
+
+    pooled, by_site = await pooled_and_by_site(scorer, rho, counted, added_counts)
+    whole, *sites = (
+        Validation(rows=max(1, round(counts.sum())), folds=1, estimates={"outside": fraction_of(counts, noise)})
+        for counts, noise in [pooled, *by_site]
+    )
+    return with_sites(scorer, whole.model_copy(update={"rows": scorer.rows}), sites)
+
+
+def _usual_scores(model: Model) -> Floats:
+    """Of the model's own centres, or of rows whose columns are independent."""
+    centres = model.predictor.centres
+    if centres is not None and len(centres):
+        return model.predictor.scores(centres[:: len(centres) // _MADE_UP_ROWS + 1])
+    means, variances = model.header.summary.encoding.feature_moments()
+    offsets = np.random.default_rng(0).normal(size=(_MADE_UP_ROWS, len(means)))
+    return model.predictor.scores(means + np.sqrt(variances) * offsets)
