@@ -91,12 +91,11 @@ def _check_group_count(selection: Selection, groups: int) -> None:
     """The error may leave a party, so it does not give the count."""
     fraction, column = selection.holdout, quoted(selection.fold_by or "")
     if fraction and min(fraction, 1 - fraction) * groups < 1 - 1e-9:
-        cause, remedy = f"to hold out {fraction:g} of them", "Choose a fraction nearer 0.5"
+        cause, remedy = f"to hold out {fraction:g} of them", "Choose a fraction nearer 0.5, or another column."
     elif groups < selection.splits:
-        cause, remedy = f"for {selection.splits} folds", "Use fewer --folds"
+        cause, remedy = f"for {selection.splits} folds", "Use fewer --folds, or another column."
     else:
         return
-    remedy += " or, if each party has one value, --leave-site-out in place of --fold-by."
     raise BadInput(f"--fold-by: column {column} has too few different values {cause}.", remedy, public=True)
 
 

@@ -11,7 +11,8 @@ from ppsvm_common.errors import BadInput
 from ppsvm_coordinator.selection.cluster import check_address
 from tests.support.studies import patients
 
-GRID = {"C": [0.3, 3], "gamma": [0.02, 0.2], "folds": 3}
+# Each job orders the rows anew, so at a looser tolerance a row near the boundary may change sides.
+GRID = {"C": [0.3, 3], "gamma": [0.02, 0.2], "folds": 3, "tol": 1e-6}
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
