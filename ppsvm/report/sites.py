@@ -14,6 +14,7 @@ _OTHER_COLUMNS = "auc", "accuracy", "baseline", "balanced_accuracy", "rmse", "ba
 # What `worse_sites` goes by, so that the plot shows why a site is marked. Each has its title and a guess's value.
 _PANELS = {
     "auc": ("AUC", 0.5),
+    "balanced_accuracy": ("Balanced accuracy, in percent", None),
     "gain": ("Gain, in points", 0.0),
     "rmse": ("RMSE", None),
     "outside": ("Rows outside, in percent", None),
@@ -45,9 +46,12 @@ class SiteResults:
 def site_results(validation: Validation | None) -> SiteResults | None:
     if not (validation and validation.sites):
         return None
-    pooled, sites = validation.estimates, validation.sites.values()
-    columns = [name for name in (_COLUMNS if "prevalence" in pooled else _OTHER_COLUMNS) if name in pooled]
-    panels = [_panel(name, validation) for name in _PANELS if name in pooled]
+    sites = validation.sites.values()
+    # With many classes a site may have no AUC, however many rows it has.
+    known = validation.estimates.keys() & {name for site in sites for name in site.estimates}
+    columns = [name for name in (_COLUMNS if "prevalence" in known else _OTHER_COLUMNS) if name in known]
+    plotted = known - {"balanced_accuracy"} if "auc" in known else known
+    panels = [_panel(name, validation) for name in _PANELS if name in plotted]
     told = sum(any(_tells(site, panel.name) for panel in panels) for site in sites)
     return SiteResults(columns, panels, worse_sites(validation), len(sites) - told)
 
@@ -66,6 +70,6 @@ def _panel(name: str, validation: Validation) -> ForestPanel:
     step = round_step((max(ends) - min(ends)) / 4 or 1)
     first = math.floor(min(ends) / step + 1e-9)
     steps = max(1, math.ceil(max(ends) / step - 1e-9) - first)
-    unit, label = 100 if name in ("gain", "outside") else 1, signed if name == "gain" else number
+    unit, label = 1 if name in ("auc", "rmse") else 100, signed if name == "gain" else number
     ticks = [(at / steps, label(unit * step * (first + at))) for at in range(steps + 1)]
     return ForestPanel(name, title, guess, first * step, (first + steps) * step, ticks)

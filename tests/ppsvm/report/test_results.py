@@ -140,6 +140,14 @@ def test_64_sites_with_two_that_do_worse_and_one_too_small(show, model):
         assert page.evaluate("document.documentElement.scrollWidth") <= PRINTED_WIDTH
 
 
+def test_sites_without_an_auc_are_plotted_by_balanced_accuracy(show):
+    model = fitted(patients(classes=3), selection=Selection(folds=2), kernel="linear")
+    counts = 100 * np.eye(3, dtype=int) + 20
+    site = estimated(Validation.of(counts, 2), counts.astype(float))
+    page = show(changed(model, validation=with_sites(model.header.validation, {"north": site, "south": site})))
+    assert "Balanced accuracy" in page.inner_text(".forest") and page.locator("#sites .untold").count() == 0
+
+
 @pytest.mark.parametrize(
     ("name", "low", "high", "vague"),
     [
