@@ -1,11 +1,10 @@
 """How the page writes numbers and their names."""
 
-import base64
-import re
 from collections.abc import Callable
 
 import numpy as np
 
+from ppsvm_common.study.enrolment import spoken
 from ppsvm_common.svm.verdicts import FIGURES
 
 
@@ -55,11 +54,6 @@ def figure(value: float, name: str) -> str:
 def figure_title(name: str) -> str:
     title = FIGURES[name][0]
     return title[0].upper() + title[1:]
-
-
-def spoken(fingerprint: str) -> str:
-    """Spell a stored fingerprint as `short_fingerprint` spelled it for the members."""
-    return "-".join(re.findall("....", base64.b32encode(bytes.fromhex(fingerprint)[:20]).decode()))
 
 
 def noisy_percent(fraction: float) -> str:

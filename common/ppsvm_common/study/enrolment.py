@@ -34,8 +34,12 @@ class Card(Schema):
 
 
 def short_fingerprint(study: StudyConfig) -> str:
-    """Spell the study's fingerprint so that people can read it out to each other."""
-    letters = base64.b32encode(bytes.fromhex(study.fingerprint())[:_FINGERPRINT_BYTES]).decode()
+    return spoken(study.fingerprint())
+
+
+def spoken(fingerprint: str) -> str:
+    """Spell a study's fingerprint so that people can read it out to each other."""
+    letters = base64.b32encode(bytes.fromhex(fingerprint)[:_FINGERPRINT_BYTES]).decode()
     return "-".join(re.findall("....", letters))
 
 

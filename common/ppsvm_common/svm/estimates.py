@@ -32,13 +32,14 @@ def estimated(
     *,
     noise: Floats | float = 0.0,
     exact: Sequence[ScoreCounts] = (),
+    rows: Floats | None = None,
 ) -> Validation:
     """Give a classifier's validation its estimates and, for two classes, its tables.
 
     `noise` is the deviation of the confusion counts. `exact` has the rows' own scores where they are known: then the
     figures come from those, and only the intervals' widths and the tables from the bins in `outputs`.
     """
-    estimates = from_confusion(confusion, noise)
+    estimates = from_confusion(confusion, noise, rows)
     estimates |= from_scores(outputs, platt, exact)
     tables: dict[str, object] = {}
     if len(confusion) == 2 and "auc" in estimates:
@@ -52,10 +53,15 @@ def estimated(
 
 
 def from_scores(outputs: Sequence[ScoreCounts], platt: Platt | None, exact: Sequence[ScoreCounts] = ()) -> Estimates:
-    found, line = [], _line(outputs, platt)
+    found, line, binary = [], _line(outputs, platt), len(outputs) == 1
+    if any(each.positives.sum() < _ROWS_PER_NOISE * each.noise * math.sqrt(len(each.scores)) for each in outputs):
+        # One class's own rows are lost in the noise. The outputs' bins are laid out alike, so they are taken together.
+        positives, negatives = np.sum([[each.positives, each.negatives] for each in outputs], axis=0)
+        noise = outputs[0].noise * math.sqrt(len(outputs))
+        outputs = [replace(outputs[0], positives=positives, negatives=negatives, noise=noise)] if noise else outputs
     for counts, rows in zip(outputs, exact or outputs, strict=True):
         drawn = _redrawn(counts, max(_FEWEST_DRAWS, _DRAWS // len(outputs)))
-        values, binned, draws = (_from_scores(each, line, len(outputs) == 1) for each in (rows, counts, drawn))
+        values, binned, draws = (_from_scores(each, line, binary) for each in (rows, counts, drawn))
         if line and not exact:  # The rows in the outer bins bear much on the slope, and their scores are not known.
             doubt = _BINNING_DOUBT * np.random.default_rng(1).normal(size=len(drawn.positives))
             draws["calibration_slope"] *= np.exp(doubt / len(counts.scores))
@@ -63,10 +69,18 @@ def from_scores(outputs: Sequence[ScoreCounts], platt: Platt | None, exact: Sequ
     return _means(found)
 
 
-def from_confusion(confusion: Floats, noise: Floats | float = 0.0) -> Estimates:
+def from_confusion(confusion: Floats, noise: Floats | float = 0.0, rows: Floats | None = None) -> Estimates:
+    """`rows` is what is known of the total, or of each class's. Among many classes, the counts' own is mostly noise."""
     count = max(_FEWEST_DRAWS, min(_DRAWS, _MOST_CELLS // confusion.size))
     present = confusion.sum(axis=1) > 0 if len(confusion) > 2 else np.ones(2, bool)
-    drawn = _might_have_been(confusion, noise, 1 / len(confusion), count)
+    errors = noise * np.random.default_rng(1).normal(size=(count, *confusion.shape))
+    if rows is not None and len(confusion) > 2:
+        confusion, errors, present = (
+            _totalling(confusion, rows),
+            _totalling(errors, 0 * rows),
+            present | (rows.size > 1),
+        )
+    drawn = _might_have_been(confusion, 0, 1 / len(confusion), count) + errors
     return _estimates(_from_confusion(confusion, present), _from_confusion(drawn, present))
 
 
@@ -86,6 +100,13 @@ def root_of(mean: float, error: float) -> Estimate:
     """The root of a mean square with this standard error. It is skewed, so its logarithm is taken as normal."""
     root, reach = math.sqrt(max(mean, 0)), math.exp(min(_Z * error / mean / 2, 10)) if mean > 0 else 1.0
     return Estimate(value=root, low=root / reach, high=max(root * reach, math.sqrt(max(mean + _Z * error, 0))))
+
+
+def _totalling(counts: Floats, rows: Floats) -> Floats:
+    """Change the counts of errors, all alike, so that the whole or each class has so many rows."""
+    wrong, axes = 1 - np.eye(counts.shape[-1]), (-1,) if rows.size > 1 else (-2, -1)
+    lacking = rows.reshape(-1, 1) - counts.sum(axis=axes, keepdims=True)
+    return np.asarray(counts + lacking * wrong / wrong.sum(axis=axes, keepdims=True))
 
 
 def _line(outputs: Sequence[ScoreCounts], platt: Platt | None) -> tuple[float, float] | None:

@@ -1,8 +1,10 @@
 """Estimates in words, for the terminal and the report alike."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
+
+import numpy as np
 
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.svm.metrics import Estimate, Validation
@@ -28,6 +30,7 @@ FIGURES = {
     "outside": ("rows outside", ".1%"),
 }
 _LITTLE_GAIN = 0.1  # Of the errors that a guess makes.
+_TOO_WIDE = 0.6  # An interval of a fraction that is wider tells nothing.
 
 
 def with_interval(name: str, estimate: Estimate, sign: str = "") -> str:
@@ -66,38 +69,45 @@ def weakness(estimates: Mapping[str, Estimate], summary: Summary, *, weighted: b
 
 def worse_sites(validation: Validation) -> dict[str, str]:
     """Name the sites at which the model does clearly worse than at the rest, and say how."""
-    sites = validation.sites
-    # The more sites there are, the further one must lie, so that chance seldom marks any.
-    stretch = NormalDist().inv_cdf(1 - 0.05 / max(2, len(sites))) / 1.96
     found = {}
-    for site, own in sites.items():
+    for site, own in validation.sites.items():
+        others = [each for each in validation.sites.values() if each is not own]
         reasons = []
         for name in "auc" if "auc" in own.estimates else "balanced_accuracy", "gain", "rmse":
-            rest = [
-                (each.rows, each.estimates[name])
-                for each in sites.values()
-                if each is not own and name in each.estimates
-            ]
-            if name not in own.estimates or not rest:
-                continue
-            rows, here = sum(rows for rows, _ in rest), own.estimates[name]
-            there = sum(count * each.value for count, each in rest) / rows
-            doubt = math.hypot(*(count * (each.high - each.low) / 2 for count, each in rest)) / rows
-            behind, reach = (
-                (here.value - there, here.value - here.low)
-                if name == "rmse"
-                else (there - here.value, here.high - here.value)
-            )
-            if behind <= stretch * math.hypot(reach, doubt):
+            if not (usual := _clearly_better(name, own, others)):
                 continue
             if name != "gain":
-                title, form = FIGURES[name]
-                reasons.append(f"its {title} is {here.value:{form}}, against {there:{form}} at the other sites")
-            elif here.low <= 0 < there:
+                (title, form), here = FIGURES[name], own.estimates[name].value
+                reasons.append(f"its {title} is {here:{form}}, against {usual.value:{form}} at the middle one of those")
+            elif own.estimates["gain"].low <= 0 < usual.low:
                 accuracy, baseline = (own.estimates[each].value for each in ("accuracy", "baseline"))
                 reasons.append(
                     f"it is no better than that site's majority class ({accuracy:.0%} against {baseline:.0%})"
                 )
         if reasons:
-            found[site] = f"The model does worse at {site} than at the rest: {', and '.join(reasons)}."
+            found[site] = f"The model does worse at {site} than at the other sites: {', and '.join(reasons)}."
     return found
+
+
+def _clearly_better(name: str, own: Validation, others: Sequence[Validation]) -> Estimate | None:
+    """Return the figure of the other sites' median row, if this site's is clearly worse.
+
+    A mean would let one poor site hide another.
+    """
+    sign = -1 if name == "rmse" else 1
+    rest = sorted(
+        ((each.estimates[name], each.rows) for each in others if name in each.estimates), key=lambda pair: pair[0].value
+    )
+    if name not in own.estimates or not rest:
+        return None
+    rows = np.cumsum([rows for _, rows in rest])
+    here, usual = own.estimates[name], rest[int(np.searchsorted(rows, rows[-1] / 2))][0]
+    if name == "gain":  # It is enough that the model is of use somewhere.
+        usual = max((each for each, _ in rest), key=lambda each: each.low)
+    if name != "rmse" and here.high - here.low > _TOO_WIDE:
+        return None
+    # An interval's better end may have been moved out for all sites alike, so the worse end tells its error.
+    errors = (each.value - each.low if sign > 0 else each.high - each.value for each in (here, usual))
+    # The more sites there are, the further one must lie, so that chance seldom marks any.
+    stretch = NormalDist().inv_cdf(1 - 0.1 / (len(others) + 1)) / 1.96
+    return usual if sign * (usual.value - here.value) > max(1, stretch) * math.hypot(*errors) else None

@@ -16,7 +16,7 @@ from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.private.descent import STEPS, Descent
 from ppsvm_coordinator.private.detector import train_detector
 from ppsvm_coordinator.private.feature_map import FeatureMap
-from ppsvm_coordinator.private.judging.decision import TrainedFolds
+from ppsvm_coordinator.private.judging.decision import TrainedFolds, as_trained
 from ppsvm_coordinator.private.judging.regression import judge_regression, rough_rmse
 from ppsvm_coordinator.private.judging.scores import Scorer, whole_confusion
 from ppsvm_coordinator.private.population import Population
@@ -72,7 +72,13 @@ class Search:
             weights = self._zeros(descent, folds.models)
             for candidate, count in zip(path, steps, strict=True):
                 weights, pulls = await self._run(
-                    descent, weights, folds, candidate, path_rho * count / sum(steps), count, averaged=not refit
+                    descent,
+                    weights,
+                    folds,
+                    as_trained(candidate, selection, self.summary),
+                    path_rho * count / sum(steps),
+                    count,
+                    averaged=not (refit or selection.leave_site_out),
                 )
                 if is_ranked:
                     score = await self._score(
@@ -87,7 +93,8 @@ class Search:
         by_fold, weights = weights, weights.mean(axis=1, keepdims=True)
         if refit:
             # A candidate had only a small part of the cost, so its weights would bring mostly noise.
-            weights, pulls = await self._run(descent, weights * (not is_ranked), Folds(), candidate, refit)
+            final = as_trained(candidate, selection, self.summary)
+            weights, pulls = await self._run(descent, weights * (not is_ranked), Folds(), final, refit)
         if target := self.summary.target:
             held_out, platt, threshold = Scorer.of(descent, by_fold, folds), None, None
             validation = await judge_regression(held_out, rho * _JUDGING + for_sites, target)

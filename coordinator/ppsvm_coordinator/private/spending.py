@@ -20,11 +20,12 @@ _MANY_CLASSES_FACTOR = 5
 # The most is an epsilon of 22, at which a default budget still pays for a second model.
 _REPLACED_FACTOR, _MOST_REPLACED = 3.7, 5.55
 _LINEAR_PART = 0.3  # A linear model has few weights, and so bears more noise.
+_SITE_OUT_PART = 0.48  # Each site is judged by one model, whose noise does not average with the others'.
 _LEAST_SIGNAL = 8
 _DESCRIBING = 0.2  # Of the figures' cost: for the counts and means that a description shows.
 # At this cost times a site's rows, the noise in its AUC is about what the choice of its rows gives.
-_JUDGING_TIMES_ROWS, _LEAST_JUDGING, _MOST_JUDGING = 120, 0.02, 1.0
-_IN_PASSING = 0.25  # Of that, where the results by site were not what the job was for.
+_JUDGING_TIMES_ROWS, _LEAST_JUDGING, _MOST_JUDGING = 75, 0.02, 0.65
+_IN_PASSING = 0.3  # Of that, where the results by site were not what the job was for.
 _MOST_FOR_SITES = 0.6
 
 
@@ -60,8 +61,9 @@ class Spending:
         rho = self._whole(rows, classes) - self.encoding(rows)
         if not self.linear:
             return rho
+        part = _SITE_OUT_PART if self.leaves_site_out else _LINEAR_PART
         blanked = Spending(horizontal=True, linear=False).model(rows, classes)
-        return min(rho, self._factor * max(_LINEAR_PART * blanked, (1 - ENCODING_PART) * _LEAST) + self.judging(rows))
+        return min(rho, self._factor * max(part * blanked, (1 - ENCODING_PART) * _LEAST) + self.judging(rows))
 
     def judging(self, rows: int) -> float:
         """What results by site, or an evaluation, would like to cost. A linear job adds it, and any other finds it."""

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
+
 from ppsvm_common.arrays import Indices
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import LabelGroups
@@ -40,7 +42,8 @@ class Verdict:
             scorer = scorer.most_probable(search.platt)
         opened, noise = await scorer.confusion(rho)
         counts = whole_confusion(opened, scorer.rows)
-        return cls(summary, counts, noise, trained.descent.too_long, from_confusion(opened, noise))
+        estimates = from_confusion(opened, noise, np.array(summary.class_counts, float))
+        return cls(summary, counts, noise, trained.descent.too_long, estimates)
 
     @property
     def accuracy(self) -> float:
@@ -119,6 +122,9 @@ def regression_doubts(summary: Summary, cost: float, estimates: Estimates) -> li
             f"--C is in the label's units, and {cost:g} is so small there that it flattens the model. "
             f"Try --C {float(f'{summary.target.deviation:.1g}'):g}, which is about the label's deviation."
         )
-    if rmse.high >= guess.low and not weakness(estimates, summary, weighted=False):
-        notices.append("The model may be no better than predicting the mean: the two RMSEs' intervals overlap.")
+    doubt = math.hypot(rmse.value - rmse.low, guess.value - guess.low)
+    if guess.value - rmse.value < doubt and not weakness(estimates, summary, weighted=False):
+        notices.append(
+            "The model may be no better than predicting the mean: the gain is too small to tell from chance."
+        )
     return notices

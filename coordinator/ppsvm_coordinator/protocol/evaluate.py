@@ -92,7 +92,7 @@ async def _judge(
         return await judge_detector(scorer, rho)
     scorer, deciding = await located(scorer, rho and rho * _PILOT_PART), header.predicts_most_probable
     rho, counts = rho and rho * (1 - _PILOT_PART), header.summary.class_counts
-    return await judge_classifier(scorer, rho, counts, header.platt, header.platt if deciding else None)
+    return await judge_classifier(scorer, rho, counts, header.platt, header.platt if deciding else None, own_rows=False)
 
 
 def _respelled(own: NumberColumn | TextColumn, column: Column, study: StudyConfig) -> NumberColumn | TextColumn:

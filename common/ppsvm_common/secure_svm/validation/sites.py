@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ppsvm_common.data.blocks import LocalData
+from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Fixed
-from ppsvm_common.net.channel import violation
 from ppsvm_common.secure_svm.inputs import SecureJob
 
 
@@ -35,7 +35,7 @@ class SiteRuns:
             start, size = sizes[: role.index].sum(), len(own.label_rows)
             is_own = sizes[role.index] == size and np.array_equal(own.label_rows, start + np.arange(size))
             if not is_own or sizes.sum() != rows or sizes.min() < 0:
-                raise violation("the coordinator", "numbers of rows that are not the sites'")
+                raise BadInput("the coordinator announced numbers of rows that are not the sites'.", public=True)
         return cls(tuple(sizes.cumsum().astype(np.int64).tolist()))
 
     def __len__(self) -> int:

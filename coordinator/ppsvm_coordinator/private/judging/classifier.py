@@ -20,9 +20,15 @@ _Counts = TypeVar("_Counts")
 
 
 async def judge_classifier(
-    scorer: Scorer, rho: float | None, class_counts: Sequence[int], platt: Platt | None, deciding: Platt | None
+    scorer: Scorer,
+    rho: float | None,
+    class_counts: Sequence[int],
+    platt: Platt | None,
+    deciding: Platt | None,
+    *,
+    own_rows: bool = True,
 ) -> Validation:
-    """With no `rho` the counts are exact. `class_counts` need only be roughly in proportion.
+    """With no `rho` the counts are exact. Unless these are the model's `own_rows`, its `class_counts` are a guess.
 
     `platt` gives the probabilities that are judged. With `deciding`, its most probable class is predicted.
     """
@@ -36,10 +42,10 @@ async def judge_classifier(
             return [(own, noise) for own in (counts if by_site else [counts])]
 
         pooled, by_site = await pooled_and_by_site(scorer, rho and rho * _CONFUSION_PART, confusions, added_counts)
-        whole, sites = (
-            _validation(scorer.rows, splits, *pooled, bins),
-            [_validation(None, splits, *own) for own in by_site],
-        )
+        known = np.multiply(class_counts, scorer.rows / sums.rows) if own_rows else np.array([scorer.rows])
+        whole = _validation(scorer.rows, splits, *pooled, bins, known=known if rho else None)
+        sizes = [None if rows is None or not rho else np.array([rows]) for rows in _site_rows(scorer)]
+        sites = [_validation(None, splits, *own, known=size) for own, size in zip(by_site, sizes, strict=False)]
     else:
         cut = -deciding.offsets[0] / deciding.slopes[0] if deciding else 0.0
 
@@ -76,12 +82,18 @@ async def pooled_and_by_site(
 
 
 def with_sites(scorer: Scorer, whole: Validation, sites: Sequence[Validation]) -> Validation:
-    """A site keeps only its estimates. Its rows are public, unless there is a cohort."""
-    sums, kept = scorer.sums, {}
-    for (name, rows), own in zip(sums.sites.items(), sites, strict=False):
-        rows = scored_rows(rows, scorer.folds) if sum(sums.sites.values()) == sums.rows else min(rows, own.rows)
-        kept[name] = own.model_copy(update={"rows": max(1, rows), "bins": (), "cutoffs": (), "calibration": ()})
+    """A site keeps only its estimates."""
+    kept = {
+        name: own.model_copy(update={"rows": rows or own.rows, "bins": (), "cutoffs": (), "calibration": ()})
+        for name, rows, own in zip(scorer.sums.sites, _site_rows(scorer), sites, strict=False)
+    }
     return whole.model_copy(update={"sites": kept})
+
+
+def _site_rows(scorer: Scorer) -> list[int | None]:
+    """Each site's scored rows. Their number is public, unless there is a cohort."""
+    sizes = scorer.sums.sites.values()
+    return [scored_rows(rows, scorer.folds) if sum(sizes) == scorer.sums.rows else None for rows in sizes]
 
 
 def added_counts(by_site: list[tuple[Floats, float]]) -> tuple[Floats, float]:
@@ -102,9 +114,10 @@ def _validation(
     noise: Floats | float,
     bins: NoisyBins | None = None,
     platt: Platt | None = None,
+    known: Floats | None = None,
 ) -> Validation:
-    """Without `rows`, it is a site's: its rows are as counted, and it needs no curves."""
+    """Without `rows`, it is a site's: its rows are as counted, and it needs no curves. `known` is for `estimated`."""
     counted = rows or max(1, round(confusion.sum()))
     smooth = bins.smoothed(bins.platt()) if bins and rows else ()
     plain = Validation.of(whole_confusion(confusion, counted), splits, bins=smooth).model_copy(update={"rows": counted})
-    return estimated(plain, confusion, bins.outputs() if bins else (), platt, noise=noise)
+    return estimated(plain, confusion, bins.outputs() if bins else (), platt, noise=noise, rows=known)

@@ -19,6 +19,8 @@ from ppsvm_coordinator.private.judging.classifier import judge_classifier
 from ppsvm_coordinator.private.judging.scores import Scorer
 
 _OWN_PART = 0.4  # Of the cost: for the published model's histogram.
+_LEAST_CORRELATION = 0.8
+_RARE = 0.85  # Of the rows, in the other class.
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class TrainedFolds:
         scorer = Scorer.of(self.descent, self.published, Folds(), self.self_pulls)
         (own,) = await scorer.histograms(rho * _OWN_PART)
         # With two classes, the boundary lies where their weighted chances are even.
-        negative, positive = options.class_weights(summary.classes, summary.class_counts)[:2]
+        negative, positive = as_trained(options, selection, summary).class_weights(
+            summary.classes, summary.class_counts
+        )[:2]
         fitted = own.platt(float(np.log(negative / positive)))
         threshold = 0.0 if selection.sets_threshold(options) else None
         if selection.has_target:
@@ -49,7 +53,7 @@ class TrainedFolds:
         if platt or selection.has_target:  # The folds' scores are brought to the published model's scale.
             stretch = float(scorer.spreads.sum() / max(held_out.spreads.sum(), 1e-30)) or 1.0
             held_out = held_out.through(stretch, scorer.centres - stretch * held_out.centres - (threshold or 0))
-            flattened = platt and self._flattened(platt, held_out.centres)
+            flattened = platt and _flattened(platt, held_out.centres, self._correlation())
         deciding = platt if threshold is None else None
         rho = rho * (1 - _OWN_PART) + for_sites
         validation = await judge_classifier(held_out, rho, summary.class_counts, flattened, deciding)
@@ -64,11 +68,26 @@ class TrainedFolds:
             validation = validation.reaching(from_scores(own.outputs(), fitted if platt else None))
         return validation, platt, threshold
 
-    def _flattened(self, platt: Platt, centres: Floats) -> Platt:
-        """The published model's sigmoids as they apply to a fold's scores, which tell of its own only so well."""
+    def _correlation(self) -> float:
+        """Of a fold's scores with the published model's. Made-up rows overstate the noise where it is heavy."""
         rows = self.descent.features.made_up
-        rows = rows - rows.mean(axis=0)
-        theirs, own = (np.tensordot(rows, weights, 1) for weights in (self.by_fold, self.published))
-        correlation = np.mean(theirs * own) / (np.sqrt(np.mean(theirs**2) * np.mean(own**2)) + 1e-300)
-        slopes = np.multiply(platt.slopes, max(float(correlation), 1e-3))
-        return Platt.of(np.column_stack([slopes, platt.offsets + (platt.slopes - slopes) * centres]).tolist())
+        theirs, own = (np.tensordot(rows - rows.mean(axis=0), weights, 1) for weights in (self.by_fold, self.published))
+        found = np.mean(theirs * own) / (np.sqrt(np.mean(theirs**2) * np.mean(own**2)) + 1e-300)
+        return max(float(found), _LEAST_CORRELATION)
+
+
+def _flattened(platt: Platt, centres: Floats, correlation: float) -> Platt:
+    """The published model's sigmoids as they apply to a fold's scores, which tell of its own only so well."""
+    slopes = np.multiply(platt.slopes, correlation)
+    return Platt.of(np.column_stack([slopes, platt.offsets + (platt.slopes - slopes) * centres]).tolist())
+
+
+def as_trained(options: SvmOptions, selection: Selection, summary: Summary) -> SvmOptions:
+    """Where one class is rare, the plain hinge gives nearly every row one score, and so poor probabilities.
+
+    The classes are then balanced in training. The most probable class is still predicted.
+    """
+    counts = summary.class_counts
+    if selection.probability and not options.class_weight and len(counts) == 2 and max(counts) > _RARE * sum(counts):
+        return options.model_copy(update={"class_weight": "balanced"})
+    return options
