@@ -14,7 +14,8 @@ _PLACING, _COUNTING = 0.2, 0.06  # Parts of the cost. The gradients get the rest
 _WIDTH = 0.6  # Of the smoothed hinge, in deviations of the scores.
 # The outside rows alone shape the model. If they are few for the noise it is trained for a larger nu, up to the most.
 _ROWS_PER_NOISE, _MOST_NU = 100, 0.7
-_EDGES = 15, 5  # In the two histograms that place the boundary.
+_HISTOGRAMS, _FIRST_EDGES, _LATER_EDGES = 3, 15, 7  # They close in on the boundary.
+_ABOVE_FAR = 0.01  # Of the way from a far row's score to a usual one's.
 
 
 async def train_detector(descent: Descent, nu: float, rho: float) -> tuple[Floats, Estimate]:
@@ -46,18 +47,20 @@ async def _shape(descent: Descent, nu: float, rho: float) -> Floats:
 async def _boundary(descent: Descent, scorer: Scorer, nu: float, rho: float) -> float:
     """The score under which nu of the rows lie. It stays above that of a row that is far from all landmarks."""
     features, weights = descent.features, scorer.weights[:, 0, 0]
-    far, high = float(features.query.projection[-1] @ weights), float((features.made_up @ weights).max())
-    low = max(far + 0.02 * (high - far), float(scorer.centres[0] - 8 * scorer.spreads[0]))
-    high, least = max(high, low + 1e-9), low
-    for count in _EDGES:
-        edges, step = np.linspace(low, high, count, retstep=True)
-        counts = (await scorer.counts(rho / len(_EDGES), edges[:, None]))[:, 0, 1]
+    far, centre = float(features.query.projection[-1] @ weights), float(scorer.centres[0])
+    # Real rows can score very unlike made-up ones, so the first edges reach far both ways.
+    edges = centre + np.sinh(np.linspace(-4, 4, _FIRST_EDGES)) * max(float(scorer.spreads[0]), 1e-9)
+    edges = np.unique(np.maximum(edges, far + _ABOVE_FAR * abs(centre - far)))
+    for _ in range(_HISTOGRAMS):
+        counts = (await scorer.counts(rho / _HISTOGRAMS, edges[:, None]))[:, 0, 1]
         # The total is known, so its error can be taken off the counts.
         under = (counts - (counts.sum() - scorer.rows) / len(counts)).cumsum()[:-1]
         rising = (np.maximum.accumulate(under) + np.minimum.accumulate(under[::-1])[::-1]) / 2
-        found = float(np.interp(nu * scorer.rows, rising, edges))
-        low, high = max(least, found - float(step)), found + float(step)
-    return found
+        places = np.arange(len(edges))
+        place = float(np.interp(nu * scorer.rows, rising, places))
+        low, found, high = np.interp([place - 1, place, place + 1], places, edges)
+        edges = np.linspace(low, high, _LATER_EDGES)
+    return float(found)
 
 
 def _fraction(count: float, rows: float, noise: float) -> Estimate:

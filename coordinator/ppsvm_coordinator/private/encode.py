@@ -110,17 +110,21 @@ async def encode_columns(
 
 async def moved_columns(sums: Sums, numbers: dict[int, NumberColumn], rho: float) -> list[str]:
     """Name the columns whose cells now lie clearly off their centres, as after a change of unit."""
-    query = Moments(
-        rho=rho,
-        columns=tuple(numbers),
-        centres=tuple(column.mean for column in numbers.values()),
-        windows=tuple(CLIP * column.deviation for column in numbers.values()),
-        radius=_radius(len(numbers)),
-    )
+    query = moments_within(numbers, CLIP, rho)
     mean, square = (await sums.total(query)).T / sums.rows
     margin = 5.5 * sums.noise.total(query) / sums.rows
     moved = (abs(mean) > _MOST_SHIFT / CLIP + margin) | (square > (_MOST_WIDENING / CLIP) ** 2 + margin)
     return [column.name for column, has_moved in zip(numbers.values(), moved, strict=True) if has_moved]
+
+
+def moments_within(numbers: dict[int, NumberColumn], deviations: float, rho: float) -> Moments:
+    return Moments(
+        rho=rho,
+        columns=tuple(numbers),
+        centres=tuple(column.mean for column in numbers.values()),
+        windows=tuple(deviations * column.deviation for column in numbers.values()),
+        radius=_radius(len(numbers)),
+    )
 
 
 def _radius(columns: int) -> float:

@@ -34,7 +34,7 @@ _COUNT_RHO, _COUNT_PART = 0.002, 0.03  # A cohort's first count, and of the job'
 _FEW_ROWS = 5000  # A study of no more could not afford to buy its figures twice.
 _SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
 _CHECK_PART = 0.03  # Of the model's cost.
-_WIDE_CLIP, _SIGNAL_PER_DEVIATION = 6.0, 12
+_WIDE_CLIP, _SIGNAL_PER_DEVIATION = 5.0, 12
 
 
 class Prepared(NamedTuple):

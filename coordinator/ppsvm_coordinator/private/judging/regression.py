@@ -22,7 +22,7 @@ from ppsvm_coordinator.private.judging.scores import Scorer
 
 _ENDS = np.append(ERROR_EDGES[ERROR_EDGES > 0], 2 * ERROR_EDGES[-1])  # Of the bins of the errors' sizes.
 _MIDDLES = 0.68 * _ENDS
-_HISTOGRAM_PART, _BASELINE_PART = 0.4, 0.4
+_HISTOGRAM_PART, _BASELINE_PART = 0.5, 0.45
 _CLEAR, _LIKELY = 5.0, 2.0  # Deviations of the noise: for a bin anywhere, and for one beside a clear one.
 _THINNING = 0.25  # The most rows that the bin after the last one is taken to hide, for each of that one's.
 
@@ -64,6 +64,7 @@ class _Reach:
 
     cap: float  # Few errors are larger, if any.
     fractions: Floats  # Of the rows, in each bin of sizes up to there.
+    sure: int  # The number of those bins, from the first, that the noise cannot have made up.
     mean: float
     hidden: float  # The most rows that the noise may well hide beyond the cap.
     rows: int
@@ -74,17 +75,13 @@ class _Reach:
         query = Bins(rho=rho, edges=ERROR_EDGES[:, None] * fields["aim"], **fields)
         counts, noise = (await scorer.sums.total(query))[:, 0, 1], scorer.sums.noise.total(query)
         sides = np.stack([counts[len(_ENDS) :], counts[: len(_ENDS)][::-1]])
-        sizes = sides.sum(axis=0)
-        clear = np.flatnonzero(sides.max(axis=0) > _CLEAR * noise)
-        # If no bin is clear, the errors are taken to be as large as the label's own.
-        last = int(clear[-1]) if len(clear) else int(np.searchsorted(_ENDS, 2))
-        while last + 1 < len(_ENDS) and sides[:, last + 1].max() > _LIKELY * noise:
-            last += 1
+        sizes, (clear, last) = sides.sum(axis=0), _last_bins(sides, noise, scorer.rows)
         kept = np.maximum(sizes[: last + 1], 1e-9)
         mean = float((sides[0] - sides[1])[: last + 1] @ _MIDDLES[: last + 1]) / max(kept.sum(), scorer.rows / 2)
         mean *= mean**2 / (mean**2 + 2 * (2 * noise * _ENDS[last] / scorer.rows) ** 2 + 1e-30)  # It may be all noise.
         beyond = max(0.0, float(sizes[last + 1 : last + 2].sum())) + 2 * noise
-        return cls(float(_ENDS[last]), kept / kept.sum(), mean, min(beyond, _THINNING * kept[-1] + noise), scorer.rows)
+        hidden = min(beyond, _THINNING * kept[-1] + noise)
+        return cls(float(_ENDS[last]), kept / kept.sum(), clear + 2, mean, hidden, scorer.rows)
 
     async def measure(
         self, scorer: Scorer, rho: float | None, target: NumberColumn, by_site: bool
@@ -114,7 +111,9 @@ class _Reach:
         rows, sizes = max(float(sums.sum()), 1.0), _MIDDLES[: len(self.fractions)]
         usual = float(self.fractions @ sizes**2)
         blur = self.cap**2 * noise / rows
-        measured = max(self.cap**2 * float(sums[0]) / rows, blur / 2, 1e-12)
+        measured = max(self.cap**2 * float(sums[0]) / rows, 1e-12)
+        if measured < _LIKELY * blur:  # The sum is lost in its noise, and so does not confirm a far bin.
+            measured = max(float((self.fractions * sizes**2)[: self.sure].sum()), 1e-12)
         flattery = float(self.fractions @ (sizes + pull * np.minimum(sizes / SLOPE_WIDTH, 1)) ** 2) / usual
         # A square's own spread, from the histogram.
         spread = math.sqrt(max(float(self.fractions @ sizes**4) / usual**2 - 1, 2.0) / rows)
@@ -123,8 +122,23 @@ class _Reach:
         # Clipping hides the rest of each larger error, which is taken to be half as large again as the cap.
         clipped = 1.25 * self.cap**2 * (self.hidden + 1) / self.rows
         low = math.sqrt(max(0.0, mean - 1.96 * error))
-        high = math.sqrt(mean + math.hypot(1.96 * error, clipped) + clipped / 2)
+        high = math.sqrt(
+            max(mean, self.cap**2 * float(sums[0]) / rows) + math.hypot(1.96 * error, clipped) + clipped / 2
+        )
         return Estimate(value=math.sqrt(mean) * unit, low=low * unit, high=high * unit)
+
+
+def _last_bins(sides: Floats, noise: float, rows: int) -> tuple[int, int]:
+    """The furthest bin that clearly holds rows, and that seems to. `sides` counts the positive and negative errors."""
+    signs = sides.max(axis=0) / max(noise, 1e-9)
+    # If no bin is clear, the errors are taken to be as large as the label's own.
+    clear = last = int(max(np.flatnonzero(signs > _CLEAR), default=np.searchsorted(_ENDS, 2)))
+    for further in range(last + 1, len(_ENDS)):
+        # Rows that the nearer bins lack must lie somewhere, as where most labels are zero.
+        lacking = (rows - sides[:, : last + 1].sum()) / max(noise * math.sqrt(2 * last + 2), 1e-9)
+        if signs[further] > (_LIKELY if further == last + 1 else max(_LIKELY, _CLEAR - max(0.0, lacking))):
+            last = further
+    return clear, last
 
 
 def _fields(scorer: Scorer, aim: float) -> dict[str, Any]:
