@@ -100,7 +100,9 @@ def _finish(args: Args, trained: TrainedModel, scored: Table | None, lasting: St
     result, lines = _describe(trained)
     left, budget_lines = describe_balances(lasting.balances if lasting else {})
     result, lines = result | left, lines + budget_lines
-    notify([*result["notices"], *trained.warnings])
+    notices = [*result["notices"], *trained.warnings]
+    if args.json or notices != lines[:1]:  # A weakness heads the result too, and need not stand twice in a row.
+        notify(notices)
     if path:
         (trained if lasting else TrainedModel(trained.model)).save(path)
     elif trained.home and lasting:
