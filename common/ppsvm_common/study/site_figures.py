@@ -10,5 +10,7 @@ def named_levels(summary: Summary, label: int) -> dict[int, tuple[str, ...]]:
     return levels | ({label: summary.classes} if summary.classes else {})
 
 
-def numeric_places(summary: Summary) -> list[int]:
-    return [at for at, column in enumerate(summary.encoding.columns) if column.kind == "number"]
+def numeric_places(summary: Summary, label: int | None) -> list[int]:
+    """`label` is given if the label is a quantity."""
+    places = [at for at, column in enumerate(summary.encoding.columns) if column.kind == "number"]
+    return places if label is None else [*places, label]

@@ -40,8 +40,10 @@ async def describe_rows(job: OpenJob) -> Kept:
     else:
         async with session.step(Step.SUMMARIZE) as context:
             summary, _ = await summarize(context, study, task, matching.rows)
-            measured = await measure_exactly(context, summary, matching.sites, task.min_rows)
+            measured = await measure_exactly(context, summary, matching.sites, task)
         notices = unused_groups(study.label_groups, summary.classes)
+        if task.options.regresses and not matching.sites:
+            notices.append("In this partition only --disclose model gives a numeric label's mean and deviation.")
 
     profile = Profile.of(
         measured,

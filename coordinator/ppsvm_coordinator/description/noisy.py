@@ -6,7 +6,6 @@ from collections.abc import Sequence, Set
 import numpy as np
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.data.encoding import NumberColumn
 from ppsvm_common.study.site_figures import named_levels
 from ppsvm_common.sums.queries import LABEL, CohortSize, Moments, Tallies
 from ppsvm_coordinator.description.exact import by_column
@@ -16,7 +15,7 @@ from ppsvm_coordinator.private.purchase import Prepared
 from ppsvm_coordinator.private.sums import Sums
 
 _FEW_SITES, _POOLED_PART = 4, 0.25  # The total of more sites has too much noise, so a pooled sum is bought too.
-_COHORT_PART, _TAILS_PART = 0.08, 0.15
+_COHORT_PART, _TAILS_PART, _CORES_PART = 0.08, 0.15, 0.12
 _MOMENTS_WEIGHT = 1.5  # Beside 1 for a column's counts.
 _LEAST_FILLED = 4  # Times the noise in their count. A mean of fewer cells would be mostly noise.
 _MADE_UP_ROWS = 1000
@@ -33,41 +32,53 @@ async def measure_privately(
         rows = [Noisy(value=max(size, 1), noise=noise) for (size,), noise in zip(sizes, noises, strict=True)]
         rho *= 1 - _COHORT_PART
 
-    levels = named_levels(summary, LABEL)
-    numbers = {at: each for at, each in enumerate(summary.encoding.columns) if each.kind == "number"}
-    for_counts = rho * len(levels) / (len(levels) + _MOMENTS_WEIGHT * len(numbers))
-    tallies, noises = await _buy(sums, Tallies(rho=for_counts, levels=levels))
-    counts, cells, windows = by_column(tallies, levels), {}, {}
+    levels, encoding = named_levels(summary, LABEL), summary.encoding.model_copy(update={"scale": "standard"})
+    numbers = {at: each for at, each in enumerate(encoding.columns) if each.kind == "number"}
+    random, groups = np.random.default_rng(0), list[Windows]()
+    if numbers:
+        made_up = prepared.population.draw(encoding, np.ones(_MADE_UP_ROWS), random)
+        fewest = min(filter(None, (len(numbers.keys() & set(table)) for table in tables)))
+        groups.append(Windows.around(numbers, made_up[:, encoding.features_of(list(numbers))], fewest, binary))
+    if summary.target:  # A party shortens the label by itself, so among the others it would force their radius up.
+        groups.append(Windows.around({LABEL: summary.target}, random.normal(size=(_MADE_UP_ROWS, 1)), 1, binary))
+    weights = [_MOMENTS_WEIGHT * max(2, len(group.places)) for group in groups]
+    rho /= len(levels) + sum(weights)
+
+    tallies, noises = await _buy(sums, Tallies(rho=rho * len(levels), levels=levels))
+    counts, cells, windows = by_column(tallies, levels), {}, dict[int, Window]()
     for at in levels.keys() - numbers.keys():
         cells[at] = [
             CellFigures.of_levels(size, dict(zip(levels[at], named, strict=True)), missing, noise)
             for size, (*named, missing), noise in zip(rows, counts[at].tolist(), noises, strict=True)
         ]
-    if numbers:
-        rho -= for_counts
-        chosen = _first_windows(prepared, numbers, tables, binary)
-        typical = max(float(np.median([size.value for size in rows[bool(sites) :]])), rows[0].value / 8)
-        noise_per_row = sums.noise.total(chosen.query(rho, by_site=bool(sites))) / typical
-        chosen = await chosen.widened(sums, rho * _TAILS_PART, noise_per_row, binary)
-        moments, moment_noises = await _buy(sums, chosen.query(rho * (1 - _TAILS_PART)))
-        windows = chosen.records()
-        for place, at in enumerate(numbers):
-            parts = zip(rows, counts[at][:, -1], noises, moments[:, place], moment_noises, strict=True)
-            cells[at] = [
-                _numbers(size, Noisy(value=missing, noise=noise), totals, totals_noise, windows[at])
-                for size, missing, noise, totals, totals_noise in parts
-            ]
+    blanks = {at: [Noisy(value=n, noise=e) for n, e in zip(counts[at][:, -1], noises, strict=True)] for at in numbers}
+    blanks[LABEL] = [Noisy(value=0)] * len(rows)
+    for group, weight in zip(groups, weights, strict=True):
+        found, chosen = await _measure_numbers(sums, group, rho * weight, rows, blanks, binary)
+        cells, windows = cells | found, windows | chosen.records()
     return Measured(rows, cells, {at: each for at, each in windows.items() if at not in binary}, list(sites))
 
 
-def _first_windows(
-    prepared: Prepared, numbers: dict[int, NumberColumn], tables: Sequence[Sequence[int]], binary: Set[int]
-) -> Windows:
-    encoding = prepared.summary.encoding.model_copy(update={"scale": "standard"})
-    population = prepared.population
-    rows = population.draw(encoding, np.ones(_MADE_UP_ROWS), np.random.default_rng(0))
-    fewest = min(filter(None, (len(numbers.keys() & set(table)) for table in tables)))
-    return Windows.around(numbers, rows[:, encoding.features_of(list(numbers))], fewest, binary)
+async def _measure_numbers(
+    sums: Sums, first: Windows, rho: float, rows: list[Noisy], blanks: dict[int, list[Noisy]], binary: Set[int]
+) -> tuple[dict[int, list[CellFigures]], Windows]:
+    async def within(windows: Windows, part: float) -> dict[int, list[CellFigures]]:
+        totals, noises = await _buy(sums, windows.query(rho * part))
+        return {
+            at: [_numbers(*each, window) for each in zip(rows, blanks[at], totals[:, place], noises, strict=True)]
+            for place, (at, window) in enumerate(windows.records().items())
+        }
+
+    by_site = len(rows) > 1
+    typical = max(float(np.median([size.value for size in rows[by_site:]])), rows[0].value / 8)
+    noise_per_row = sums.noise.total(first.query(rho, by_site=by_site)) / typical
+    chosen = await first.widened(sums, rho * _TAILS_PART, noise_per_row, binary)
+    cores = first.cores(chosen) if by_site else None
+    cells = await within(chosen, 1 - _TAILS_PART - _CORES_PART * bool(cores))
+    for at, narrow in (await within(cores, _CORES_PART)).items() if cores else ():
+        pairs = zip(cells[at], narrow, strict=True)
+        cells[at] = [wide.model_copy(update={"core_deviation": core.deviation}) for wide, core in pairs]
+    return cells, chosen
 
 
 async def _buy(sums: Sums, query: CohortSize | Tallies | Moments) -> tuple[Floats, list[float]]:

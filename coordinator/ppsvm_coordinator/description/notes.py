@@ -10,13 +10,14 @@ from ppsvm_coordinator.description.records import CellFigures, ColumnProfile, No
 _CLEAR = 3  # Deviations of the noise.
 _EMPTY, _HALF_EMPTY = 0.8, 0.5
 _FAR = 1.5  # Of a usual site's deviation.
-_RARE = 0.1
+_RARE = 0.15  # Of two classes.
+_MUCH_NOISE = 0.15  # In a share. With more, even an empty column is not clearly so.
 _MOST_NAMES = 8
 
 
 def notes_on(profile: Profile) -> list[str]:
     notes = list(_of_classes(profile, profile.label)) if profile.label and profile.label.shares else []
-    for name, column in profile.with_label.items():
+    for name, column in (profile.columns if profile.summary.classes else profile.with_label).items():
         notes += [f"{quoted(name)} {note}" for note in _by_site(column, profile.sites)]
     pooled: dict[str, Callable[[ColumnProfile], bool]] = {
         "Mostly empty": lambda column: _is_empty(column) and all(map(_may_be_empty, column.sites.values())),
@@ -27,7 +28,17 @@ def notes_on(profile: Profile) -> list[str]:
     for text, holds in pooled.items():
         if names := [quoted(name) for name, column in profile.columns.items() if holds(column)]:
             notes.append(f"{text}: {listed(names, 20)}.")
-    return notes
+    return [*notes, *_of_noise(profile)]
+
+
+def _of_noise(profile: Profile) -> Iterator[str]:
+    column = next(iter(profile.columns.values()))
+    drowned = [site for site, cells in column.sites.items() if cells.missing and cells.missing.noise > _MUCH_NOISE]
+    remedy = "so a fault there may draw no note. --again with a larger --dp-epsilon buys better ones."
+    if column.missing and column.missing.noise > _MUCH_NOISE:
+        yield f"All the figures are mostly noise, {remedy}"
+    elif drowned:
+        yield f"The figures of {listed(drowned, _MOST_NAMES)} are mostly noise, {remedy}"
 
 
 def _least(figure: Noisy | None) -> float:
@@ -79,7 +90,7 @@ def _of_classes(profile: Profile, label: ColumnProfile) -> Iterator[str]:
         yield f"{wording.share(label.other)} of the rows have a class that is too rare to be named."
     # More sites and classes give chance more tries.
     names = list(label.shares)[len(label.shares) == 2 :]
-    clear = math.sqrt(2 * math.log(1e4 * max(1, len(label.sites) * len(names))))
+    clear = math.sqrt(2 * math.log(1e3 * max(1, len(label.sites) * len(names))))
     for name in names:
         pooled, unlike = label.shares[name], {}
         for site, cells in label.sites.items():
@@ -99,7 +110,7 @@ def _by_site(column: ColumnProfile, rows: Mapping[str, Noisy]) -> Iterator[str]:
     sites = {site: cells for site, cells in column.sites.items() if site not in empty}
     if column.kind != "category":
         yield from _of_numbers(column, sites, rows)
-    elif column.holders and len(sites) > 1:  # The label has none, and has its own note.
+    elif len(sites) > 1:
         yield from _of_levels(column, sites, rows)
 
 
@@ -108,19 +119,30 @@ def _of_numbers(column: ColumnProfile, sites: Mapping[str, CellFigures], rows: M
     if len(known) < 2:
         return
     # The usual site is that of the middle row, when sites are ordered by their means.
-    left, usual = sum(rows[site].value for site in known) / 2, ""
+    total = sum(rows[site].value for site in known)
+    left, usual = total / 2, ""
     for usual in sorted(known, key=lambda site: known[site][0].value):
         if (left := left - rows[usual].value) < 0:
             break
     mean, deviation = known[usual]
-    widest, far, flat = max(known, key=lambda site: _least(known[site][1])), {}, {}
+    # One site's deviation can be mostly noise. The sites' average has less, and so may the pooled one.
+    average = sum(rows[site].value * (each.value + each.noise) for site, (_, each) in known.items()) / total
+    ordinary = min(average, *(each.value + each.noise for each in (deviation, column.deviation or deviation)))
+    far, cores = {}, {}
     for site, (own, spread) in known.items():
-        chance = max(spread.value, deviation.value) * math.sqrt(1 / rows[site].value + 1 / rows[usual].value)
+        chance = max(_least(spread), ordinary) * math.sqrt(1 / rows[site].value + 1 / rows[usual].value)
         gap = abs(own.value - mean.value) - _CLEAR * math.hypot(own.noise, mean.noise, chance)
-        if gap > _FAR * (deviation.value + deviation.noise):
+        scaled = column.kind == "number" and _is_scaled(known[site], known[usual], chance)
+        if scaled or gap > _FAR * ordinary:
             far[site] = wording.centre(column, sites[site])
-        elif spread.value + 2 * spread.noise < _least(known[widest][1]) / 4 and spread.value <= spread.noise * 2:
-            flat[site] = wording.centre(column, sites[site])
+        else:
+            cores[site] = sites[site].core_deviation or spread
+    widest = max(cores, key=lambda site: _least(cores[site]))
+    flat = {
+        site: wording.centre(column, sites[site])
+        for site, core in cores.items()
+        if core.value <= 2 * core.noise and core.value + 2 * core.noise < _least(cores[widest]) / 2
+    }
     if far:
         cause = "another period" if column.kind == "date" else "another unit or coding, or a code for a missing cell"
         usually = wording.centre(column, sites[usual])
@@ -129,15 +151,23 @@ def _of_numbers(column: ColumnProfile, sites: Mapping[str, CellFigures], rows: M
         yield f"hardly varies at {_at(flat)}, though it does at {widest}."
 
 
+def _is_scaled(one: tuple[Noisy, Noisy], other: tuple[Noisy, Noisy], chance: float) -> bool:
+    """In a skewed column, another unit moves the mean by less than a deviation. But it scales both."""
+    (small, narrow), (large, wide) = sorted([one, other], key=lambda each: abs(each[0].value))
+    margin = _CLEAR * math.hypot(2 * small.noise, large.noise, 2 * chance)
+    return 2 * abs(small.value) + margin < abs(large.value) and 0 < 2 * narrow.value + narrow.noise < wide.value
+
+
 def _of_levels(column: ColumnProfile, sites: Mapping[str, CellFigures], rows: Mapping[str, Noisy]) -> Iterator[str]:
     recoded, flat, total = {}, {}, sum(rows[site].value for site in column.sites)
+    pooled = _levels(column)
     for site, cells in sites.items():
-        part = rows[site].value / total
+        part = min(rows[site].value / total, 1 - 1e-9)
         own = {name: each for name, each in _levels(cells).items() if _least(each) > 0}
         # The shares among all other sites' rows.
-        rest = {name: (_levels(column)[name].value - part * each.value) / (1 - part) for name, each in own.items()}
+        rest = {name: (pooled[name].value - part * each.value) / (1 - part) for name, each in own.items()}
         foreign = [name for name in own if rest[name] < own[name].value / 8]
-        noise = math.hypot(*(math.hypot(own[name].noise, _levels(column)[name].noise / (1 - part)) for name in foreign))
+        noise = math.hypot(*(math.hypot(own[name].noise, pooled[name].noise / (1 - part)) for name in foreign))
         gap = _with_chance(Noisy(value=sum(own[name].value - rest[name] for name in foreign), noise=noise), rows[site])
         filled_elsewhere = any(other != site and _most(each.missing) < _HALF_EMPTY for other, each in sites.items())
         if gap.value > 0.6 and _least(gap) > 0.4 and filled_elsewhere:

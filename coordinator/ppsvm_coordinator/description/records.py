@@ -37,6 +37,8 @@ class CellFigures(Schema):
     # None where too few cells are filled. For a date, these are in days since 1970.
     mean: Noisy | None = None
     deviation: Noisy | None = None
+    # Within a narrow window, if the column's own is wide. It has less noise, and so can show a site that is constant.
+    core_deviation: Noisy | None = None
     counts: dict[str, Noisy] = Field(default_factory=dict)  # By named level.
     shares: dict[str, Noisy] = Field(default_factory=dict)
     other: Noisy | None = None  # The share of levels that are too rare to be named.
@@ -44,7 +46,8 @@ class CellFigures(Schema):
     @classmethod
     def of_levels(cls, rows: Noisy, counts: Mapping[str, float], missing: float | None, noise: float = 0) -> Self:
         """Each count has this much noise."""
-        named = {level: Noisy(value=max(count, 0), noise=noise) for level, count in counts.items()}
+        most = rows.value + 2 * rows.noise
+        named = {level: Noisy(value=min(max(count, 0), most), noise=noise) for level, count in counts.items()}
         left = rows.value - sum(counts.values()) - (missing or 0)
         other = Noisy(value=left, noise=math.sqrt((len(counts) + 1) * noise**2 + rows.noise**2))
         return cls(

@@ -16,7 +16,9 @@ from ppsvm_coordinator.description.records import ColumnProfile, Noisy
 from ppsvm_coordinator.description.store import Kept
 
 MOST_ROWS, _MOST_CELLS = 1_000_000, 50_000_000
-MARK, UNNAMED = "MADE-UP-", "(unnamed)"
+MARK = "MADE-UP-"
+# For unnamed levels. Three such cells make a column one of codes, even if its other levels are like 250.01.
+_UNNAMED = ("RARE1", "RARE2", "RARE3")
 
 
 def check_rows(rows: object, features: int = 1) -> None:
@@ -27,6 +29,8 @@ def check_rows(rows: object, features: int = 1) -> None:
 
 def made_up(kept: Kept, rows: int, seed: int = 0) -> dict[str, Any]:
     """Each column has its described shares, or mean and deviation. The population decides only which rows get what."""
+    if seed < 0:
+        raise BadInput(f"A seed is 0 or more, not {seed}.")
     profile, random = kept.profile, np.random.default_rng(seed)
     encoding, entries = profile.summary.encoding, profile.reading.dictionary.entries()
     check_rows(rows, encoding.features)
@@ -38,7 +42,7 @@ def made_up(kept: Kept, rows: int, seed: int = 0) -> dict[str, Any]:
     by_column = dict(zip(profile.columns, np.split(scores, ends[:-1], axis=1), strict=True))
 
     drawn: dict[str, Drawn] = {}
-    for name, column in [*profile.columns.items(), *itertools.islice(profile.with_label.items(), bool(profile.label))]:
+    for name, column in profile.with_label.items():
         entry, is_label = entries.get(column_key(name), UNDECLARED), column is profile.label
         own = random.normal(size=(rows, max(1, len(column.shares)))) if is_label else by_column[name]
         missing = 0 if is_label else _clear(column.missing)
@@ -62,7 +66,7 @@ def _levels(
 ) -> Drawn:
     """The rarest level first, each takes the free rows that score highest for it."""
     rows, weights = len(scores), np.array([*(each.value for each in shares.values()), unnamed]) + 1e-9
-    cells, free = np.full(rows, UNNAMED if unnamed else None, object), random.random(rows) >= missing
+    cells, free = np.resize(np.array(_UNNAMED if unnamed else [None], object), rows), random.random(rows) >= missing
     cells[~free] = None
     sizes = np.diff(np.rint(np.cumsum(weights) / weights.sum() * free.sum()).astype(int), prepend=0)
     for size, at, level in sorted(zip(sizes.tolist(), itertools.count(), shares, strict=False)):

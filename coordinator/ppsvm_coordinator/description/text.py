@@ -11,6 +11,7 @@ from ppsvm_coordinator.description.notes import notes_on
 from ppsvm_coordinator.description.records import CellFigures, ColumnProfile, Profile
 
 _MOST_ABREAST = 6  # Sites.
+_MOST_IN_FULL = 20  # Of more columns, each gets a line or two by site.
 _MOST_LEVELS, _MOST_CLASSES = 3, 12
 _WIDTH, _LONGEST_NAME = 120, 28
 
@@ -114,7 +115,7 @@ def _measures(name: str, column: ColumnProfile, most: int) -> Iterator[tuple[str
             yield f"{_short(name)} = {_short(level)}", [wording.share(each.shares[level]) for each in sites]
     else:
         yield f"{_short(name)} mean", [wording.centre(column, each) for each in sites]
-        if column.kind != "binary":
+        if column.kind != "binary" and most > 1:
             yield f"{_short(name)} deviation", [wording.spread(column, each) for each in sites]
     if any(each.missing and each.missing.value > 3 * each.missing.noise for each in [column, *sites]):
         yield f"{_short(name)} missing", [wording.share(each.missing) for each in sites]
@@ -128,14 +129,18 @@ def _sites(profile: Profile, chosen: Sequence[str]) -> list[str]:
     if not profile.sites:
         return []
     abreast, wanted = len(profile.sites) <= _MOST_ABREAST, {names[column_key(name)] for name in chosen}
+    in_full = bool(wanted) or (abreast and len(profile.columns) <= _MOST_IN_FULL)
     rows = [["by site", *map(_short, profile.sites)], ["rows", *map(wording.count, profile.sites.values())]]
     for name, column in profile.with_label.items():
-        if column.sites and (column is profile.label or name in wanted or (abreast and not wanted)):
-            most = _MOST_CLASSES if abreast and (wanted or column is profile.label) else _MOST_LEVELS
-            rows += [[title, *figures] for title, figures in _measures(name, column, most)]
-    if abreast:
-        return aligned(rows)
-    return aligned(list(zip(*rows, strict=True))) + ["For a column's figures by site, use --column."] * (not wanted)
+        if column is profile.label or name in wanted:
+            figures = _measures(name, column, _MOST_CLASSES if abreast else _MOST_LEVELS)
+        elif abreast and not wanted:
+            figures = _measures(name, column, _MOST_LEVELS if in_full else 1)
+        else:
+            continue
+        rows += [[title, *by_site] for title, by_site in figures]
+    lines = aligned(rows if abreast else list(zip(*rows, strict=True)))
+    return lines + ["For all of a column's figures by site, use --column."] * (not in_full)
 
 
 def _key(profile: Profile, has_unknown: bool) -> list[str]:

@@ -13,10 +13,13 @@ from ppsvm_common.sums.queries import Moments
 from ppsvm_coordinator.description.records import Window
 from ppsvm_coordinator.private.sums import Sums
 
-_NARROWEST, _WIDEST = 3.3, 8  # In deviations, unless cells are seen further out.
-_VARIANCE_NOISE = 0.02  # The first windows are as wide as leaves a site's variance this accurate.
+_NARROWEST, _WIDEST = 3.5, 20  # In deviations, unless cells are seen further out.
+# A window is as wide as leaves this much noise in a site's variance: with no sign of a long tail, and with one.
+_SHORT_TAIL_NOISE, _LONG_TAIL_NOISE = 0.03, 0.3
 _BINARY_REACH = 1.5
-_RUNGS, _FACTOR, _CLEAR, _MARGIN = 5, 3, 2.8, 1.5
+# Tails are sought with a ladder of windows. Of a normal column's sums, the lowest loses under this much for each row.
+_RUNGS, _LOWEST, _FACTOR, _NORMAL_LOSS = 6, 2.0, 3, 0.003
+_HINT, _CLEAR, _MARGIN = 1.3, 2.8, 1.5
 # Each cell at a window's end adds 2 to a row's squared length. An ordinary row keeps its weight with two of those.
 _SLACK = 4
 
@@ -50,19 +53,27 @@ class Windows:
         )
 
     async def widened(self, sums: Sums, rho: float, noise_per_row: float, binary: Set[int]) -> Self:
-        """Widen all as far as is cheap, and then each until a wider window would change no sum clearly."""
-        growing = np.array([at not in binary for at in self.places])
-        cheap = np.clip(math.sqrt(_VARIANCE_NOISE / noise_per_row), _NARROWEST, _WIDEST) / _NARROWEST
-        first = self.reaches * np.where(growing, cheap, 1)
-        rungs = np.concatenate([first * _FACTOR**rung for rung in range(_RUNGS)])
+        """Widen all as far as is cheap, and each until a wider window would change no sum clearly."""
+        rungs = np.concatenate([self.reaches / _NARROWEST * _LOWEST * _FACTOR**rung for rung in range(_RUNGS)])
         tiled = np.tile(self.centres, _RUNGS), rungs, np.tile(self.offsets, _RUNGS), self.fewest * _RUNGS
         query = type(self)(self.places * _RUNGS, *tiled, self.exceeded).query(rho)
         totals = (await sums.total(query)).reshape(_RUNGS, -1, 2)
         # A cell within one window adds nothing to its difference from the next.
-        beyond = abs(totals[1:] - totals[:-1] / [_FACTOR, _FACTOR**2]).max(axis=2) > _CLEAR * sums.noise.total(query)
-        steps = beyond.cumprod(axis=0).sum(axis=0) * growing
-        reaches = first * np.where(steps, _MARGIN * _FACTOR**steps, 1)
+        lost = abs(totals[1:] - totals[:-1] / [_FACTOR, _FACTOR**2]).max(axis=2)
+        lost[0] -= _NORMAL_LOSS * sums.rows
+        lost /= sums.noise.total(query)
+        steps = (lost > _CLEAR).cumprod(axis=0).sum(axis=0)
+        cheap = np.sqrt(np.where(lost[0] > _HINT, _LONG_TAIL_NOISE, _SHORT_TAIL_NOISE) / noise_per_row)
+        widths = np.maximum(np.clip(cheap, _NARROWEST, _WIDEST), _MARGIN * _LOWEST * _FACTOR**steps)
+        reaches = self.reaches * np.where([at in binary for at in self.places], 1, widths / _NARROWEST)
         return replace(self, reaches=reaches, exceeded=steps == _RUNGS - 1)
+
+    def cores(self, widened: "Windows") -> Self | None:
+        """Narrow windows for the columns that were widened much, if any were."""
+        if not (wide := np.flatnonzero(widened.reaches > 1.5 * self.reaches)).size:
+            return None
+        places, reaches = [self.places[at] for at in wide], self.reaches[wide] / _NARROWEST * _LOWEST
+        return type(self)(places, self.centres[wide], reaches, self.offsets[:, wide], len(wide), self.exceeded[wide])
 
     def records(self) -> dict[int, Window]:
         return {
