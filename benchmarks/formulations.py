@@ -23,7 +23,17 @@ from ppsvm.simulation.launcher import running
 from ppsvm.simulation.split import Split, split
 
 # A generated table has the percentage of its rows that lie far away, its columns, and how many of those are far.
-REGRESSIONS = ["abalone", "far:3:6:6", "far:1:8:2", "far:5:10:5", "far:2:4:3", "far:1:5:5"]
+REGRESSIONS = [
+    "abalone",
+    "far:3:6:6",
+    "far:1:8:2",
+    "far:5:10:5",
+    "far:2:4:3",
+    "far:1:5:5",
+    "far:2:12:4",
+    "far:4:7:1",
+    "far:1:6:3",
+]
 # A table, and the labels that count as normal.
 DETECTORS = """digits:0 digits:5 digits:2,6,9 letter:E letter:S letter:W breast_cancer_wisconsin:2 banknote:0 cod_rna:1
 magic_gamma:h skin_segmentation:1 wdbc:1 ionosphere:g""".split()  # noqa: SIM905

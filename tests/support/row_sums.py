@@ -1,5 +1,6 @@
 """Sums over rows without their noise, in the clear and on shares."""
 
+import dataclasses
 import itertools
 from unittest import mock
 
@@ -20,22 +21,27 @@ def linear_map(projection):
     return Features(kernel=Kernel(name="linear"), landmarks=np.zeros((0, len(projection) - 1)), projection=projection)
 
 
-def in_the_clear(cells, labels, classes, features, queries, blanked=None):
+def _grouped(data, groups):
+    return data if groups is None else dataclasses.replace(data, groups=groups[data.label_rows])
+
+
+def in_the_clear(cells, labels, classes, features, queries, blanked=None, groups=None):
     """At a party that holds the rows in two tables. The other rows keep their positions if one is `blanked`."""
     rows, columns = np.setdiff1d(np.arange(len(cells)), [blanked] if blanked is not None else []), cells.shape[1]
     blocks = [Block(held, np.arange(columns), cells[held]) for held in (rows[rows % 3 > 0], rows[rows % 3 == 0])]
-    local = LocalRows(LocalData(blocks, rows, labels[rows].astype(float), np.ones(len(rows))), classes, features)
+    data = LocalData(blocks, rows, labels[rows].astype(float), np.ones(len(rows)))
+    local = LocalRows(_grouped(data, groups), classes, features)
     return [from_ring(local.total(query), query.bits) for query in queries]
 
 
-def on_shares(cells, labels, classes, features, queries, split="vertical", parties=2, keys=0):
+def on_shares(cells, labels, classes, features, queries, split="vertical", parties=2, keys=0, groups=None):
     """Truncation rounds by the masks, so only sums under the same `keys` can be compared row for row."""
     holdings, layouts = partition(cells, labels, split, parties)
 
     async def program(engine):
-        own = layouts if engine.is_coordinator else holdings[engine.role.index]
+        own = layouts if engine.is_coordinator else _grouped(holdings[engine.role.index], groups)
         with np.errstate(all="ignore"):
-            rows = await SharedRows.share(engine, own, len(cells), classes, features)
+            rows = await SharedRows.share(engine, own, len(cells), classes, features, groups is not None)
         shares = [await rows.total(query) for query in queries]
         if not engine.is_coordinator:
             await engine.role.flush()

@@ -111,7 +111,7 @@ class Disclosure(StrEnum):
         "Each numeric column's pooled mean and deviation.")
     SITE_FIGURES = ("summary/by-site", COORDINATOR, "exact description", "record",
         "In a description, each site's own counts of missing cells and of the named classes and levels, and the mean "
-        "and deviation of each column in which it has min_rows cells.")
+        "and deviation of each column, or numeric label, in which it has min_rows cells.")
     EVALUATION = ("evaluation/counts", COORDINATOR, "exact evaluation", "evaluation_counts",
         "In an evaluation, histograms of the scores, and sums of the squared errors, of any model that it chooses: "
         "pooled, or at each site. They have no noise, and a bin can show one row's label.")

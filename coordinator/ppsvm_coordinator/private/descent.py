@@ -21,6 +21,7 @@ _NOISE_RIDGE = 40
 # A regression's slope reaches 1 over so many of the label's deviations. That weakens the loss, and so the ridges too.
 SLOPE_WIDTH = 0.5
 _REGRESSION_RIDGE, _REGRESSION_NOISE_RIDGE = 0.35, 12
+_MUCH_NOISE = 0.03  # Beyond this a regression's ridge grows with the square of the noise.
 _WITH_RIVAL = 1.3  # Among many classes a row also pushes down one rival, though not the next best.
 _NEAR_MARGIN = 0.5  # Of the rows: those whose slopes answer a change in their scores.
 
@@ -66,7 +67,8 @@ class Descent:
         query = Gradient(
             rho=rho / steps, weights=start, folds=folds, radius=self.radius, class_weights=class_weights.tolist()
         )
-        ridge = self._ridge(query, 0.5 / costs.max(), _NOISE_RIDGE, averaged)
+        strength = max(0.5 / costs.max(), _NOISE_RIDGE * self._noise(query, averaged) * self.features.variance)
+        ridge = strength * self.features.norms[:, None, None]
         own_pull = self._self_pull(ridge.ravel(), steps) * (1 if start.shape[2] == 1 else _WITH_RIVAL)
         return await self.descend(query, start, ridge, steps), own_pull * class_weights
 
@@ -83,7 +85,8 @@ class Descent:
             class_weights=(1, 1),
             tube=min(max(0.0, epsilon / SLOPE_WIDTH - 0.5), MAX_NORM),  # The slope is then a half at epsilon.
         )
-        ridge = self._ridge(query, _REGRESSION_RIDGE * SLOPE_WIDTH / cost, _REGRESSION_NOISE_RIDGE, averaged)
+        cost = min(cost, self.most_cost(folds, rho, steps, averaged=averaged))
+        ridge = _REGRESSION_RIDGE * SLOPE_WIDTH / cost * self.features.norms[:, None, None]
         weights = await self.descend(query, start / SLOPE_WIDTH, ridge, steps)
         return SLOPE_WIDTH * weights, np.array([SLOPE_WIDTH * self._self_pull(ridge.ravel(), steps)])
 
@@ -104,11 +107,18 @@ class Descent:
             total += point * (step >= steps // 3)
         return within_range(total / (steps - steps // 3))
 
-    def _ridge(self, query: Gradient, asked: float, per_noise: float, averaged: bool) -> Floats:
-        """The noise in the mean gradient sets a least ridge, under which that noise would swamp the scores."""
+    def most_cost(self, folds: Folds, rho: float, steps: int, *, averaged: bool = False) -> float:
+        """The cost beyond which a regression's ridge is the one that the noise needs, so that C changes nothing."""
+        weights = np.zeros((1, folds.models, 1))
+        query = Gradient(rho=rho / steps, weights=weights, folds=folds, radius=self.radius, class_weights=(1, 1))
+        noise = self._noise(query, averaged)
+        strength = _REGRESSION_NOISE_RIDGE * noise * max(1.0, noise / _MUCH_NOISE) * self.features.variance
+        return _REGRESSION_RIDGE * SLOPE_WIDTH / strength
+
+    def _noise(self, query: Gradient, averaged: bool) -> float:
+        """The noise in the mean gradient. It sets a least ridge, under which it would swamp the scores."""
         models = query.folds.models if averaged else 1
-        noise = self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows * models)
-        return max(asked, per_noise * noise * self.features.variance) * self.features.norms[:, None, None]
+        return self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows * models)
 
     def _self_pull(self, ridge: Floats, steps: int) -> float:
         """Along each feature, a row's pull moves the weight until the others and the ridge resist, or the steps end."""

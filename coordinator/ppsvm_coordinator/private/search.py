@@ -26,6 +26,8 @@ from ppsvm_coordinator.private.sums import Sums
 _PREPARING, _JUDGING, _RANKING = 0.06, 0.18, 0.08
 _REFIT = 0.55  # Of the gradients' part, where the best candidate is trained again on all rows.
 _LATER_STEPS = 9  # For each C of a path but the first, which starts where the last ended.
+_NEARLY = 10  # Noise flatters a C that is within this factor of the most that it allows.
+_TIE = 1e-9  # Orders candidates that share an RMSE.
 # The most features of all rows together. On shares every role keeps 16 bytes for each, and otherwise one party 4.
 _MOST_CELLS = {True: 1 << 29, False: 1 << 27}
 
@@ -70,6 +72,7 @@ class Search:
         for path in paths:
             descent = await self._prepare(path[0], rho * _PREPARING / len(paths))
             weights = self._zeros(descent, folds.models)
+            alike = self._alike(descent, path, folds, path_rho / sum(steps), refit)
             for candidate, count in zip(path, steps, strict=True):
                 weights, pulls = await self._run(
                     descent,
@@ -80,12 +83,15 @@ class Search:
                     count,
                     averaged=not (refit or selection.leave_site_out),
                 )
-                if is_ranked:
-                    score = await self._score(
-                        Scorer.of(descent, weights, folds), ranking.metric, rho * _RANKING / selection.candidates
-                    )
-                if not is_ranked or ranking.add(candidate, score):
+                if not is_ranked:
                     best = descent, weights, candidate
+                elif candidate not in alike or candidate is path[-1]:
+                    scored = alike if candidate in alike else [candidate]
+                    part = _RANKING * len(scored) / selection.candidates
+                    score = await self._score(Scorer.of(descent, weights, folds), ranking.metric, rho * part)
+                    for place, each in enumerate(scored):
+                        if ranking.add(each, score * (1 + _TIE * place)):
+                            best = descent, weights, each
 
         if best[0] is not descent:
             await self.sums.tell(best[0].features.query)
@@ -112,6 +118,20 @@ class Search:
             FeatureMap.make, self.summary, self.population, self.summary.kernel(options), width
         )
         return await Descent.prepare(self.sums, features, rho)
+
+    def _alike(
+        self, descent: Descent, path: list[SvmOptions], folds: Folds, step_rho: float, refit: float
+    ) -> list[SvmOptions]:
+        """A regression's last candidates, if the search's noise gives them all nearly one ridge. They share a score.
+
+        The first is to be preferred: the least C that takes all that the final model's lesser noise allows.
+        """
+        if not (self.summary.target and refit):
+            return []
+        unit = self.summary.target.deviation or 1
+        alike = [each for each in path if unit * descent.most_cost(folds, step_rho, 1) <= _NEARLY * each.C]
+        enough = unit * descent.most_cost(Folds(), refit, STEPS)
+        return sorted(alike, key=lambda each: (enough > each.C, abs(each.C - enough)))
 
     async def _run(
         self,

@@ -74,10 +74,11 @@ class PrivateJob(PaidJob):
         return trained, {"estimates": estimates}
 
     async def _regress(self, search: Search, target: NumberColumn, rho: float) -> tuple[Trained, Estimates]:
-        """Errors need more of the cost than classes do. Held-out rows, if there are any, get it all."""
+        """Errors take more of the cost than classes do. Held-out rows get it, unless they judge a grid."""
         judging = rho * (_LINEAR_ERRORS_PART if self.quote.spending.linear else _ERRORS_PART)
-        trained = await self._train(search, rho - judging, judging)
-        if (validation := trained.search.validation) is None:
+        tunes = bool(self.task.selection and self.task.selection.candidates > 1)
+        trained = await self._train(search, rho - judging, 0 if tunes else judging)
+        if (validation := trained.search.validation) is None or tunes:
             scorer = Scorer.of(trained.descent, trained.weights, Folds(), trained.self_pulls)
             validation = await judge_regression(scorer, judging, target, by_site=False)
         return trained, validation.estimates

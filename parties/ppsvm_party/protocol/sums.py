@@ -39,8 +39,8 @@ from ppsvm_common.sums.queries import (
 from ppsvm_common.sums.shared_rows import SharedRows
 from ppsvm_common.sums.wire import MAX_NUMBERS
 from ppsvm_party.alignment import Alignment
+from ppsvm_party.cells import own_levels, own_numbers, own_tallies
 from ppsvm_party.policy.meter import Meter, NoMeter
-from ppsvm_party.protocol.cells import own_levels, own_numbers, own_tallies
 from ppsvm_party.protocol.summarize import check_fits, encode_cells
 
 
@@ -159,7 +159,9 @@ class _Answers:
         if isinstance(query, Tallies):
             return await asyncio.to_thread(own_tallies, self._as_classes, self._alignment, query)
         if isinstance(query, ColumnSum):
-            return await asyncio.to_thread(column_sum, query, own_numbers(self._alignment, self._target))
+            # The labels come as a table of their own, whose rows a count of the cohort would take twice.
+            target = None if isinstance(query, CohortSize) else self._target
+            return await asyncio.to_thread(column_sum, query, own_numbers(self._alignment, target))
         if self._rows is None or not query.fits(*self._rows.sizes):
             raise self._misfit()
         return await own_total(self._rows, query)

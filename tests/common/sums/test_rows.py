@@ -13,6 +13,7 @@ from ppsvm_common.sums.queries import (
     Bins,
     Clusters,
     Confusion,
+    Errors,
     Features,
     Folds,
     Gradient,
@@ -119,6 +120,50 @@ def test_both_ways_give_the_sums_that_are_defined(classes, kernel, split, partie
         error = 0 if isinstance(each, Lengths | Confusion | Bins) else 0.005 * abs(defined).max()
         assert defined.any() and max(abs(one - defined).max(), abs(other - defined).max()) <= error, each.kind
         assert abs(one - other).max() <= error
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(ROWS) % 7 * 5])
+@pytest.mark.parametrize("folds", [Folds(), Folds(models=3), Folds(holdout=0.25)])
+def test_both_ways_give_a_regressions_sums_as_they_are_defined(folds, groups):
+    random = np.random.default_rng(5)
+    cells, values = random.normal(size=(ROWS, COLUMNS)), random.normal(size=ROWS)
+    cells[0] *= 150  # Beyond the last edge.
+    query, features = mapped(Kernel(name="linear"), cells, random)
+    weights, edges = random.normal(size=(WIDTH, folds.models, 1)) / 2, np.array([[-1.3], [0], [0.7]])
+    scored = {"rho": 1, "weights": weights, "aim": 0.75, "folds": folds}
+    queries = [Gradient(radius=RADIUS, class_weights=(1, 1), tube=0.2, **scored), Errors(**scored)]
+    queries.append(Bins(edges=edges, **scored))
+
+    errors = features @ weights[..., 0] - 0.75 * values[:, None]
+    places = np.searchsorted(EDGES, np.linalg.norm(features, axis=1))
+    row_weights = np.append(np.minimum(1, RADIUS / EDGES), 0)[places, None]
+    left_out = folds.left_out(np.arange(ROWS) if groups is None else groups)
+    slopes = -np.sign(errors) * np.clip(abs(errors) - 0.2, 0, 1) * row_weights * ~left_out
+    judged = errors[(left_out | (folds == Folds())) & (row_weights > 0)]
+    squares, counts = np.minimum(judged**2, 1), np.bincount(np.searchsorted(edges[:, 0], judged), minlength=4)
+    assert abs(judged - edges).min() > 0.002 and 0 < len(judged) < ROWS
+    for way in in_the_clear, on_shares:
+        gradient, summed, bins = way(cells, values, 0, query, queries, groups=groups)
+        np.testing.assert_allclose(gradient[..., 0], features.T @ slopes, atol=0.05)
+        np.testing.assert_allclose(summed, [squares.sum(), (1 - squares).sum()], atol=0.05)
+        assert bins[:, 0].T.tolist() == [[0] * 4, counts.tolist()]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_folds_that_follow_groups_are_the_same_on_shares_as_in_the_clear(classes):
+    random = np.random.default_rng(6)
+    cells, labels = random.normal(size=(ROWS, COLUMNS)), random.integers(-1, classes, ROWS)
+    query, _ = mapped(Kernel(name="linear"), cells, random)
+    queries, groups = queries_for(classes, random)[6:], random.integers(1000, size=ROWS // 3).repeat(3)
+    clear = in_the_clear(cells, labels, classes, query, queries, groups=groups)
+    shared = on_shares(cells, labels, classes, query, queries, "arbitrary", 3, groups=groups)
+    by_position = in_the_clear(cells, labels, classes, query, queries)
+    for each, one, other, ungrouped in zip(queries, clear, shared, by_position, strict=True):
+        # Rounding may turn one row's bin or rival.
+        assert (
+            np.linalg.norm(one - other) <= each.sensitivity(True)
+            and abs(one - other).sum() < abs(one - ungrouped).sum() / 4
+        )
 
 
 def test_the_column_sums_are_those_that_are_defined():

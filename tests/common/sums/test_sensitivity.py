@@ -20,7 +20,7 @@ from ppsvm_common.mpc import argmax
 from ppsvm_common.options import Kernel
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.sums import column_sums, local_rows, shared_rows
-from ppsvm_common.sums.bounds import EDGES, MAX_NORM, MAX_WIDTH, WEIGHT_BITS
+from ppsvm_common.sums.bounds import EDGES, MAX_AIM, MAX_NORM, MAX_WIDTH, WEIGHT_BITS
 from ppsvm_common.sums.column_sums import NumberCells, column_sum
 from ppsvm_common.sums.queries import (
     LABEL,
@@ -29,6 +29,7 @@ from ppsvm_common.sums.queries import (
     Clusters,
     CohortSize,
     Confusion,
+    Errors,
     Features,
     Folds,
     Gradient,
@@ -38,9 +39,10 @@ from ppsvm_common.sums.queries import (
     Names,
     Spread,
     Sum,
+    Tallies,
 )
 from ppsvm_party.alignment import Alignment, Placed
-from ppsvm_party.protocol.cells import own_levels
+from ppsvm_party.cells import own_levels, own_numbers, own_tallies
 from tests.support.row_sums import in_the_clear, linear_map, on_shares
 from tests.support.studies import patients
 
@@ -100,6 +102,27 @@ def row_queries(classes):
     return queries
 
 
+def hostile_values():
+    """Cells and a value to fit. The first few err by all, by nothing, and by just the bends of the slope."""
+    aimed = [([2, 0, 0, 0], 50), ([2, 0, 0, 0], -50), ([0, 2, 0, 0], 0), ([0, 0, 0, 0], 1), ([0, 0, 0, 0], -1.0003)]
+    extreme = [([32, 0, 0, 0], -1e300), ([-32, 0, 0, 0], np.inf), ([1, 1, 1, 1], np.nan), ([32.001, 0, 0, 0], 3)]
+    return [*aimed, *extreme, ([1e30, -1e30, np.nan, np.inf], 1e30), ([1.0002] * 4, 5e-324)]
+
+
+def fitting_queries():
+    """Those of a regression, and with no aim and no tube those of a detector."""
+    random, queries = np.random.default_rng(2), []
+    edges = np.array([[-MAX_NORM], [0], [0], [0.1], [MAX_NORM]])
+    for folds in Folds(), Folds(models=3), Folds(holdout=0.25):
+        drawn = random.normal(size=(WIDTH, folds.models, 1))
+        longest = drawn / np.linalg.norm(drawn, axis=0) * MAX_NORM * 0.9999
+        for weights, aim, tube in (0 * drawn, 1, 0), (longest, MAX_AIM, MAX_NORM), (drawn, 1e-9, 0.3), (drawn, 0, None):
+            scored = {"rho": 1, "weights": weights, "aim": aim, "folds": folds}
+            queries += [Gradient(radius=1, class_weights=(1, 1), tube=tube, **scored), Errors(**scored)]
+            queries += [Bins(edges=edges, **scored), Confusion(handicaps=(MAX_NORM * (aim > 1),), **scored)]
+    return queries
+
+
 def furthest(queries, sums, blanked=None):
     """For each class of query, the most that neighbours move its sum, as a fraction of its sensitivity."""
     pairs = [(each, blanked) for each in sums] if blanked else list(itertools.combinations(sums, 2))
@@ -110,15 +133,19 @@ def furthest(queries, sums, blanked=None):
     return most
 
 
-def row_neighbours(way, classes, mapping, only=Sum, **sharing):
+def row_neighbours(way, classes, mapping, only=Sum, groups=None, **sharing):
+    """With no classes the label is a value. With `groups`, the changed row's group changes too."""
     random, features = np.random.default_rng(3), maps()[mapping]
-    cells, labels = random.normal(size=(ROWS, WIDTH)), random.integers(-1, classes, ROWS)
-    cells[0], cells[1] = 1e30, np.nan
-    queries, sums = [query for query in row_queries(classes) if isinstance(query, only)], []
-    for cells[CHANGED], labels[CHANGED] in hostile_rows(classes):
+    cells, labels = random.normal(size=(ROWS, WIDTH)), random.integers(-1, classes or 5, ROWS)
+    cells[0], cells[1], labels = 1e30, np.nan, labels.astype(float)
+    asked, rows = (row_queries(classes), hostile_rows(classes)) if classes else (fitting_queries(), hostile_values())
+    queries, sums = [query for query in asked if isinstance(query, only)], []
+    for at, (cells[CHANGED], labels[CHANGED]) in enumerate(rows):
+        if groups is not None:
+            groups[CHANGED] = at // 2
         total = on_shares if way == "shares" else in_the_clear
-        sums.append(total(cells, labels, classes, features, queries, **sharing))
-    blanked = in_the_clear(cells, labels, classes, features, queries, CHANGED) if way == "blanked" else None
+        sums.append(total(cells, labels, classes, features, queries, groups=groups, **sharing))
+    blanked = in_the_clear(cells, labels, classes, features, queries, CHANGED, groups) if way == "blanked" else None
     return furthest(queries, sums, blanked)
 
 
@@ -129,15 +156,35 @@ def test_a_row_moves_each_row_sum_by_nearly_its_sensitivity_and_no_more(way, cla
     assert list(most) == ROW_SUMS and all(NEAR < fraction <= WITHIN for fraction in most.values()), most
 
 
+@pytest.mark.parametrize("way", ["blanked", "replaced", "shares"])
+def test_a_row_with_a_value_to_fit_moves_each_sum_by_nearly_its_sensitivity_and_no_more(way):
+    most = row_neighbours(way, 0, "cells")
+    assert len(most) == 4 and all(NEAR < fraction <= WITHIN for fraction in most.values()), most
+
+
+@pytest.mark.parametrize("way", ["blanked", "replaced", "shares"])
+@pytest.mark.parametrize("classes", [0, 3])
+def test_folds_that_follow_groups_keep_every_sensitivity(way, classes):
+    most = row_neighbours(way, classes, "cells", (Gradient, Confusion, Bins, Errors), np.arange(ROWS) // 2)
+    assert all(0.7 < fraction <= WITHIN for fraction in most.values()), most
+
+
+@pytest.mark.parametrize(("way", "module"), [("blanked", local_rows), ("shares", shared_rows)])
+def test_the_errors_need_their_clipping(monkeypatch, way, module):
+    unclipped = (lambda errors, _tube: errors.truncate(to=10)) if way == "shares" else (lambda errors, _tube: errors)
+    monkeypatch.setattr(module, "_beyond", unclipped)
+    assert min(row_neighbours(way, 0, "cells", (Gradient, Errors)).values()) > 2
+
+
 @pytest.mark.parametrize("mapping", ["linear", "rbf", "poly"])
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("classes", [0, 2, 3])
 def test_no_feature_map_beats_a_sensitivity_in_the_clear(mapping, classes):
     assert 0.5 < max(row_neighbours("blanked", classes, mapping).values()) <= WITHIN
 
 
 @pytest.mark.parametrize(
     ("mapping", "classes", "split", "parties"),
-    [("linear", 2, "arbitrary", 3), ("rbf", 3, "vertical", 3), ("poly", 2, "arbitrary", 2)],
+    [("linear", 2, "arbitrary", 3), ("rbf", 3, "vertical", 3), ("poly", 2, "arbitrary", 2), ("rbf", 0, "arbitrary", 2)],
 )
 def test_no_feature_map_beats_a_sensitivity_on_shares(mapping, classes, split, parties):
     most = row_neighbours("shares", classes, mapping, split=split, parties=parties, keys=1)
@@ -271,6 +318,41 @@ def test_a_row_moves_the_counts_of_levels_by_their_sensitivity_and_no_more(repla
     assert furthest(queries, sums, None if replaced else blanked)[Names] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_row_moves_its_tallies_and_its_labels_moments_by_their_sensitivity_and_no_more(replaced):
+    """Both tables have the label's column, as in an arbitrary study, but only the first holds this row's label."""
+    frame = patients(ROWS)[["ward", "a", "label"]].astype(str).assign(label="1")
+    kinds = {"ward": "text", "a": "number"}
+    columns = {at: Column(name=name, header=name, kind=kinds[name], holders=(0,)) for at, name in enumerate(kinds)}
+    study, wards = SimpleNamespace(label="label", label_groups={}), ("north", "south", "north", "")
+    queries = [Tallies(rho=1, levels=levels) for levels in [{0: wards, LABEL: ("1", "1.0", "-9")}, {1: (), 99: wards}]]
+    queries += [Magnitudes(rho=1, columns=(LABEL,)), Magnitudes(rho=1, columns=(LABEL, LABEL, 1))]
+    queries += [Moments(rho=1, columns=(LABEL,), centres=(0,), windows=(900,), radius=0.001)]
+
+    def totals(rows):
+        table, every = table_from(frame), np.arange(len(rows))
+        parts = [
+            Placed(table, {0: columns[0]}, rows, rows, every),
+            Placed(table, {1: columns[1]}, rows, rows, every[:0]),
+        ]
+        alignment = Alignment(ROWS, parts)
+        return [
+            from_ring(
+                own_tallies(study, alignment, query)
+                if isinstance(query, Tallies)
+                else column_sum(query, own_numbers(alignment, "label")),
+                query.bits,
+            )
+            for query in queries
+        ]
+
+    sums = []
+    for frame.loc[CHANGED] in [["north", "1", "1"], ["south", "", "-9"], ["", "1e30", "9"], ["only here", "0", "1e30"]]:
+        sums.append(totals(np.arange(ROWS)))
+    most = furthest(queries, sums, None if replaced else totals(np.delete(np.arange(ROWS), CHANGED)))
+    assert len(most) == 3 and all(NEAR < fraction <= WITHIN for fraction in most.values()), most
+
+
 def test_every_query_that_releases_anything_is_tested_here():
     def offspring(parent):
         return {kind for child in parent.__subclasses__() for kind in (child, *offspring(child))}
@@ -278,7 +360,13 @@ def test_every_query_that_releases_anything_is_tested_here():
     releases = {kind for kind in offspring(Sum) | set(get_args(AnyQuery)) if "kind" in kind.model_fields}
     # The rest open nothing, but for `Levels`, which opens the counts behind `Names`.
     silent = {"Charge", "Encode", "Features", "Finish", "Levels"}
-    assert {kind for kind in releases if kind.__name__ not in silent} == {*ROW_SUMS, *COLUMN_SUMS, Names}
+    assert {kind for kind in releases if kind.__name__ not in silent} == {
+        *ROW_SUMS,
+        *COLUMN_SUMS,
+        Errors,
+        Names,
+        Tallies,
+    }
 
 
 def test_the_table_of_disclosures_states_each_querys_sensitivity():
@@ -286,13 +374,15 @@ def test_the_table_of_disclosures_states_each_querys_sensitivity():
     for query in [
         *row_queries(2),
         *row_queries(3),
+        *fitting_queries(),
         *column_queries(),
+        Tallies(rho=1, levels={0: ("north",), 1: ()}),
         CohortSize(rho=1),
         Names(rho=1, columns=(0, 1, 2)),
     ]:
         terms = {
             "sqrt": math.sqrt,
-            "columns": len(getattr(query, "columns", ())),
+            "columns": len(getattr(query, "columns", getattr(query, "levels", ()))),
             "radius": getattr(query, "radius", 0),
         }
         if isinstance(query, Spread):
@@ -325,6 +415,8 @@ ONES = np.ones((WIDTH, 1, 1))
         (Confusion, {"weights": ONES, "folds": Folds(models=2)}, "wrong shape"),
         (Gradient, {"weights": ONES, "radius": 1, "class_weights": (1, 2)}, "less than or equal to 1"),
         (Gradient, {"weights": ONES, "radius": 1, "class_weights": (1, -2)}, "greater than or equal to 0"),
+        (Gradient, {"weights": ONES, "radius": 1, "class_weights": (1, 1), "tube": -1}, "greater than or equal to 0"),
+        (Errors, {"weights": ONES, "aim": MAX_AIM + 1}, "less than or equal to 16"),
         (Bins, {"weights": ONES, "edges": np.array([[1.0], [0.0]])}, "do not rise"),
         (Moments, {"columns": (0,), "centres": (0,), "windows": (0,), "radius": 1}, "greater than 0"),
         (Moments, {"columns": (0,), "centres": (math.inf,), "windows": (1,), "radius": 1}, "finite"),
