@@ -12,12 +12,12 @@ from ppsvm_common.net.transport import seconds_from_environment
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_coordinator.connection import Lost
+from ppsvm_coordinator.evaluation import Evaluation, check_fits, judge_finished
+from ppsvm_coordinator.opening import run_once
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.protocol.evaluate import Evaluation, check_fits, judge_finished
-from ppsvm_coordinator.protocol.job import OpenJob, run_once
 from ppsvm_coordinator.protocol.score import score
-from ppsvm_coordinator.protocol.session import Session, Watch
+from ppsvm_coordinator.protocol.session import OpenJob, Session, Watch
 from ppsvm_coordinator.protocol.train import train_and_publish
 
 ATTEMPTS = 3

@@ -32,10 +32,10 @@ from ppsvm_common.study.stored_models import StoredModel, list_models
 from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
+from ppsvm_coordinator.evaluation import Evaluation
 from ppsvm_coordinator.jobs import answer_queries, evaluate, train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.preflight import check_parties
-from ppsvm_coordinator.protocol.evaluate import Evaluation
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_coordinator.solvers import problem
 from ppsvm_party.server import daemon

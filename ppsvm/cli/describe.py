@@ -34,7 +34,7 @@ def run_describe(args: Args) -> None:
 
 def _sample_path(args: Args) -> Path | None:
     if args.sample is None:
-        _refuse(args, ["out", "seed"], "needs --sample.")
+        records.refuse(args, ["out", "seed"], "needs --sample.")
         return None
     check_rows(args.sample)
     out: Path = args.out or _SAMPLE_FILE
@@ -51,7 +51,7 @@ def _sample_path(args: Args) -> Path | None:
 
 def _of_study(args: Args) -> TableDescription:
     unused = ["label", "group", "dictionary", *FileOptions.model_fields]
-    _refuse(args, unused, "is for a table. A study's own files settle it.")
+    records.refuse(args, unused, "is for a table. A study's own files settle it.")
     settings = records.settings_of(args)
     study = Study(args.source, progress=show_progress)
     notify(study.notices)
@@ -59,13 +59,9 @@ def _of_study(args: Args) -> TableDescription:
 
 
 def _of_table(args: Args) -> TableDescription:
-    _refuse(args, ["disclose", "dp_epsilon", "parties", "again"], "is for a study. A local table is described exactly.")
+    records.refuse(
+        args, ["disclose", "dp_epsilon", "parties", "again"], "is for a study. A local table is described exactly."
+    )
     roles, args.table = records.roles_of(args), args.source
     args.type = args.type or (None if roles.label else "one-class")
     return TableDescription.of_table(records.table_of(args, roles), roles, records.settings_of(args))
-
-
-def _refuse(args: Args, names: list[str], why: str) -> None:
-    for name in names:
-        if (value := getattr(args, name)) is not False and value not in (None, []):
-            raise BadInput(f"--{name.replace('_', '-')} {why}")

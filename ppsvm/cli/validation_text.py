@@ -37,6 +37,8 @@ def describe_selection(trained: TrainedModel) -> tuple[dict[str, Any], list[str]
         lines.append(_threshold_line(header))
     lines.append(f"{_how(header)}{describe_figures(validation.figures())}.")
     lines += estimate_lines(validation, header)
+    if header.privacy:
+        lines.append("These counts are noisy, and the figures err low: validation's models have more noise.")
     if 0 < len(classes) <= _MOST_CLASSES_SHOWN:
         counts = [
             [name, *(f"{count:,}" for count in row)] for name, row in zip(classes, validation.confusion, strict=True)

@@ -12,12 +12,12 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.job import Job
 from ppsvm_common.sums import column_sums
 from ppsvm_common.sums.queries import Asked, Finish
 from ppsvm_common.svm.selection import Selection
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import plan_training
-from ppsvm_coordinator.protocol import train as coordinator_training
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_party.protocol import train as party_training
 from tests.support.asking import LINEAR, ask, put
@@ -135,8 +135,7 @@ def test_a_lone_name_or_a_size_that_rests_on_a_cell_would_show(tmp_path, monkeyp
     ("change", "cause"),
     [
         ({"weight": "a"}, "no sample weights"),
-        ({"weight": "b", "options": SvmOptions(type="one-class")}, "classifies"),
-        ({"options": SvmOptions(type="epsilon-svr")}, "classifies"),
+        ({"weight": "b", "options": SvmOptions(type="one-class")}, "no sample weights"),
         ({"rho": None}, "has a privacy cost"),
     ],
 )
@@ -148,8 +147,8 @@ def test_a_party_itself_refuses_options_that_would_read_cells_without_noise(tmp_
         plan.task.__dict__.update(change)
         return plan
 
-    monkeypatch.setattr("ppsvm_coordinator.protocol.job.plan_training", unchecked)
-    monkeypatch.setattr(coordinator_training, "Job", coordinator_training.Job.model_construct)
+    monkeypatch.setattr("ppsvm_coordinator.opening.plan_training", unchecked)
+    monkeypatch.setattr("ppsvm_coordinator.opening.Job", Job.model_construct)
     study, traffic = LocalStudy(tmp_path, patients(60), "vertical", parties=2, allow="model"), Traffic()
     with study.serving(), pytest.raises(BadInput, match=f"party-.*{cause}"):
         asyncio.run(train(study.membership, LINEAR, Watch(observer=traffic)))

@@ -18,7 +18,7 @@ from ppsvm_coordinator.description.records import Outlay, Profile, Reading, Scop
 from ppsvm_coordinator.description.store import Kept
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.private.purchase import PaidJob
-from ppsvm_coordinator.protocol.job import OpenJob
+from ppsvm_coordinator.protocol.session import OpenJob
 from ppsvm_coordinator.protocol.summarize import summarize
 
 

@@ -133,7 +133,7 @@ async def align(context: CoordinatorContext, study: StudyConfig, plan: Plan) -> 
 
 
 async def relay_digests(context: CoordinatorContext) -> None:
-    """Pass each party's encrypted digest of its input to all. `ppsvm_party.protocol.inputs` says who learns what."""
+    """Pass each party's encrypted digest of its input to all. `ppsvm_party.protocol.align` says who learns what."""
     digests = await together(channel.receive(Disclosure.INPUT_DIGESTS, (DIGEST_WORDS,)) for channel in context.channels)
     await context.broadcast(Disclosure.INPUT_DIGESTS, np.stack(digests))
 

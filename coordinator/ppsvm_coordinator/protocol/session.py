@@ -26,7 +26,10 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Job, Scoring
 from ppsvm_common.study.model_file import Cost, model_path
 from ppsvm_coordinator.connection import Call, Connection
+from ppsvm_coordinator.plan import Plan
+from ppsvm_coordinator.protocol.align import Matching
 from ppsvm_coordinator.protocol.keys import relay_keys
+from ppsvm_coordinator.protocol.sums import PartySums
 
 _Result = TypeVar("_Result")
 
@@ -210,3 +213,21 @@ def joint_refusal(refusals: Sequence[Refused]) -> Refused:
             first.member = f"{first.member}, {refusal.member}"
     first, *others = by_reason.values()
     return dataclasses.replace(first, remedy=" ".join([first.remedy, *map(str, others)]).strip())
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    """A job whose rows are matched."""
+
+    id: str
+    session: Session
+    plan: Plan
+    matching: Matching
+    charges: list[float]  # To each party's budget, so far.
+
+    @property
+    def notices(self) -> list[str]:
+        return [*self.plan.notices, *self.matching.notices(), *self.session.notices]
+
+    def sums(self, context: CoordinatorContext) -> PartySums:
+        return PartySums(context, self.matching, self.plan.task.rho, self.plan.task.selection, self.charges.append)

@@ -25,11 +25,10 @@ from ppsvm_coordinator.outcome import Outcome, TrainingResult
 from ppsvm_coordinator.private.train import PrivateJob
 from ppsvm_coordinator.protocol.align import Matching
 from ppsvm_coordinator.protocol.gram import assemble_gram, open_weights
-from ppsvm_coordinator.protocol.job import OpenJob
 from ppsvm_coordinator.protocol.labels import gather_by_row
 from ppsvm_coordinator.protocol.landmarks import find_landmarks
 from ppsvm_coordinator.protocol.publish import publish
-from ppsvm_coordinator.protocol.session import Session
+from ppsvm_coordinator.protocol.session import OpenJob, Session
 from ppsvm_coordinator.protocol.summarize import summarize
 from ppsvm_coordinator.selection.own_rows import on_own_rows
 from ppsvm_coordinator.selection.search import select

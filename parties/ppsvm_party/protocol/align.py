@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ppsvm_common.arrays import Flags, Indices, Ring
 from ppsvm_common.data.columns import read_as_agreed
@@ -12,7 +14,7 @@ from ppsvm_common.data.labels import check_all_labelled, labelled_rows
 from ppsvm_common.limits import MAX_ROWS
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.net.prg import secret_order
-from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.disclosures import DIGEST_WORDS, Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_party.alignment import Alignment, Placed
 from ppsvm_party.policy.consent import check_rows
@@ -107,3 +109,21 @@ def _groups(task: Training, own: OwnTable, rows: Indices, positions: Indices, pa
     if task.selection.fold_by and own.info.has_label:
         return group_numbers(own.table, task.selection.fold_by, rows, positions, task.selection.seed)
     return np.full(len(rows), party)
+
+
+async def exchange_digests(context: PartyContext, own: bytes) -> list[bytes]:
+    """Before anything exact is pooled, return every party's digest of its input, in the study's order.
+
+    Each is encrypted under the job's group key, with its party's place as the nonce. So the coordinator cannot show
+    the parties different lists, nor pass off an earlier job's digest as this one's.
+    A party learns: whose input is the same as in an earlier job.
+    The coordinator learns: nothing here. A refusal then tells it that some input has changed.
+    """
+    cipher = AESGCM(context.group_prg.subkey("inputs"))
+    encrypted = cipher.encrypt(context.index.to_bytes(12), own, None)
+    await context.channel.send(Disclosure.INPUT_DIGESTS, np.frombuffer(encrypted, np.uint64))
+    relayed = await context.channel.receive(Disclosure.INPUT_DIGESTS, (context.parties, DIGEST_WORDS))
+    try:
+        return [cipher.decrypt(party.to_bytes(12), words.tobytes(), None) for party, words in enumerate(relayed)]
+    except InvalidTag:
+        raise context.channel.violation("digests of the inputs that the parties did not send") from None

@@ -22,15 +22,13 @@ from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.consent import check_weights
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.meter import Meter, NoMeter
-from ppsvm_party.protocol.align import align
+from ppsvm_party.protocol.align import align, exchange_digests
 from ppsvm_party.protocol.gram import assemble_gram, open_weights
-from ppsvm_party.protocol.inputs import exchange_digests
 from ppsvm_party.protocol.labels import disclose_labels, own_folds
 from ppsvm_party.protocol.landmarks import answer_for_landmarks
 from ppsvm_party.protocol.publish import publish
 from ppsvm_party.protocol.session import PartySession
-from ppsvm_party.protocol.site_figures import send_site_figures
-from ppsvm_party.protocol.summarize import count_cells, summarize
+from ppsvm_party.protocol.summarize import count_cells, send_site_figures, summarize
 from ppsvm_party.protocol.sums import answer_queries
 from ppsvm_party.site import Site
 

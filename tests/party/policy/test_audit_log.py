@@ -98,7 +98,7 @@ def test_users_text_stays_text(log):
 
 
 @pytest.mark.parametrize(
-    ("mode", "place"), [("model", "sums._own_levels"), ("exact-model", "summarize._own_statistics")]
+    ("mode", "place"), [("model", "sums.own_levels"), ("exact-model", "summarize._own_statistics")]
 )
 def test_an_internal_error_is_logged_by_place_and_not_by_its_words(tmp_path, monkeypatch, mode, place):
     study = LocalStudy(tmp_path, patients(), parties=2)

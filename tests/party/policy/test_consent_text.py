@@ -9,7 +9,7 @@ import pytest
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import Disclosure, disclosed_by, traits_of
-from ppsvm_common.study.job import Mode
+from ppsvm_common.study.job import Goal, Mode
 from ppsvm_party.policy.consent_text import consent_text
 
 MODES = get_args(Mode)
@@ -28,7 +28,8 @@ def listed_in(text):
 def test_it_lists_just_what_the_allowed_jobs_can_disclose(partition, allow):
     tasks = [None, *(SvmOptions(kernel=kernel) for kernel in ("linear", "rbf", "poly"))]
     jobs = itertools.product(MODES[: MODES.index(allow) + 1], tasks)
-    possible = {entry for mode, task in jobs for entry in disclosed_by(traits_of(partition, mode, task, bool(task)))}
+    traits = [traits_of(partition, mode, task, bool(task), goal) for mode, task in jobs for goal in get_args(Goal)]
+    possible = {entry for each in traits for entry in disclosed_by(each)}
     assert listed_in(text_for(partition, allow=allow)) == possible
 
 

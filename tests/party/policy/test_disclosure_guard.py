@@ -46,7 +46,13 @@ def test_every_entry_is_used_by_some_job_and_none_goes_unlogged(tmp_path):
         assert run("predict", study.parties[0] / "models" / f"{model}.ppsvm", new).code == 0
         for job in "weights", "noisy":
             train_watched(study, job, observer=lambda _party, _way, tag, _array: seen.add(tag))
-    assert disclosed(*study.parties) == set(Disclosure) - {Disclosure.COHORT}  # A vertical study has none.
+        assert run("describe", study.coordinator).code == 0
+        assert run("evaluate", study.coordinator, study.coordinator, *EXACT).code == 0
+    other = LocalStudy(tmp_path / "other", frame.assign(label=frame.a), parties=2)
+    with other.serving():
+        assert run("describe", other.coordinator, *EXACT, "--type", "epsilon-svr").code == 0
+        assert other.train(*LINEAR, "--type", "epsilon-svr").code == 0
+    assert disclosed(*study.parties, *other.parties) == set(Disclosure) - {Disclosure.COHORT}  # Neither has one.
     assert Disclosure.SCORES in disclosed(study.parties[1])  # The supplier's log tells of them too.
     assert seen <= disclosed(*study.parties).union(*UNINFORMATIVE.values())
 

@@ -6,7 +6,6 @@ import pytest
 from ppsvm_common.options import Kernel
 from ppsvm_common.study.description import Policy
 from ppsvm_common.sums.queries import Charge, Clusters, Confusion, Features, Lengths, Magnitudes, Spread
-from ppsvm_coordinator.private import train as private_train
 from ppsvm_coordinator.protocol import landmarks as protocol
 from tests.support.studies import LocalStudy, patients
 
@@ -44,7 +43,7 @@ def asking(queries, answered):
 
 @pytest.mark.parametrize("query", [SPREAD, CLUSTERS], ids=["spread", "clusters"])
 def test_a_default_job_refuses_them_even_at_a_party_that_allows_exact_models(study, monkeypatch, query):
-    monkeypatch.setattr(private_train, "find_population", asking([FEATURES, query], answered := []))
+    monkeypatch.setattr("ppsvm_coordinator.private.purchase.find_population", asking([FEATURES, query], answered := []))
     refused = study.train()
     assert refused.code == 3 and "no charge pays for" in refused.err and not answered
 

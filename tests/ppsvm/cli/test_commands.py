@@ -74,7 +74,7 @@ def test_the_manual_lists_each_flag_with_its_own_command(command, pytestconfig):
 
 def test_the_keywords_the_schemas_and_the_flags_name_the_same_options():
     fields = {*SvmOptions.model_fields, *ColumnOptions.model_fields, *Selection.model_fields} - {"gamma_factors"}
-    assert set(Options.__annotations__) == fields | {"dask", "dp_epsilon"}
+    assert set(Options.__annotations__) == fields | {"dask", "dp_epsilon", "positive", "parties", "name"}
     assert {f"--{name.replace('_', '-')}" for name in Options.__annotations__} <= flags_of("tune")
 
 

@@ -25,7 +25,7 @@ from ppsvm_coordinator.private.judging.classifier import judge_classifier
 from ppsvm_coordinator.private.judging.finished import check_model, guessed_target, judge_detector, located, scorer_of
 from ppsvm_coordinator.private.judging.regression import judge_regression
 from ppsvm_coordinator.private.sums import Sums
-from ppsvm_coordinator.protocol.job import OpenJob
+from ppsvm_coordinator.protocol.session import OpenJob
 
 _COHORT_PART, _PILOT_PART, _TARGET_PART = 0.03, 0.1, 0.2
 _AS_STUDY = "Train it with the study's dictionary and --group."

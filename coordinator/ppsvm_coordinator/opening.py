@@ -3,39 +3,20 @@
 import asyncio
 import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.errors import Refused
-from ppsvm_common.net.contexts import CoordinatorContext
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Job, new_id
-from ppsvm_coordinator.plan import Plan, Request, plan_training
+from ppsvm_coordinator.plan import Request, plan_training
 from ppsvm_coordinator.private.quote import Quote
-from ppsvm_coordinator.protocol.align import Matching, align, relay_digests
-from ppsvm_coordinator.protocol.session import Session, Watch, joint_refusal
-from ppsvm_coordinator.protocol.sums import PartySums
+from ppsvm_coordinator.protocol.align import align, relay_digests
+from ppsvm_coordinator.protocol.session import OpenJob, Session, Watch, joint_refusal
 
 _Result = TypeVar("_Result")
-
-
-@dataclass(frozen=True)
-class OpenJob:
-    id: str
-    session: Session
-    plan: Plan
-    matching: Matching
-    charges: list[float]  # To each party's budget, so far.
-
-    @property
-    def notices(self) -> list[str]:
-        return [*self.plan.notices, *self.matching.notices(), *self.session.notices]
-
-    def sums(self, context: CoordinatorContext) -> PartySums:
-        return PartySums(context, self.matching, self.plan.task.rho, self.plan.task.selection, self.charges.append)
 
 
 async def run_once(
