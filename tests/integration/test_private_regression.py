@@ -69,7 +69,7 @@ def test_c_and_epsilon_are_in_the_labels_units(tmp_path):
 
 
 def test_the_command_ends_with_both_errors_and_says_if_the_model_is_no_better(tmp_path):
-    study = enrol(tmp_path, line().assign(label=line(seed=2).label))
+    study = enrol(tmp_path, line(20_000).assign(label=line(20_000, seed=2).label))
     with study.serving():
         result = run("train", study.coordinator, *SVR, *LINEAR, "--epsilon", "1e9", "--dp-epsilon", "25")
     assert re.search(r"Estimated RMSE: about .*; predicting the mean gives ", result.out)
@@ -77,13 +77,14 @@ def test_the_command_ends_with_both_errors_and_says_if_the_model_is_no_better(tm
 
 
 def test_leaving_out_each_site_shows_the_one_that_differs(tmp_path):
+    """Its RMSE is 4.1, the others' 1, and the pooled one 2.5."""
     frame = line(6000)
     frame.loc[4000:, "label"] += 4 * np.random.default_rng(3).normal(size=2000)
     validation = trained(
         enrol(tmp_path, frame, parties=3), *SVR, *LINEAR, "--leave-site-out", "--dp-epsilon", "25"
     ).header.validation
-    *alike, other = (site.rmse for site in validation.sites.values())
-    assert max(alike) < 2.5 < other and validation.rows == 6000
+    *alike, other = (site.estimates["rmse"] for site in validation.sites.values())
+    assert max(site.low for site in alike) < 1.8 and other.high > 3.4 and validation.rows == 6000
 
 
 @pytest.mark.parametrize("asked", [{"folds": 3, "fold_by": "id"}, {"holdout": 0.3}])

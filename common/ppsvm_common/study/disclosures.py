@@ -153,7 +153,8 @@ class Disclosure(StrEnum):
     WEIGHTS = ("open/weights", ALL, "training exact weights", "weights x outputs",
         "The model's weights. They are exact, with no differential privacy, and can give rows away.")
     MODEL = ("model/file", ALL, "training", "1073741824",
-        "The model's file: its options, its intercepts and any validation figures, pooled and by site.")
+        "The model's file: its options, its intercepts and any validation figures, pooled and by site. If the "
+        "model is weak, also its accuracy.")
     COEFFICIENTS = ("model/coefficients", ONE, "training kernel support", "rows x outputs",
         "The coefficient of each row whose label it holds, and so which of those rows are support vectors.")
     WANTED_COLUMNS = ("new/wanted", ALL, "scoring", "columns",

@@ -53,6 +53,7 @@ class Training(Schema):
     weight: str | None = None
     positive: str | None = None
     classes: int = Field(0, ge=0, le=MAX_CLASSES)  # In an evaluation, the model's. It bounds an exact one's counts.
+    evaluated: str | None = Field(None, max_length=64)  # That model's digest, to which an approval is bound.
     selection: Selection | None = None
     # Under --disclose model, the most that the job may charge to each party's privacy budget.
     rho: PositiveFloat | None = None
@@ -70,10 +71,13 @@ class Training(Schema):
         return self
 
     @model_validator(mode="after")
-    def _check_parties(self) -> Self:
+    def _check_rows(self) -> Self:
         # One party's shares would be its cells, and its exact figures would be pooled with nobody's.
         if self.parties and len(set(self.parties)) < 2 and self.disclose != "model":
             raise ValueError("a job without noise needs two parties")
+        # How many rows that would hold out depends on their cells, and could be a single one.
+        if self.selection and self.selection.fold_by and self.selection.holdout:
+            raise ValueError("a study holds groups out only in folds")
         return self
 
     @property

@@ -126,5 +126,6 @@ def _longest_bits(summary: Summary, kernel: Kernel, made_up: Floats) -> int:
         usual = float(np.median(lengths(kernel, made_up)))
     if not (usual > 2.0**-60 and longest < min(usual * 2**_MOST_LONGEST_BITS, 2.0**60)):
         cause = f"a polynomial kernel of degree {kernel.degree} is too large for the 64-bit arithmetic of the sums."
-        raise BadInput(cause, "Lower --degree, or use --scale standard or --kernel rbf.")
+        scale = "--scale standard or " * (summary.encoding.scale != "standard")
+        raise BadInput(cause, f"Lower --degree, or use {scale}--kernel rbf.")
     return math.ceil(math.log2(longest))

@@ -19,6 +19,7 @@ _CONSTANT = 0.35  # The last feature of every row. Sums with it give counts and 
 _MOST_CLUSTERS, _CLUSTER_ROUNDS = 48, 3
 _CLUSTERS_PART = 0.5
 _ROWS_PER_NOISE = 5
+_LEAST_WITHIN = 0.04  # Of the whole covariance.
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,15 @@ async def find_population(
     if clusters:
         fractions, centres = await _clusters(sums, mean, covariance, clusters, round_rho)
         apart = centres - fractions @ centres
-        covariance = covariance - apart.T * fractions @ apart
+        within = covariance - apart.T * fractions @ apart
+        covariance = within if rho is None else _at_least(within, _LEAST_WITHIN * covariance)
     return Population(fractions, centres * spread, covariance * spread**2)
+
+
+def _at_least(covariance: Floats, least: Floats) -> Floats:
+    """A difference of noisy sums may leave the clusters no spread. All landmarks would then lie on their centres."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.maximum(values, (vectors * (least @ vectors)).sum(axis=0)) @ vectors.T)
 
 
 def _noisy_clusters(sums: Sums, width: int, rho: float) -> int:

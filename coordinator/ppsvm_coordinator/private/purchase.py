@@ -10,6 +10,7 @@ from ppsvm_common.data.labels import REST
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import Membership, StudyConfig
 from ppsvm_common.study.job import Training
+from ppsvm_common.sums.bounds import MAX_WIDTH
 from ppsvm_common.sums.queries import LABEL, Charge, Encode, Tallies
 from ppsvm_common.svm.folds import check_fold_count
 from ppsvm_common.text import listed, quoted
@@ -138,7 +139,9 @@ class PaidJob:
 
     def _check_sizes(self, rho: float) -> None:
         rows, selection = self.sums.rows, self.task.selection
-        self.quote.spending.check_size(rows, len(self.task.columns), rho, self.quote.delta, charged=self.spent > 0)
+        self.quote.spending.check_size(
+            rows, len(self.task.columns), rho, self.quote.delta, charged=self.spent > 0, exact=self._exact_flags()
+        )
         if selection is None:
             return
         check_fold_count(selection, rows)
@@ -147,6 +150,17 @@ class PaidJob:
             if min(held, rows - held) < self.task.min_rows:
                 cause = f"--holdout {selection.holdout:g} would leave fewer than {self.task.min_rows} rows on one side."
                 raise BadInput(cause, "Choose a fraction nearer 0.5, or use --folds.")
+
+    def _exact_flags(self) -> str | None:
+        """The flags with which this job would run without noise. One party's rows alone never do."""
+        task, trains = self.task, self.task.goal == "model"
+        mode = "exact-model" if task.options.classifies and len(task.columns) < MAX_WIDTH else "kernel"
+        if len(self.study.parties) < 2 or (self.quote.spending.alone_part or 1) < 1:
+            return None
+        too_wide = (len(task.columns) + 1) * task.min_rows_per_weight > self.sums.rows
+        if trains and task.parties and mode == "kernel" and (too_wide or not self.quote.spending.linear):
+            return None
+        return f"--disclose {mode}" + " with --kernel rbf" * (trains and self.quote.spending.linear and too_wide)
 
     async def _charge(self, charge: Charge) -> None:
         await self.sums.tell(charge)
@@ -195,8 +209,8 @@ class PaidJob:
             found = f"only the class {quoted(next(iter(classes)))} has" if classes else "no class has"
             raise BadInput(
                 f"{found} enough rows at one party to be named under noise, and a classifier needs two.",
-                "Check --label. List the classes in the study's dictionary, or use a larger --dp-epsilon. A quantity "
-                "needs --type epsilon-svr.",
+                f"If the label {quoted(study.label or '')} is a quantity, use --type epsilon-svr. Otherwise use a larger "
+                '--dp-epsilon, or list its classes in a dictionary for "ppsvm study amend".',
             )
         return classes, None, rho
 

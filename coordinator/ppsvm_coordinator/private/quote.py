@@ -26,6 +26,7 @@ class Quote:
     least: float  # A party with less rho left refuses the job.
     most: float
     again: float = 0.0  # What one more such job would cost, with the figures that this one has or buys.
+    floor: float = 0.0  # A smaller --dp-epsilon is no way round a short budget, since the noise would drown the job.
 
     @classmethod
     def of(
@@ -41,6 +42,8 @@ class Quote:
         goal: Goal = "model",
         selection: Selection | None = None,
         evaluated: Summary | None = None,
+        columns: int = 0,
+        alone_part: float | None = None,
     ) -> Self:
         delta, horizontal = min(each.policy.dp_delta for each in descriptions), partition == "horizontal"
         # Even the least epsilon gets a cost, so that it is refused for the table's size like any other.
@@ -49,7 +52,15 @@ class Quote:
         leaves_site_out = bool(selection and selection.leave_site_out)
         unknown = sum(parts) - parts.classes * (options.type == "one-class")
         spending = Spending(
-            horizontal, options.kernel == "linear", asked, unknown, goal, smallest, leaves_site_out, options.type
+            horizontal,
+            options.kernel == "linear",
+            asked,
+            unknown,
+            goal,
+            smallest,
+            leaves_site_out,
+            options.type,
+            alone_part,
         )
         stored = [each for each in stored if each.bought.for_kernels or spending.linear]
         rows = _most_rows(descriptions, labelled=options.type != "one-class")
@@ -75,6 +86,7 @@ class Quote:
             least,
             max(least, min(most, left)),
             spending.model(rows, known or 2),
+            spending.least_asked(rows, columns, encodes=not any(each.serves(rows, 0) for each in stored)),
         )
 
 

@@ -22,6 +22,8 @@ _REPLACED_FACTOR, _MOST_REPLACED = 3.7, 5.55
 _LINEAR_PART = 0.3  # A linear model has few weights, and so bears more noise.
 _SITE_OUT_PART = 0.48  # Each site is judged by one model, whose noise does not average with the others'.
 _LEAST_SIGNAL = 8
+# Naming the classes takes as much signal as so many columns do: to have an even chance, and to be safe.
+_BARE_NAMING, _SAFE_NAMING = 8, 64
 _DESCRIBING = 0.2  # Of the figures' cost: for the counts and means that a description shows.
 # At this cost times a site's rows, the noise in its AUC is about what the choice of its rows gives.
 _JUDGING_TIMES_ROWS, _LEAST_JUDGING, _MOST_JUDGING = 75, 0.02, 0.65
@@ -41,6 +43,7 @@ class Spending:
     smallest_site: int | None = None  # Its rows, if the job gives results by site.
     leaves_site_out: bool = False
     type: Formulation = "c-svc"
+    alone_part: float | None = None  # In a comparison, the part of the rows that its second job has.
 
     def encoding(self, rows: int) -> float:
         """For the classes, the encoding and the population, which later jobs reuse."""
@@ -88,21 +91,48 @@ class Spending:
         """The rows over the noise in a count that cost this much."""
         return rows * math.sqrt(rho / self._factor)
 
-    def check_size(self, rows: int, columns: int, rho: float, delta: float, *, charged: bool = False) -> None:
-        """Refuse, from public sizes, a table whose encoding at this cost would be all noise."""
+    def least_asked(self, rows: int, columns: int, *, encodes: bool) -> float:
+        """The least cost that is worth advising. A comparison's is for both its jobs."""
+        if self.goal == "evaluation":
+            return 0.0
+        if encodes and self.type == "c-svc":
+            columns = max(columns, _SAFE_NAMING)
+        rho = columns * (_LEAST_SIGNAL / self.signal(self._fewest(rows), 1)) ** 2
+        return rho * (2 if self.alone_part else 1) / (self._encoding_part if encodes else 1)
+
+    def check_size(
+        self, rows: int, columns: int, rho: float, delta: float, *, charged: bool = False, exact: str | None = None
+    ) -> None:
+        """Refuse, from public sizes, a table whose encoding at this cost would be all noise.
+
+        `exact` are the flags with which the job would run without noise, if there are any.
+        """
+        instead = [f"{exact}{' and no --dp-epsilon' * bool(self.asked)}, to which every party must consent"] * bool(
+            exact
+        )
         if columns >= MAX_WIDTH:
             cause = f"--disclose model takes at most {MAX_WIDTH - 1:,} columns, not {columns:,}."
-            raise BadInput(cause, "Use --drop, or --disclose kernel, to which every party must consent.")
-        if (shortfall := _LEAST_SIGNAL * math.sqrt(columns) / self.signal(rows, rho)) > 1:
-            fewer = f", at most {most:,} columns (--drop)" if (most := int(columns / shortfall**2)) else ""
-            epsilon = math.ceil(10 * epsilon_of(rho * shortfall**2 / self._encoding_part, delta)) / 10
-            exact = "exact-model" if self.type == "c-svc" else "kernel"
-            cost = "Only the cohort's count was" if charged else "Nothing was"
-            raise BadInput(
-                f"{rows:,} rows are too few for {columns:,} columns: the noise would drown them. {cost} charged.",
-                f"It would take {math.ceil(rows * shortfall):,} rows{fewer}, --dp-epsilon {epsilon:g} with budgets "
-                f"that cover it, or --disclose {exact}, to which every party must consent.",
-            )
+            raise BadInput(cause, f"Use {', or '.join(['--drop', *instead])}.")
+        fewest, names_classes = self._fewest(rows), self.type == "c-svc"
+        rho = min(rho, self.model(rows, 2)) if self.alone_part else rho
+        if (borne := (self.signal(fewest, rho) / _LEAST_SIGNAL) ** 2) >= columns:
+            return
+        epsilon = math.ceil(10 * epsilon_of(self.least_asked(rows, columns, encodes=True), delta)) / 10
+        *ways, last = [
+            f"{math.ceil(fewest * math.sqrt(max(columns, _SAFE_NAMING * names_classes) / borne)):,} rows",
+            *[f"at most {int(borne):,} columns (--drop)"] * (borne >= (_BARE_NAMING if names_classes else 1)),
+            f"--dp-epsilon {epsilon:g} with budgets that cover it",
+            *instead,
+        ]
+        whose = " of that party alone" * (fewest < rows)
+        cost = "Only the cohort's count was" if charged else "Nothing was"
+        raise BadInput(
+            f"{fewest:,} rows{whose} are too few for {columns:,} columns: the noise would drown them. {cost} charged.",
+            f"It would take {', '.join(ways)}, or {last}.",
+        )
+
+    def _fewest(self, rows: int) -> int:
+        return max(1, round(rows * (self.alone_part or 1)))
 
     @property
     def _encoding_part(self) -> float:

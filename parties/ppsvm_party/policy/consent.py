@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import check_all_labelled
+from ppsvm_common.dictionary.entries import UNDECLARED
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.secure_svm.train import not_offered
 from ppsvm_common.spelling import column_key
@@ -68,7 +71,9 @@ def _check_quantity(site: Site, task: Training) -> None:
         return
     for table in (own.read.under_own_condition(label) for own in site.tables if own.info.has_label):
         try:
-            table.numbers(label)
+            # A class such as "none" would be missing here, and its rows would leave the overlap for all to see.
+            if (table.only(np.flatnonzero(np.isnan(table.numbers(label)))).labels(label).codes >= 0).any():
+                raise BadInput
         except BadInput:
             cause = f"the label {quoted(label)} holds a cell that is not a usable number."
             raise BadInput(
@@ -88,7 +93,8 @@ def _check_ids(site: Site, task: Training) -> None:
             raise Refused(
                 f"refused to read column {quoted(column.header)} as categories; it looks like an id, and the model "
                 "would name each value that has many rows.",
-                "Leave it out, or ask its owner to consider allow_id_categories = true.",
+                "Leave it out of --keep, or ask the owner of every party that holds it to consider "
+                "allow_id_categories = true in party.toml, and to restart its daemon.",
                 public=True,
             )
 
@@ -100,6 +106,11 @@ def _check_folds(site: Site, task: Training) -> None:
     if name and not all(own.table.raw.has(name) for own in site.tables if own.info.has_label):
         cause = f"it holds labels but not the column {quoted(name)}, which --fold-by names."
         raise BadInput(cause, "Check the spelling. The column must be in every table that has the label.", public=True)
+    if name and any(
+        own.read.declared.entries().get(column_key(name), UNDECLARED).kind == "ignored" for own in site.tables
+    ):
+        cause = f"refused to group by {quoted(name)}, which the study's dictionary ignores."
+        raise Refused(cause, 'Use another column, or amend the dictionary to give it kind = "id".', public=True)
 
 
 def _check_kinds(site: Site, task: Training) -> None:
@@ -116,8 +127,8 @@ def check_weights(task: Training, summary: Summary) -> None:
     if task.options.kernel == "linear" and weights > task.max_weights(summary):
         raise Refused(
             f"refused a linear model of {weights:,} weights for each classifier on {summary.rows:,} rows.",
-            "Use fewer columns, or ask each party's owner to consider a min_rows_per_weight under "
-            f"{task.min_rows_per_weight:g}.",
+            f"At most {task.max_weights(summary):,} are allowed. Use --drop or --kernel rbf, or ask each party's owner "
+            f"to consider min_rows_per_weight = {100 * summary.rows // weights / 100:g} in party.toml.",
             public=True,
         )
 

@@ -23,7 +23,8 @@ from ppsvm_coordinator.private.judging.scores import Scorer
 _ENDS = np.append(ERROR_EDGES[ERROR_EDGES > 0], 2 * ERROR_EDGES[-1])  # Of the bins of the errors' sizes.
 _MIDDLES = 0.68 * _ENDS
 _HISTOGRAM_PART, _BASELINE_PART = 0.5, 0.45
-_CLEAR, _LIKELY = 5.0, 2.0  # Deviations of the noise: for a bin anywhere, and for one beside a clear one.
+_CLEAR, _LIKELY = 5.5, 2.0  # Deviations of the noise: for a bin anywhere, and for one beside a clear one.
+_LACKING = 1.5, 4.0  # The same, of the rows that are missing: between these the bar for a far bin falls.
 _THINNING = 0.25  # The most rows that the bin after the last one is taken to hide, for each of that one's.
 
 
@@ -136,7 +137,8 @@ def _last_bins(sides: Floats, noise: float, rows: int) -> tuple[int, int]:
     for further in range(last + 1, len(_ENDS)):
         # Rows that the nearer bins lack must lie somewhere, as where most labels are zero.
         lacking = (rows - sides[:, : last + 1].sum()) / max(noise * math.sqrt(2 * last + 2), 1e-9)
-        if signs[further] > (_LIKELY if further == last + 1 else max(_LIKELY, _CLEAR - max(0.0, lacking))):
+        bar = np.interp(lacking, _LACKING, [_CLEAR, _LIKELY])
+        if signs[further] > (_LIKELY if further == last + 1 else bar):
             last = further
     return clear, last
 
