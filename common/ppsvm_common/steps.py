@@ -6,6 +6,7 @@ from enum import StrEnum
 class Step(StrEnum):
     # Each of these is one call in party.proto, which says what it does.
     DESCRIBE = "describing its table"
+    STAND_ASIDE = "asking the parties left out"
     OPEN_JOB = "agreeing keys"
     ALIGN = "matching rows"
     SUMMARIZE = "pooling statistics"

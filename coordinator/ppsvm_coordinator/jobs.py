@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import hashlib
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -42,7 +43,11 @@ async def train(
 
 async def evaluate(membership: Membership, request: Request, model: Model, watch: Watch | None = None) -> Evaluation:
     check_fits(model, membership.study)
-    request = request.model_copy(update={"options": model.header.options, "evaluated": model.header.summary})
+    scored = [model.header.model_dump_json(include={"summary", "kernel", "platt", "threshold", "validation"}).encode()]
+    arrays = model.predictor.coefficients, model.predictor.intercepts, model.predictor.centres
+    digest = hashlib.sha256(b"".join(scored + [array.tobytes() for array in arrays if array is not None])).hexdigest()
+    about = {"options": model.header.options, "evaluated": model.header.summary, "evaluated_digest": digest}
+    request = request.model_copy(update=about)
     return await run_job(membership, request, watch, functools.partial(judge_finished, model=model))
 
 

@@ -31,10 +31,14 @@ async def run_once(
         descriptions = await session.describe()
         plan = await asyncio.to_thread(plan_training, membership, descriptions, request)
         if plan.quote:
-            _check_budgets(session, descriptions, plan.quote, plan.quote.again * request.followed)
+            _check_budgets(session, descriptions, plan.quote, plan.quote.again * bool(request.alone))
         plan.notices[:0] = notices
         job = Job(id=new_id(), study=membership.study.fingerprint(), task=plan.task)
         charges: list[float] = []
+        if plan.task.parties and not plan.quote:
+            left_out = [name for name in membership.study.party_names if name not in plan.task.parties]
+            async with Session(membership, parties=left_out) as others:
+                await others.ask_to_stand_aside(job)
 
         async def match_and_work() -> _Result:
             async with session.step(Step.ALIGN) as context:
@@ -58,7 +62,7 @@ def _check_budgets(session: Session, descriptions: Sequence[Description], quote:
     refusals = []
     for party, description in zip(session.study.party_names, descriptions, strict=True):
         try:
-            description.check_budget(quote.least + next_rho)
+            description.check_budget(quote.least + next_rho, quote.floor)
         except Refused as refusal:
             refusals.append(dataclasses.replace(refusal, member=party))
     if refusals:

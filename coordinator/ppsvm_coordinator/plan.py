@@ -42,7 +42,9 @@ class Request(Schema):
     name: ModelName | None = None
     asked: dict[str, JsonValue] = Field(default_factory=dict)
     evaluated: Summary | None = None  # Of the model that is to be evaluated.
-    followed: bool = False  # By a like job, with which it shares `dp_epsilon`, and for which there must be budget.
+    evaluated_digest: str | None = None
+    # A like job of this party alone follows. The two share `dp_epsilon`, and there must be budget for both.
+    alone: str | None = None
 
     def sites(self, study: StudyConfig) -> tuple[str, ...] | None:
         """The parties that take part, unless all do."""
@@ -61,6 +63,10 @@ class Request(Schema):
         """Refuse what is not offered, before any party is involved."""
         if self.selection:
             self.selection.check(self.options)
+            if self.selection.fold_by and self.selection.holdout:
+                raise BadInput(
+                    "In a study, --fold-by could hold out very few rows.", "Use --folds in place of --holdout."
+                )
         if self.disclose != "kernel" and self.goal == "model":
             check_supported(self.options, self.columns.weight, dask, self.disclose)
         check_workers(dask, self.selection)
@@ -112,6 +118,8 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
             goal=request.goal,
             selection=selection,
             evaluated=request.evaluated,
+            columns=len(columns),
+            alone_part=_alone_part(request, study, described),
         )
     task = Training(
         goal=request.goal,
@@ -123,6 +131,7 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
         weight=request.columns.weight,
         positive=(request.positive or study.positive) if request.options.classifies else None,
         classes=len(request.evaluated.classes) if request.evaluated else 0,
+        evaluated=request.evaluated_digest,
         selection=selection,
         rho=quote and quote.most,
         min_rows=max(description.policy.min_rows for description in descriptions),
@@ -157,10 +166,17 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
 
 
 def _own_epsilon(request: Request, descriptions: Sequence[Description]) -> float | None:
-    if not (request.followed and request.dp_epsilon):
+    if not (request.alone and request.dp_epsilon):
         return request.dp_epsilon
     delta = min(each.policy.dp_delta for each in descriptions)
     return epsilon_of(rho_of(request.dp_epsilon, delta) / 2, delta) or request.dp_epsilon
+
+
+def _alone_part(request: Request, study: StudyConfig, described: Mapping[str, Description]) -> float | None:
+    if not request.alone:
+        return None
+    rows = {name: max(1, sum(table.rows for table in each.tables)) for name, each in described.items()}
+    return rows[request.alone] / sum(rows.values()) if study.partition == "horizontal" else 1.0
 
 
 def _column_options(request: Request, descriptions: Sequence[Description]) -> ColumnOptions:
@@ -185,12 +201,14 @@ def _columns_for(request: Request, study: StudyConfig, columns: tuple[Column, ..
     """Keep the columns of the model that is evaluated, or those of the parties that were named."""
     if request.evaluated:
         return tuple(_column_named(own.name, own.kind, columns) for own in request.evaluated.encoding.columns)
-    if not request.parties or study.partition == "horizontal":
+    parties = (request.alone,) if request.alone else request.parties
+    if not parties or study.partition == "horizontal":
         return columns
-    named = {study.party_names.index(name) for name in request.parties}
+    named = {study.party_names.index(name) for name in parties}
     if not (kept := tuple(column for column in columns if named.issuperset(column.holders))):
-        raise BadInput(f"No column is held wholly by {' and '.join(request.parties)}.", "Name more --parties.")
-    return kept
+        remedy = "Compare a party that has columns of its own." if request.alone else "Name more --parties."
+        raise BadInput(f"No column is held wholly by {' and '.join(parties)}.", remedy)
+    return columns if request.alone else kept
 
 
 def _column_named(name: str, kind: str, columns: Sequence[Column]) -> Column:

@@ -1,6 +1,7 @@
 """Ids and cells as fixed-width codes, from which a party makes its pseudonyms and its ledger's digests."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +10,11 @@ import pyarrow.compute as pc
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from ppsvm_common.arrays import Flags, Indices, Ring
-from ppsvm_common.spelling import MISSING, level_key
+from ppsvm_common.spelling import MISSING, MISSING_AMONG_NUMBERS, level_key
 from ppsvm_common.tables import Table
 from ppsvm_common.tables.arrow import from_numpy, to_numpy, whole
+
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
 def digest_ids(ids: list[str]) -> Ring:
@@ -58,10 +61,16 @@ def group_numbers(table: Table, name: str, rows: Indices, positions: Indices, se
     """Give rows with equal cells one random-looking number, alike at every party.
 
     A row with no cell goes by its position. Whoever guesses a cell can work out its number, so none ever leaves.
+    Each cell is read alone: if others bore on its meaning, one row could move many between folds.
     """
-    codes = cell_codes(table, name)[rows]
-    missing = codes == MISSING_CODE
-    blocks = np.column_stack([codes, np.where(missing, positions + 1, 0).astype(np.uint64)])
+    codes, distinct = table.column(name).distinct
+    cells = distinct.to_pylist()
+    keys = [repr(float(cell) + 0.0) if _PLAIN_NUMBER.fullmatch(cell) else cell for cell in cells]
+    blocks, missing = (
+        digest_ids(keys)[codes[rows]],
+        np.array([cell in MISSING_AMONG_NUMBERS for cell in cells])[codes[rows]],
+    )
+    blocks[missing] = positions[missing, None]
     return (pseudonymise(blocks, hashlib.sha256(f"folds {seed}".encode()).digest())[:, 0] >> 24).astype(np.int64)
 
 

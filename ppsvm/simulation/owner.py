@@ -18,7 +18,7 @@ from ppsvm_common.study.site_comparison import compare_with_pooled
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
 
-_IGNORED = Entry.model_construct(kind="ignored")
+_IGNORED, _ID = Entry.model_construct(kind="ignored"), Entry.model_construct(kind="id")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class WholeTable:
             name: _vouched_for(entry) if column_key(name) in needed else _IGNORED
             for name, entry in dictionary.columns.items()
         }
+        if columns.fold_by:
+            entries |= {name: _ID for name in entries if column_key(name) in {column_key(columns.fold_by)} - needed}
         settled = dictionary.with_entries(entries)
         unused = tuple(name for name in read.guesses if column_key(name) not in used)
         drop = (*unused, *columns.drop)

@@ -70,7 +70,7 @@ def test_any_model_across_a_study_under_the_default_policy(tmp_path, partition):
     assert_all_is_charged(study)
 
 
-def test_an_exact_evaluation_needs_consent_and_counts_against_the_allowance(tmp_path):
+def test_an_exact_evaluation_needs_consent_and_an_approval_of_that_model(tmp_path):
     frame, model = ROWS[:160], outside(kernel="linear")
     study = enrol(tmp_path, frame)
     model.save(tmp_path / "model.ppsvm")
@@ -80,11 +80,14 @@ def test_an_exact_evaluation_needs_consent_and_counts_against_the_allowance(tmp_
     for party in study.parties:
         configure(party, allow="exact-model")
     with study.serving():
-        found, figures = run(*asked).json, expected(model, frame)
-        assert run(*asked).json == found and "party approve" in run(*asked).err
+        assert "site-0, site-1" in run(*asked).err and "party approve" in run(*asked).err
         for party in study.parties:
+            assert "shows that row's label" in ok("party", "approve", party, "--show").out
             ok("party", "approve", party)
-        assert (run(*asked).code, run(*asked).code) == (0, 3)
+        found, figures = run(*asked).json, expected(model, frame)
+        assert run(*asked).json == found
+        outside(kernel="linear", C=2).save(tmp_path / "model.ppsvm")
+        assert run(*asked).code == 3
     values = {name: found["estimates"][name]["value"] for name in figures}
     assert values == pytest.approx(figures, abs=0.015) and values["sensitivity"] == pytest.approx(
         figures["sensitivity"]
@@ -175,7 +178,7 @@ def test_a_regression_and_a_detector_from_outside(tmp_path, partition, mode):
     )
     study, stated = enrol(tmp_path, frame, partition), {"dp_epsilon": 15} if mode == "model" else {"disclose": mode}
     for party in study.parties:
-        configure(party, allow=mode)
+        configure(party, allow=mode, auto_approve=True)
     with study.serving():
         errors = ppsvm.Study(study.coordinator).evaluate(regression, **stated)
         flagged = ppsvm.Study(study.coordinator).evaluate(detector, send_rows=True, **stated)

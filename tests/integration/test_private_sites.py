@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
+from ppsvm.frames import table_from
 from ppsvm_common.sums.queries import Charge, Confusion, Folds
+from ppsvm_party.pseudonyms import group_numbers
 from tests.support.asking import ask, map_to_constants
 from tests.support.charges import assert_all_is_charged, spent_rho
 from tests.support.enrolled import Enrolled
@@ -138,3 +140,42 @@ def test_no_party_sends_its_share_by_site(tmp_path):
     study = enrol(tmp_path, blobs(300), "vertical")
     with study.serving(), pytest.raises(Exception, match="a query that does not fit"):
         ask(study, script)
+
+
+def test_a_party_that_an_exact_job_leaves_out_approves_the_difference(tmp_path):
+    study = Enrolled(tmp_path, {name: frame[:200] for name, frame in SITES.items()}, allow="exact-model")
+    whole, (*others, odd) = [*LINEAR, "--disclose", "exact-model"], study.parties
+    some = [*whole, "--parties", "east,west"]
+    with study.serving():
+        assert study.train(*some).json["rows"] == 400
+        for flags, rounds in (whole, [study.parties]), (some, [[odd], others]):
+            for parties in rounds:
+                refused = study.train(*flags)
+                assert refused.code == 3 and refused.err.startswith(
+                    f"error: {', '.join(each.name for each in parties)},"
+                )
+                assert all(run("party", "approve", party).code == 0 for party in parties)
+            assert study.train(*flags).code == 0
+
+
+@pytest.mark.parametrize("cells", [["-", "1", "none", "2.0"], ["1,5", "1.500", "7", "007"]])
+def test_one_cell_changes_no_other_rows_group(cells):
+    def groups(first):
+        rows = np.arange(41)
+        return group_numbers(table_from({"patient": [first, *cells * 10]}), "patient", rows, rows, 0)[1:]
+
+    assert all(np.array_equal(groups("1"), groups(other)) for other in ["x", "", "3,25", "1.000,5"])
+    assert groups("1")[1] == groups("1")[5] != groups("1")[3]
+
+
+def test_no_flag_reads_what_the_dictionary_keeps_from_it(tmp_path):
+    """In a regression the class "none" would be missing, and the partner would see its rows leave the overlap."""
+    frame = blobs(300).assign(secret=np.arange(300) % 2, spare=0.5, grade=np.resize(["none", "1", "2"], 300))
+    (tmp_path / "d.toml").write_text('columns.secret.kind = "ignored"\ncolumns.label.classes = ["none", "1", "2"]\n')
+    frame = frame.drop(columns="label").rename(columns={"grade": "label"})
+    study = enrol(tmp_path, frame, "vertical", "--dictionary", tmp_path / "d.toml")
+    with study.serving():
+        assert "dictionary ignores" in study.train("--fold-by", "secret").err
+        assert "not a usable number" in study.train("--type", "epsilon-svr").err
+        assert "in place of --holdout" in study.train("--fold-by", "x0", "--holdout", 0.5).err
+    assert not any("align/" in run("party", "log", party, "--json").out for party in study.parties)

@@ -99,6 +99,22 @@ class Session:
             cause = f"its study.toml differs from yours in the {' and the '.join(differing)}."
             raise Refused(cause, "Agree on one copy, and have every party join it.", member=party, public=True)
 
+    async def ask_to_stand_aside(self, job: Job) -> None:
+        """These parties are not in the job. Raises the refusals of all that want their owner's approval."""
+
+        async def ask(connection: Connection) -> list[Refused]:
+            call = await connection.call(Step.STAND_ASIDE, job.id, timeout=silence_seconds())
+            await self._channel(call, connection).send_record(Disclosure.JOB, job)
+            try:
+                await call.finish()
+            except Refused as refusal:
+                return [refusal]
+            return []
+
+        await self.describe()
+        if refusals := [refusal for found in await together(map(ask, self.connections)) for refusal in found]:
+            raise joint_refusal(refusals)
+
     async def run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
         """Open the job with fresh keys, do the work, and close the job. A lost party cancels the work."""
         try:
@@ -211,6 +227,7 @@ def joint_refusal(refusals: Sequence[Refused]) -> Refused:
     for refusal in refusals:
         if (first := by_reason.setdefault(refusal.text, refusal)) is not refusal:
             first.member = f"{first.member}, {refusal.member}"
+            first.remedy = first.remedy.replace("its owner", "each one's owner")
     first, *others = by_reason.values()
     return dataclasses.replace(first, remedy=" ".join([first.remedy, *map(str, others)]).strip())
 

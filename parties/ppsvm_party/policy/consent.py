@@ -7,6 +7,7 @@ import numpy as np
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import check_all_labelled
 from ppsvm_common.dictionary.entries import UNDECLARED
+from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.secure_svm.train import not_offered
 from ppsvm_common.spelling import column_key
@@ -70,17 +71,23 @@ def _check_quantity(site: Site, task: Training) -> None:
     if not (label and task.options.regresses and task.disclose == "model"):
         return
     for table in (own.read.under_own_condition(label) for own in site.tables if own.info.has_label):
-        try:
-            # A class such as "none" would be missing here, and its rows would leave the overlap for all to see.
-            if (table.only(np.flatnonzero(np.isnan(table.numbers(label)))).labels(label).codes >= 0).any():
-                raise BadInput
-        except BadInput:
+        if not _is_quantity(table, label):
             cause = f"the label {quoted(label)} holds a cell that is not a usable number."
-            raise BadInput(
-                cause, "For classes use --type c-svc. Otherwise its operator should mend it.", public=True
-            ) from None
+            raise BadInput(cause, "For classes use --type c-svc. Otherwise its operator should mend it.", public=True)
         if site.study.partition == "horizontal":
             check_all_labelled(table, label, classifies=False)
+
+
+def _is_quantity(table: ReadTable, label: str) -> bool:
+    """A class such as "none" would be a missing number, and its rows would leave the overlap for all to see."""
+    try:
+        missing = np.isnan(table.numbers(label))
+    except BadInput:
+        return False
+    if not missing.any():
+        return True
+    codes, classes = table.spelled(label, label=True)
+    return not any(classes[code] for code in np.unique(codes[missing]).tolist())
 
 
 def _check_ids(site: Site, task: Training) -> None:

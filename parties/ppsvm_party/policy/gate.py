@@ -30,7 +30,9 @@ class TrainingGate:
     def check_inputs(self, alignment: Alignment, digests: list[bytes]) -> None:
         """Ask about every party's input. Nothing is recorded yet, for another party may still refuse."""
         inputs = Inputs.of(self._site.study, alignment.rows, digests)
-        self._release = Release(job=self._job, inputs=inputs, task=digest_task(self._task))
+        self._release = Release(
+            job=self._job, inputs=inputs, task=digest_task(self._task), evaluates=self._task.goal == "evaluation"
+        )
         self._ask(record=False)
 
     def check_model(self, summary: Summary) -> None:
@@ -39,10 +41,13 @@ class TrainingGate:
             self._release = self._release.model_copy(update={"weights": self._task.most_opened_weights(summary)})
             self._ask(record=False)
 
-    def check_evaluation(self, weights: int) -> None:
-        """Its counts are so many more equations about the rows. The task omits the model, so it is never a repeat."""
-        self._release = self._release.model_copy(update={"weights": weights, "repeatable": False})
-        self._ask(record=False)
+    def stand_aside(self) -> None:
+        """Record a job of the other parties. Its results, less those of a job of all, are this party's own."""
+        inputs = Inputs(
+            rows=max(1, self._site.rows), parties={}, terms=self._site.study.among(self._task.parties).result_digests()
+        )
+        self._release = Release(job=self._job, inputs=inputs, task=digest_task(self._task))
+        self._ask(record=True)
 
     def record(self) -> None:
         """Record all that has been asked about, before any of it leaves."""
@@ -54,7 +59,7 @@ class TrainingGate:
     def _ask(self, *, record: bool) -> None:
         site, task = self._site, self._task
         while reasons := self._ledger.check(self._release, site.config, record=record):
-            shown = {"asked": describe_task(task, site), "options": task_options(task, site)}
+            shown = {"asked": describe_task(task, site), "options": task_options(task, site.among(task.parties))}
             waiting = Waiting(**dict(self._release), **shown, reasons=reasons.for_owner)
             if not site.config.auto_approve:
                 self._ledger.leave_waiting(waiting)

@@ -14,6 +14,10 @@ from ppsvm_party.site import Site
 def describe_task(task: Training | Scoring, site: Site) -> str:
     if isinstance(task, Scoring):
         return f"score {task.query.rows:,} rows for {_party(task.client, site)} with model {task.query.model}"
+    return _describe_training(task) + (f", among only {', '.join(map(quoted, task.parties))}" if task.parties else "")
+
+
+def _describe_training(task: Training) -> str:
     if task.goal != "model":
         what = "describe" if task.goal == "description" else "evaluate a model on"
         return f"{what} {len(task.columns):,} columns with --disclose {task.disclose}"

@@ -33,11 +33,7 @@ class Release(Schema):
     inputs: Inputs
     task: str  # A digest.
     weights: NonNegativeInt = 0  # The most that each of its classifiers can have.
-    repeatable: bool = True  # Whether a second job with this task shows nothing new.
-
-    @property
-    def entry(self) -> str:
-        return self.task if self.repeatable else f"{self.task}/{self.job}"
+    evaluates: bool = False
 
 
 class Waiting(Release):
@@ -78,6 +74,15 @@ class Scored(Schema):
 class Reasons(NamedTuple):
     public: str
     for_owner: tuple[str, ...]
+
+
+_EVALUATION = Reasons(
+    "it gives exact counts of a model's scores only with its owner's approval",
+    (
+        "The analyst chose this model, and gets exact counts of its scores and the labels at each site, whatever "
+        "min_rows says. A model that picks out one row shows that row's label.",
+    ),
+)
 
 
 @dataclass(eq=False)
@@ -128,12 +133,13 @@ class Ledger:
             if stored is None and any(exact_jobs(AuditLog(self.party_folder).read().events)):
                 stored = Released()  # The file was lost.
             if stored and (reasons := _changed_inputs(release, stored, policy) or _too_many(release, stored, policy)):
-                return reasons
+                return reasons._replace(for_owner=reasons.for_owner + _EVALUATION.for_owner * release.evaluates)
+            if release.evaluates and not (stored and release.task in stored.approved):
+                return _EVALUATION
             after = stored or Released(inputs=release.inputs)
-            if release.weights and release.entry not in after.models:
-                models = after.models | {release.entry: (release.job, release.weights)}
-                approved = tuple(task for task in after.approved if release.repeatable or task != release.task)
-                after = after.model_copy(update={"models": models, "approved": approved})
+            if release.weights and release.task not in after.models:
+                models = after.models | {release.task: (release.job, release.weights)}
+                after = after.model_copy(update={"models": models})
             if record and after != stored:
                 self.store(after)
         return None
@@ -225,7 +231,7 @@ def _changed_inputs(release: Release, stored: Released, policy: Policy) -> Reaso
 def _too_many(release: Release, stored: Released, policy: Policy) -> Reasons | None:
     """Each weight is one equation in the rows, whichever model it is in. One model alone is for `check_weights`."""
     spent, limit = stored.weights, policy.min_rows_per_total_weight
-    is_new = release.weights and release.entry not in stored.models and release.task not in stored.approved
+    is_new = release.weights and release.task not in (*stored.models, *stored.approved)
     if not is_new or not spent or (spent + release.weights) * limit <= release.inputs.rows:
         return None
     public = f"all models of these rows would have more weights than min_rows_per_total_weight = {limit:g} allows"

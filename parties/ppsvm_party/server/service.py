@@ -85,6 +85,8 @@ class PartyService:
             await self._describe(channel)
         elif step == Step.RECOVER:
             self._recover(await channel.receive_record("recovery", Recovery))
+        elif step == Step.STAND_ASIDE:
+            await self._stand_aside(await channel.receive_record(Disclosure.JOB, Job))
         elif step == Step.OPEN_JOB:
             await self._admit(channel, job_id)
         elif job_id in self.jobs:
@@ -99,6 +101,14 @@ class PartyService:
             self._described = True
         spent = await asyncio.to_thread(self.budget.spent_or_fault)
         await channel.send_record(Disclosure.DESCRIPTION, self.site.describe(self._in_doubt(), spent))
+
+    async def _stand_aside(self, job: Job) -> None:
+        if not isinstance(job.task, Training) or job.study != self.site.study.fingerprint():
+            raise Refused("refused the job; it is not one of this study's.", public=True)
+        self.log.append(
+            "asked", job=job.id, by=self.site.study.coordinator.name, task=describe_task(job.task, self.site)
+        )
+        await asyncio.to_thread(TrainingGate(self.site, job.id, job.task).stand_aside)
 
     def _in_doubt(self) -> tuple[str, ...]:
         """List the models whose job ended between their arrival and the word to store them."""
