@@ -83,10 +83,10 @@ class Study:
         return _noted(self.run(disclose, Settings.of(options, secure=disclose != "kernel", tune=True)), self.notices)
 
     def run(
-        self, disclose: Mode, settings: Settings, stated: Stated = _quiet, *, followed: bool = False
+        self, disclose: Mode, settings: Settings, stated: Stated = _quiet, *, alone: str | None = None
     ) -> TrainedModel:
         """Train or tune, with checked options. `stated` hears a private job's epsilon and delta before it opens."""
-        request = self._request(disclose, settings).model_copy(update={"followed": followed})
+        request = self._request(disclose, settings).model_copy(update={"alone": alone})
         outcome = wait_for(train(self._membership, request, self._watch(stated), settings.dask))
         trained = TrainedModel(outcome.model, self.folder, outcome.fold_scores)
         if self._owner:
@@ -131,10 +131,13 @@ class Study:
         """`compare`, with checked options."""
         if settings.parties or (settings.selection and settings.selection.leave_site_out):
             raise BadInput("A comparison takes neither --parties nor --leave-site-out.")
+        if disclose != "model" and self._membership.study.partition == "horizontal":
+            cause = f"--disclose {disclose} cannot compare sites: without noise, one site's model would show its rows."
+            raise BadInput(cause, "Use --disclose model.")
         name = settings.name and f"{settings.name}-alone"
         own = dataclasses.replace(settings, parties=(party,), name=name, asked=settings.asked | {"parties": [party]})
         own.request(disclose).sites(self._membership.study)  # Refuses before anything is spent.
-        together = self.run(disclose, settings, stated, followed=True)
+        together = self.run(disclose, settings, stated, alone=party)
         if spent := together.privacy:  # Both models get the same noise.
             own = dataclasses.replace(own, dp_epsilon=epsilon_of(spent.rho - spent.figures_rho, spent.delta))
         return Comparison(party, self.run(disclose, own), together)

@@ -91,8 +91,12 @@ def positive_last(classes: Sequence[str], positive: str | None) -> list[int]:
         return list(range(len(classes)))
     if (found := class_named(positive, classes)) is None or len(classes) > 2:
         cause = f"The positive class is {quoted(positive)}, which must be one of two classes."
-        remedy = " To set one against the rest, use --group; a study takes it in study create." * (len(classes) > 2)
-        raise BadInput(cause, f"The classes are: {listed(list(map(quoted, classes)), 20)}.{remedy}")
+        remedy = f"The classes are: {listed(list(map(quoted, classes)), 20)}."
+        if len(classes) > 2:
+            remedy += (
+                ' Name none, or set one against the rest with --group, which a study takes in "ppsvm study create".'
+            )
+        raise BadInput(cause, remedy)
     return sorted(range(len(classes)), key=lambda index: classes[index] == found)
 
 

@@ -44,7 +44,7 @@ def not_offered(options: SvmOptions, mode: Mode, weight: str | None = None, dask
     asked = {
         f"--type {kind}": (kind != nearest, f"--type {nearest}"),
         f"--type {kind} without noise": (nearest != "c-svc" and mode == "exact-model", "--disclose model"),
-        f"--solver {options.solver}": (kind == "c-svc" and options.solver != "surrogate", "--solver surrogate"),
+        f"--solver {options.solver}": (kind == "c-svc" and options.solver != "surrogate", "no --solver"),
         "--working-set": (options.working_set != "two-level", "no --working-set"),
         "--kernel sigmoid": (options.kernel == "sigmoid", "--kernel rbf"),
         # Centred rows surround the origin, so no plane through them parts them from it.

@@ -96,12 +96,12 @@ class Policy(Schema):
             left_epsilon=self.left_epsilon(spent_rho),
         )
 
-    def check_budget(self, spent_rho: float, rho: float) -> None:
-        """Refuse a job that costs `rho`, unless it fits."""
+    def check_budget(self, spent_rho: float, rho: float, floor: float = 0.0) -> None:
+        """Refuse a job that costs `rho`, unless it fits. It could not be done for less than `floor`."""
         if spent_rho + rho <= self.budget_rho * (1 + _SLACK):
             return
         left, needed = self.left_epsilon(spent_rho), max(self.spent_epsilon(spent_rho + rho), 0.001)
-        remedies = [f"use --dp-epsilon {left:g} or less"] if left else []
+        remedies = [f"use --dp-epsilon {left:g} or less"] if left and rho_of(left, self.dp_delta) >= floor else []
         if needed <= MAX_BUDGET_EPSILON:
             remedies.append(
                 f"ask its owner to consider dp_epsilon = {needed:g} in party.toml, and to restart its daemon"
@@ -119,7 +119,8 @@ class Policy(Schema):
         if modes.index(mode) > modes.index(self.allow):
             raise Refused(
                 f'it refuses --disclose {mode}; its config allows only "{self.allow}".',
-                f'Use --disclose {self.allow}, or ask its owner to consider allow = "{mode}", {_RISKS[mode]}.',
+                f'Use --disclose {self.allow}, or ask its owner to consider allow = "{mode}", {_RISKS[mode]}. '
+                "Every party would need that in its party.toml, and to restart its daemon.",
                 public=True,
             )
 
@@ -170,11 +171,11 @@ class Description(Schema):
     queries: tuple[Query, ...] = ()
     staged: tuple[Id, ...] = ()  # Models that it received, without hearing whether they were published.
 
-    def check_budget(self, rho: float) -> None:
+    def check_budget(self, rho: float, floor: float = 0.0) -> None:
         """Refuse, as the party would, a job that costs `rho`."""
         if self.budget_fault:
             raise Refused(self.budget_fault.text, public=True)
-        self.policy.check_budget(self.spent_rho, rho)
+        self.policy.check_budget(self.spent_rho, rho, floor)
 
 
 class Declined(Schema):

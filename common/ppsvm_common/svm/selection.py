@@ -83,7 +83,8 @@ class Selection(Schema):
         if self.has_target and classes != 2:
             raise BadInput(
                 f"--sensitivity and --specificity need two classes, and there are {classes}.",
-                "Leave them out and use --class-weight, or make two classes with --group.",
+                "Leave them out and use --class-weight balanced, or make two classes with --group, which a study takes "
+                'in "ppsvm study create".',
                 public=True,
             )
 

@@ -209,8 +209,8 @@ class PaidJob:
             found = f"only the class {quoted(next(iter(classes)))} has" if classes else "no class has"
             raise BadInput(
                 f"{found} enough rows at one party to be named under noise, and a classifier needs two.",
-                f"If the label {quoted(study.label or '')} is a quantity, use --type epsilon-svr. Otherwise use a larger "
-                '--dp-epsilon, or list its classes in a dictionary for "ppsvm study amend".',
+                f"If the label {quoted(study.label or '')} is a quantity, use --type epsilon-svr. Otherwise use a "
+                'larger --dp-epsilon, or list its classes in a dictionary for "ppsvm study amend".',
             )
         return classes, None, rho
 

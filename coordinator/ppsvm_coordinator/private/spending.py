@@ -118,7 +118,7 @@ class Spending:
         if (borne := (self.signal(fewest, rho) / _LEAST_SIGNAL) ** 2) >= columns:
             return
         epsilon = math.ceil(10 * epsilon_of(self.least_asked(rows, columns, encodes=True), delta)) / 10
-        *ways, last = [
+        ways = [
             f"{math.ceil(fewest * math.sqrt(max(columns, _SAFE_NAMING * names_classes) / borne)):,} rows",
             *[f"at most {int(borne):,} columns (--drop)"] * (borne >= (_BARE_NAMING if names_classes else 1)),
             f"--dp-epsilon {epsilon:g} with budgets that cover it",
@@ -128,7 +128,7 @@ class Spending:
         cost = "Only the cohort's count was" if charged else "Nothing was"
         raise BadInput(
             f"{fewest:,} rows{whose} are too few for {columns:,} columns: the noise would drown them. {cost} charged.",
-            f"It would take {', '.join(ways)}, or {last}.",
+            f"It would take {', '.join(ways[:-1])}, or {ways[-1]}.",
         )
 
     def _fewest(self, rows: int) -> int:

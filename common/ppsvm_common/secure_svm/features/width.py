@@ -42,8 +42,8 @@ def map_size(summary: Summary, max_weights: int) -> tuple[int, int]:
 def map_notices(kernel: Kernel, retained: float) -> list[str]:
     if retained >= _LITTLE_RETAINED:
         return []
-    flag = "--gamma" if kernel.name == "rbf" else "--degree"
+    flag = f"--gamma than {kernel.gamma:.2g}" if kernel.name == "rbf" else f"--degree than {kernel.degree}"
     return [
-        f"The feature map limits this model: its landmarks span about {retained:.0%} of the kernel. "
-        f"A lower {flag} or fewer columns would help. {_EXACT}"
+        f"The feature map limits this model: it approximates the kernel, and keeps only about {retained:.0%} of its "
+        f"detail, where {_LITTLE_RETAINED:.0%} would do. A lower {flag}, or fewer columns, would help. {_EXACT}"
     ]
