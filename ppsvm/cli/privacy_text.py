@@ -36,6 +36,9 @@ def describe_privacy(header: Header) -> tuple[dict[str, Any], list[str]]:
         figures = {name: estimate.model_dump() for name, estimate in privacy.estimates.items()}
         return {"privacy": header.guarantee, "estimates": figures}, [spent, *_estimate_lines(privacy.estimates)]
     result = {"privacy": header.guarantee, "noisy_accuracy": privacy.accuracy, "baseline": privacy.baseline}
+    if header.is_weighted and {"sensitivity", "specificity"} <= privacy.estimates.keys():
+        found, spared = (with_interval(name, privacy.estimates[name]) for name in ("sensitivity", "specificity"))
+        return result, [spent, f"Estimated sensitivity: about {found}; specificity: about {spared}."]
     return result, [
         spent,
         f"Estimated accuracy: about {noisy_percent(privacy.accuracy)} "

@@ -25,7 +25,7 @@ Reworded = Annotated[str, AfterValidator(lambda text: text.replace("out of reach
 # Of the figures that are not fractions.
 RANGES = {"gain": (-1, 1), "calibration_slope": (-10, 10), "rmse": (0, math.inf), "baseline_rmse": (0, math.inf)}
 # In a model with less noise. A threshold may also fall a little otherwise there, and trade one error for the other.
-_MAY_BE_LOWER = {"sensitivity", "specificity", "precision", "brier", "rmse"}
+_MAY_BE_LOWER = {"sensitivity", "specificity", "precision", "brier", "calibration_slope", "rmse"}
 _MAY_BE_HIGHER = {"sensitivity", "specificity", "precision", "auc", "pr_auc", "accuracy", "balanced_accuracy", "gain"}
 
 

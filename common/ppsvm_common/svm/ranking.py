@@ -31,7 +31,7 @@ class SearchResult:
 class Ranking:
     """The candidates so far. Among equal scores the smoothest model wins: the least C, and then the least gamma."""
 
-    def __init__(self, selection: Selection, options: SvmOptions, summary: Summary) -> None:
+    def __init__(self, selection: Selection, options: SvmOptions, summary: Summary, *, noisy: bool = False) -> None:
         if options.classifies:
             selection.check_classes(len(summary.classes))
         encoding = summary.encoding
@@ -40,6 +40,7 @@ class Ranking:
         self.paths = selection.paths(options, *self._features_and_variance)
         self._tried: dict[Candidate, tuple[float, ...]] = {}
         self._best: tuple[Candidate, SvmOptions] | None = None
+        self._noisy = noisy
         self._failures: list[PpsvmError] = []
 
     def add(self, options: SvmOptions, score: float, fold_scores: tuple[float, ...] = ()) -> bool:
@@ -69,7 +70,7 @@ class Ranking:
         (best, options), selection = self._best, self._selection
         candidates = tuple(sorted(self._tried, key=_place))
         grid = Grid(metric=self.metric, candidates=candidates, best=candidates.index(best))
-        notices = _notices(grid)
+        notices = _notices(grid, self._noisy)
         if platt and threshold is None and sum(map(any, zip(*validation.confusion, strict=True))) == 1:
             notices.append("The scores tell so little that one class was the most probable for every held-out row.")
         fold_scores = tuple(self._tried[candidate] for candidate in candidates) if self._tried[best] else ()
@@ -90,13 +91,13 @@ def _place(candidate: Candidate) -> tuple[float, float]:
     return candidate.C, candidate.gamma or 0.0
 
 
-def _notices(grid: Grid) -> list[str]:
+def _notices(grid: Grid, noisy: bool) -> list[str]:
     notices, best = [], grid.candidates[grid.best]
     if skipped := Counter(candidate.skipped for candidate in grid.candidates if candidate.skipped):
         reasons = ", ".join(f"{count} {why}" for why, count in skipped.items())
         notices.append(f"Of {len(grid.candidates)} candidates, these were skipped: {reasons}.")
     for name in "C", "gamma":
         tried, value = {getattr(candidate, name) for candidate in grid.candidates}, getattr(best, name)
-        if len(tried) > 2 and value in (min(tried), max(tried)):
+        if len(tried) > 2 and value in (min(tried), max(tried)) and not (noisy and name == "C"):  # Noise caps it.
             notices.append(f"The best {name} is at the edge of the grid; one beyond {value:.4g} may do better.")
     return notices

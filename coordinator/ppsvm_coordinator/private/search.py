@@ -63,7 +63,7 @@ class Search:
         Of the cost, `for_sites` is set aside for the results by site.
         """
         rho -= for_sites
-        ranking, folds = Ranking(selection, options, self.summary), folds_of(selection)
+        ranking, folds = Ranking(selection, options, self.summary, noisy=True), folds_of(selection)
         paths, is_ranked = ranking.paths, selection.candidates > 1
         gradients = rho * (1 - _PREPARING - _JUDGING - _RANKING * is_ranked)
         refit = gradients * _REFIT * (is_ranked or bool(folds.holdout))

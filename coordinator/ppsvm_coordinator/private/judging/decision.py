@@ -65,7 +65,10 @@ class TrainedFolds:
             )
             validation = validation.model_copy(update={"cutoffs": tuple(cutoffs)})
         if not selection.leave_site_out:
-            validation = validation.reaching(from_scores(own.outputs(), fitted if platt else None))
+            published = from_scores(own.outputs(), fitted if platt else None)
+            if slope := validation.estimates.get("calibration_slope"):  # The flattening may have been needless.
+                published["calibration_slope"] = slope.model_copy(update={"low": slope.low * self._correlation()})
+            validation = validation.reaching(published)
         return validation, platt, threshold
 
     def _correlation(self) -> float:
