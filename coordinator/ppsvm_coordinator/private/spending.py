@@ -107,9 +107,8 @@ class Spending:
 
         `exact` are the flags with which the job would run without noise, if there are any.
         """
-        instead = [f"{exact}{' and no --dp-epsilon' * bool(self.asked)}, to which every party must consent"] * bool(
-            exact
-        )
+        without = " and no --dp-epsilon" if self.asked else ""
+        instead = [f"{exact}{without}, to which every party must consent"] if exact else []
         if columns >= MAX_WIDTH:
             cause = f"--disclose model takes at most {MAX_WIDTH - 1:,} columns, not {columns:,}."
             raise BadInput(cause, f"Use {', or '.join(['--drop', *instead])}.")
