@@ -60,7 +60,7 @@ def estimate_lines(validation: Validation, header: Header) -> list[str]:
     if len(header.summary.classes) == 2 and not header.platt:
         lines.append("A Brier score and a calibration slope need a model with --probability.")
     if sites:
-        names = [name for name in _BY_SITE if name in estimates]
+        names = [name for name in _BY_SITE if any(name in own.estimates for own in sites.values())]
         rows = [
             [site, f"{own.rows:,}", *(_brief(name, own.estimates.get(name)) for name in names)]
             for site, own in sites.items()
