@@ -96,7 +96,8 @@ def _clearly_better(name: str, own: Validation, others: Sequence[Validation]) ->
     """
     sign = -1 if name == "rmse" else 1
     rest = sorted(
-        ((each.estimates[name], each.rows) for each in others if name in each.estimates), key=lambda pair: pair[0].value
+        ((each.estimates[name], each.rows) for each in others if name in each.estimates),
+        key=lambda pair: sign * pair[0].value,
     )
     if name not in own.estimates or not rest:
         return None

@@ -44,7 +44,7 @@ def model():
 
 def test_the_page_leads_with_the_outcome_and_any_weakness(show, model):
     page = show(model)
-    assert page.inner_text("h1") == "label: good" and page.locator("#weakness").count() == 0
+    assert page.inner_text("h1") == "good" and page.locator("#weakness").count() == 0
     weak = fitted(patients().assign(label=np.arange(400) % 10 == 0), selection=Selection(folds=2), kernel="linear")
     page = show(weak)
     assert page.inner_text("h1 + p") == weak.header.weakness and "90.0%" in weak.header.weakness
