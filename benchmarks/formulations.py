@@ -87,7 +87,7 @@ def detection(args: argparse.Namespace, name: str, seed: int) -> list[list[float
         whole = whole_table(args.data, kind)
     whole = whole.sample(frac=1, random_state=seed, ignore_index=True)
     normal = whole.pop("label").astype(str).isin(labels.split(","))
-    if kind == "digits":  # A lone 9 among zeros would be queried as a missing code.
+    if kind in ("digits", "letter", "breast_cancer_wisconsin"):  # A lone 9 would be queried as a missing code.
         whole /= 16
     training = whole[normal][: min(MOST_ROWS, normal.sum() * 3 // 4)]
     test = whole.drop(training.index).sample(frac=1, random_state=seed)[:TEST_ROWS]

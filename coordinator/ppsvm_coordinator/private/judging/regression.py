@@ -25,6 +25,7 @@ _MIDDLES = 0.68 * _ENDS
 _HISTOGRAM_PART, _BASELINE_PART = 0.5, 0.45
 _CLEAR, _LIKELY = 5.5, 2.0  # Deviations of the noise: for a bin anywhere, and for one beside a clear one.
 _LACKING = 1.5, 4.0  # The same, of the rows that are missing: between these the bar for a far bin falls.
+_STRAYS = 10
 _THINNING = 0.25  # The most rows that the bin after the last one is taken to hide, for each of that one's.
 
 
@@ -36,13 +37,12 @@ async def judge_regression(
     At each site too, the baseline predicts the pooled mean.
     """
     own, constant = rho and rho * (1 - _BASELINE_PART), rho and rho * _BASELINE_PART
-    reach = await _Reach.of(scorer, own and own * _HISTOGRAM_PART)
-    errors = await reach.measure(scorer, own and own * (1 - _HISTOGRAM_PART), target, by_site)
     guess = replace(scorer.through(0.0, 0.0), handicaps=0)
-    reach = await _Reach.of(guess, constant and constant * _HISTOGRAM_PART)
-    guesses = await reach.measure(
-        guess.through(0.0, -reach.mean), constant and constant * (1 - _HISTOGRAM_PART), target, by_site
-    )
+    labels = await _Reach.of(guess, constant and constant * _HISTOGRAM_PART)
+    guess = guess.through(0.0, -labels.mean)
+    guesses = await labels.measure(guess, constant and constant * (1 - _HISTOGRAM_PART), target, by_site)
+    reach = replace(await _Reach.of(scorer, own and own * _HISTOGRAM_PART), label_cap=labels.cap)
+    errors = await reach.measure(scorer, own and own * (1 - _HISTOGRAM_PART), target, by_site)
     whole, *sites = (
         Validation(
             rows=rows, folds=scorer.folds.models, rmse=rmse.value, estimates={"rmse": rmse, "baseline_rmse": mean}
@@ -69,6 +69,7 @@ class _Reach:
     mean: float
     hidden: float  # The most rows that the noise may well hide beyond the cap.
     rows: int
+    label_cap: float = 0.0  # The same cap for the labels themselves.
 
     @classmethod
     async def of(cls, scorer: Scorer, rho: float | None) -> Self:
@@ -122,9 +123,11 @@ class _Reach:
         mean, unit = measured * flattery, target.deviation or 1.0
         # Clipping hides the rest of each larger error, which is taken to be half as large again as the cap.
         clipped = 1.25 * self.cap**2 * (self.hidden + 1) / self.rows
+        # Where the labels reach much further, a few rows that the model misses altogether are too few to be seen.
+        strays = _STRAYS * self.cap * max(0.0, self.label_cap - self.cap) / self.rows
         low = math.sqrt(max(0.0, mean - 1.96 * error))
         high = math.sqrt(
-            max(mean, self.cap**2 * float(sums[0]) / rows) + math.hypot(1.96 * error, clipped) + clipped / 2
+            max(mean, self.cap**2 * float(sums[0]) / rows) + math.hypot(1.96 * error, clipped) + clipped / 2 + strays
         )
         return Estimate(value=math.sqrt(mean) * unit, low=low * unit, high=high * unit)
 
