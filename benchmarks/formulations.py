@@ -21,6 +21,7 @@ from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.launcher import running
 from ppsvm.simulation.split import Split, split
+from ppsvm_common.errors import PpsvmError
 
 # A generated table has the percentage of its rows that lie far away, its columns, and how many of those are far.
 REGRESSIONS = [
@@ -96,7 +97,11 @@ def detection(args: argparse.Namespace, name: str, seed: int) -> list[list[float
     results = []
     for partition in args.partitions:
         model = in_a_study(training, partition, type="one-class", nu=args.nu)
-        ours = roc_auc_score(normal[test.index], model.decision_function(test))
+        try:
+            ours = roc_auc_score(normal[test.index], model.decision_function(test))
+        except PpsvmError as error:
+            warnings.warn(f"{name}, {partition}: {error}", stacklevel=1)
+            ours = np.nan
         results.append([peer, ours - peer, np.mean(model.predict(training) < 0), model.privacy.epsilon])
     return results
 
