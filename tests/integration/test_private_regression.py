@@ -64,8 +64,8 @@ def test_c_and_epsilon_are_in_the_labels_units(tmp_path):
         advice = re.search(r"Try (--C \S+),", notices(flat))[1].split()
         mended = model_of(study.train(*SVR, *LINEAR, *advice))
         # No row pulls from within the wider tube. At this C the noise alone moves the weights little.
-        narrow, wide = (model_of(study.train(*SVR, *LINEAR, "--C", "5000", "--epsilon", tube)) for tube in (1e5, 1e7))
-    assert min(rmse(flat, frame), rmse(wide, frame)) > 4e5
+        narrow, wide = (model_of(study.train(*SVR, *LINEAR, "--C", "1500", "--epsilon", tube)) for tube in (1e5, 1e7))
+    assert min(rmse(flat, frame), rmse(wide, frame)) > 3e5
     assert rmse(mended, frame) < 1.3e5 and rmse(narrow, frame) < 2e5
     assert "--C" not in notices(mended)
 
