@@ -49,7 +49,7 @@ def main() -> None:
     for name, size, partition, options in CASES:
         whole, found = tables.frame(args.data, name), defaultdict(list)
         outside, whole = (
-            ppsvm.fit(whole[:OUTSIDE_ROWS], "label", kernel="linear", probability=True),
+            ppsvm.fit(whole[:OUTSIDE_ROWS], "label", kernel="linear", class_weight="balanced", probability=True),
             whole[OUTSIDE_ROWS:],
         )
         for _ in range(args.runs):

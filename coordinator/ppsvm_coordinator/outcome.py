@@ -29,7 +29,9 @@ class TrainingResult(NamedTuple):
 
     def model(self, **header: Any) -> Model:
         """Build the model. `header` has the fields that training does not decide."""
-        search, judged = self.search, self.search.validation or self.privacy
+        search = self.search
+        # Under noise each candidate of a grid had only a little of the cost, and is far worse than the published model.
+        judged = (self.privacy if search.grid else None) or search.validation or self.privacy
         decided = "options", "selection", "validation", "grid", "platt", "threshold"
         header |= {name: getattr(search, name) for name in decided} | {"privacy": self.privacy}
         if self.privacy and search.validation and search.selection and not search.selection.leave_site_out:

@@ -1,7 +1,7 @@
 """What a refusal or a notice advises works when it is followed, in real studies under the default policy.
 
 Each case provokes a message once. Each way that the message offers is then followed in a copy of the study as the
-message left it, so no way profits from another. The types of model have their cases in test_private_regression.py.
+message left it, so no way profits from another. The types of model have their cases in private/test_regression.py.
 """
 
 import copy

@@ -188,3 +188,11 @@ def test_a_regression_and_a_detector_from_outside(tmp_path, partition, mode):
         assert found.estimates["baseline_rmse"].value == pytest.approx(frame.label.std(ddof=0), rel=error)
     for found, error in (flagged, 0.01), (detector.evaluate(frame), 1e-9):
         assert_near(found, {"outside": np.mean(detector.predict(frame) == -1)}, error)
+
+
+def test_scores_that_barely_vary_are_told_apart_on_shares(tmp_path):
+    frame = blobs(4000, shares=(0.8, 0.2), apart=2)
+    model = ppsvm.fit(frame[:400], "label", kernel="linear", C=1e-6, probability=True)
+    assert model.decision_function(frame).std() < 1e-3
+    with (study := enrol(tmp_path, frame, "vertical")).serving():
+        assert_near(ppsvm.Study(study.coordinator).evaluate(model, dp_epsilon=15), expected(model, frame), 0.04)

@@ -20,8 +20,13 @@ _SAMPLE = 20_000
 _FEW_ROWS = 10
 
 
-def unlike_training(encoding: Encoding, table: Table, sources: Mapping[int, str]) -> list[str]:
-    """Give a notice for the columns to score that lie far from those of training, and refuse shifted ones."""
+def unlike_training(
+    encoding: Encoding, table: Table, sources: Mapping[int, str], *, detects: bool = False
+) -> list[str]:
+    """Give a notice for the columns to score that lie far from those of training, and refuse shifted ones.
+
+    A model that `detects` unusual rows is meant to be given far ones, so it refuses none.
+    """
     odd: dict[str, tuple[NumberColumn, Floats]] = {}
     found, blank = [], []
     for index, name in sources.items():
@@ -44,7 +49,7 @@ def unlike_training(encoding: Encoding, table: Table, sources: Mapping[int, str]
         elif (coded := usual_codes(far := cells[away > max(30, math.sqrt(column.present))])).any():
             found.append(f"{quoted(name)} ({far[coded][0]:g} here, and {_centre(column)} in training)")
     # A few rows may be odd by themselves, and a model without a dictionary goes on scoring what it did.
-    if table.rows >= _FEW_ROWS and isinstance(table, ReadTable):
+    if table.rows >= _FEW_ROWS and isinstance(table, ReadTable) and not detects:
         _check_shift(table, odd)
     cause = "Is that another unit or coding, or a code for a missing cell?"
     notices = [f"Cells lie far outside the training range in {listed(found, 5)}. {cause}"] if found else []

@@ -163,11 +163,14 @@ def predict(
         from ppsvm_party.client.remote_scoring import score_remotely  # Offline scoring does without gRPC and numba.
 
         scores, table, sources = score_remotely(model, raw, site, folder, wait, on_query)
-        warnings = unlike_training(encoding, table, sources)
+        warnings = unlike_training(encoding, table, sources, detects=model.header.options.type == "one-class")
     else:
         numbers = [name for index, name in sources.items() if encoding.columns[index].kind == "number"]
         each_column(table, table.numbers, numbers)  # Reads them on every core.
-        warnings = [*assumed, *unlike_training(encoding, table, sources)]
+        warnings = [
+            *assumed,
+            *unlike_training(encoding, table, sources, detects=model.header.options.type == "one-class"),
+        ]
         scores = model.predictor.scores(encoding.encode(table, sources))
     if model.header.dictionary and (mapped := written_in(raw, site or {})):
         warnings.append(f"Read with this site's settings in {CONFIG_FILE}: {listed(list(map(quoted, mapped)), 10)}")

@@ -109,8 +109,9 @@ class Scorer:
         ]
 
     async def counts(self, rho: float | None, edges: Floats, *, by_site: bool = False) -> Floats:
-        scale, fields = self._fields()
-        edges = np.clip(edges / scale, -MAX_NORM, MAX_NORM)
+        # Scores that barely vary about a large offset would otherwise all round alike.
+        scale, fields = self.through(1.0, -self.centres)._fields()
+        edges = np.clip((edges - self.centres) / scale, -MAX_NORM, MAX_NORM)
         return await self.sums.total(Bins(rho=rho, by_site=by_site, edges=edges, **fields))
 
     def _fields(self) -> tuple[float, dict[str, Any]]:
