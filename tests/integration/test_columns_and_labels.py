@@ -146,7 +146,7 @@ def test_a_fault_in_one_sites_labels(tmp_path, clean, change, cause):
 def test_one_class_over_all_sites(tmp_path, clean):
     study = Enrolled(tmp_path, halves(clean.assign(label="good")))
     assert_refused(study, "one class", modes=[EXACT])
-    assert_refused(study, 'only the class "good"', "--label", modes=[NOISY])
+    assert_refused(study, 'only the class "good"', "study amend", modes=[NOISY])
 
 
 def test_untidy_sites_train_on_shares_as_tidy_ones_do(tmp_path, clean):

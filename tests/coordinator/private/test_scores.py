@@ -11,7 +11,7 @@ from ppsvm_common.sums.noise import Noise
 from ppsvm_common.sums.queries import Folds
 from ppsvm_coordinator.private.judging.scores import Scorer, scored_rows, whole_confusion
 
-WEIGHTS = np.ones((1, 1, 1))
+WEIGHTS = np.array([1.0, 0.0]).reshape(2, 1, 1)  # The features are a score and a constant.
 
 
 def descent_with(rows, answer, made_up=None):
@@ -54,12 +54,14 @@ def binned(rows, noise, rho=1.0):
     sides = np.arange(rows) % 2
     scores = random.normal(size=rows) + 1.5 * sides
 
+    features = np.column_stack([scores, np.ones(rows)])
+
     def answer(query):
         counts = np.zeros(query.shape)
-        np.add.at(counts, (np.searchsorted(query.edges[:, 0], scores), 0, sides), 1)
+        np.add.at(counts, (np.searchsorted(query.edges[:, 0], features @ query.weights.ravel()), 0, sides), 1)
         return counts + random.normal(0, noise, counts.shape)
 
-    (noisy,) = asyncio.run(Scorer.of(descent_with(rows, answer, scores[:, None]), WEIGHTS, Folds()).histograms(rho))
+    (noisy,) = asyncio.run(Scorer.of(descent_with(rows, answer, features), WEIGHTS, Folds()).histograms(rho))
     (bins,) = noisy.smoothed(noisy.platt())
     return bins, roc_auc_score(sides, scores)
 

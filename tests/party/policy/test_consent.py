@@ -72,7 +72,8 @@ def test_ids_are_named_as_categories_only_with_consent(tmp_path):
     with study.serving():
         refused = study.train(*flags)
     assert refused.code == 3 and "allow_id_categories" in refused.err
-    assert '"patient_id"' in run("party", "log", study.parties[0]).out
+    # The first refusal ends the job, perhaps before the other party has heard of it.
+    assert any('"patient_id"' in run("party", "log", party).out for party in study.parties)
     for party in study.parties:
         configure(party, allow_id_categories=True)
     with study.serving():
