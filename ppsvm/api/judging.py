@@ -33,8 +33,10 @@ def _judge_detector(predictions: Predictions, by: str | None) -> Validation:
         counts = np.array([outside.sum(), (~outside).sum()], float)
         return Validation(rows=len(outside), folds=1, estimates={"outside": fraction_of(counts)})
 
-    outside = predictions.scores[predictions.scored, 0] <= 0
-    parts = _parts(predictions, by, predictions.scored) if by else {}
+    counted, in_cohort = predictions.scored, predictions.in_cohort
+    if not len(counted := counted if in_cohort is None else counted[in_cohort[counted]]):
+        raise BadInput(f"No scored row of {predictions.table.source} is in the model's cohort.")
+    outside, parts = predictions.scores[counted, 0] <= 0, _parts(predictions, by, counted) if by else {}
     return judged(outside).model_copy(update={"sites": {name: judged(outside[rows]) for name, rows in parts.items()}})
 
 

@@ -81,6 +81,9 @@ class Settings:
         asked = {name: value for name, value in asked.items() if value != []}
         if given.keys() & {"sensitivity", "specificity"}:  # Otherwise the scores of a rare class may tell nothing.
             given.setdefault("class_weight", "balanced" if given.get("type", "c-svc").endswith("svc") else None)
+        for name in given.keys() & {"sensitivity", "specificity"}:
+            if isinstance(given[name], Real) and not 0 < float(given[name]) < 1:
+                raise BadInput(f"--{name} is a fraction between 0 and 1, such as 0.9, not {given[name]}.")
         if "leave_site_out" in given and "folds" in given:
             raise BadInput("--leave-site-out makes one fold of each site.", "Leave out --folds.")
         lists = {name: list(given.pop(name)) for name in ("C", "gamma") if _is_list(given.get(name))}

@@ -11,7 +11,7 @@ from typing import Any, Unpack
 from ppsvm.api.comparison import Comparison
 from ppsvm.api.description import TableDescription, description_settings
 from ppsvm.api.local_fit import fit_table
-from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, warn
+from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, load_model, warn
 from ppsvm.api.options import Options, Settings, names_of
 from ppsvm.column_roles import ColumnRoles, dictionary_from
 from ppsvm.event_loop import wait_for
@@ -97,14 +97,19 @@ class Study:
 
     def evaluate(
         self,
-        model: TrainedModel,
+        model: TrainedModel | str,
         *,
         disclose: Mode = "model",
         parties: Sequence[str] | None = None,
         dp_epsilon: float | None = None,
         send_rows: bool = False,
     ) -> Validation:
-        """Judge any model on the study's rows, or on those of some `parties`. By default that spends budget."""
+        """Judge any model on the study's rows, or on those of some `parties`. By default that spends budget.
+
+        `model` may also be the name or the id of one of this study's.
+        """
+        if not isinstance(model, TrainedModel):
+            model = load_model(self.folder, name=str(getattr(model, "id", model)))
         evaluation = self.judge(model, disclose, Settings.of({"parties": parties, "dp_epsilon": dp_epsilon}), send_rows)
         warn(evaluation.notices, depth=1)
         return evaluation.validation

@@ -1,5 +1,6 @@
 """The command that describes a study's rows or one local table, and makes up a table like them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ppsvm.api.description import TableDescription
@@ -21,15 +22,20 @@ def run_describe(args: Args) -> None:
     description = _of_study(args) if args.source.is_dir() else _of_table(args)
     notify(description.notices)
     result = description.as_json()
+    try:
+        shown = description.lines(args.column)
+    except BadInput as error:
+        kept = " The description is stored, so to show it again costs nothing." * args.source.is_dir()
+        raise replace(error, remedy=(error.remedy + kept).strip()) from None
     if not out:
-        show_result(args, result, description.lines(args.column))
+        show_result(args, result, shown)
         return
     write_table(out, description.sample(args.sample, **given(args, ["seed"])), for_spreadsheet=True)
     lines = [
         f"Wrote {args.sample:,} made-up rows to {out}. Their ids start with {MARK}",
         "The label is unrelated to the columns, so they show whether a command runs, and not how good a model will be.",
     ]
-    show_result(args, result | {"sample": str(out)}, lines + description.spending())
+    show_result(args, result | {"sample": str(out)}, shown + lines)
 
 
 def _sample_path(args: Args) -> Path | None:

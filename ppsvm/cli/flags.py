@@ -23,6 +23,7 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.description import Policy
 from ppsvm_common.svm.selection import DEFAULT_FOLDS, Metric, Selection
+from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
 
 
 def add_fit(parser: Parser) -> None:
@@ -88,6 +89,8 @@ def add_evaluate(parser: Parser) -> None:
     parser.set_defaults(disclose=None)
     text = "for a study: let the parties see a model whose support vectors are rows of your own table"
     parser.add_argument("--send-rows", action="store_true", help=text)
+    text = "for a table that scores through the study: how long to wait (default: %(default)g)"
+    parser.add_argument("--wait", type=float, default=DEFAULT_WAIT_SECONDS, metavar="SECONDS", help=text)
     add_file_options(parser)
 
 

@@ -8,7 +8,7 @@ from ppsvm.cli.privacy_text import describe_balances, state_cost
 from ppsvm.cli.validation_text import estimate_lines, validation_json
 from ppsvm.report.formats import privacy_cost
 from ppsvm_common.cli.flags import Args, file_options
-from ppsvm_common.cli.output import notify, show_progress, show_result
+from ppsvm_common.cli.output import notify, say, show_progress, show_result
 from ppsvm_common.study.model_file import Model, Privacy
 from ppsvm_common.study.stored_models import find_model
 from ppsvm_common.svm.verdicts import FIGURES, weakness, with_interval
@@ -33,7 +33,10 @@ def run_evaluate(args: Args) -> None:
     else:
         records.refuse(args, ["disclose", "dp_epsilon", "parties", "send_rows"], "needs a coordinator's folder.")
         own = own_config(model, trained.home)
-        predictions = trained.predictions(read_rows(model, args.source, own, file_options(args, own or NO_OPTIONS)))
+        table, trained.wait = read_rows(model, args.source, own, file_options(args, own or NO_OPTIONS)), args.wait
+        if own and header.origin and (header.private or header.origin.partition != "horizontal"):
+            say('What this party lacks comes through the study, while its coordinator runs "ppsvm study answer".')
+        predictions = trained.predictions(table)
         validation, notices = judge_table(predictions, args.by), [*predictions.table.notices, *predictions.notices()]
     weak = weakness(validation.estimates, header.summary, weighted=header.is_weighted)
     notify(notices)

@@ -20,6 +20,7 @@ from ppsvm_common.cli.flags import Args, check_outputs, file_options, given
 from ppsvm_common.cli.output import describe_figures, notify, say, show_progress, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.steps import SOLVE
+from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import keeps_rows
 from ppsvm_common.study.model_file import model_path
@@ -59,7 +60,15 @@ def run_train(args: Args, tune: bool = False) -> None:
     scored = _read_test(args, ())
     study = Study(args.folder, progress=show_progress)
     notify(study.notices)
-    _finish(args, study.run(args.disclose, settings, state_cost), scored, study)
+    if scored and args.with_id:
+        scored.column(Membership.load(args.folder).study.id_column)  # Refuses before any budget is spent.
+    trained = study.run(args.disclose, settings, state_cost)
+    try:
+        _finish(args, trained, scored, study)
+    except BadInput as error:
+        path = model_path(args.folder, trained.header.id)
+        kept = f"The model was published all the same, as {path}, so do not train again."
+        raise dataclasses.replace(error, remedy=f"{error.remedy} {kept}".strip()) from None
 
 
 def run_tune(args: Args) -> None:

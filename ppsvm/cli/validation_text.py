@@ -32,6 +32,7 @@ def describe_selection(trained: TrainedModel) -> tuple[dict[str, Any], list[str]
             candidate["fold_scores"] = scores
         result |= {"metric": grid.metric, "candidates": candidates, "best": candidates[grid.best]}
         lines += _grid_lines(grid)
+        lines += ["These scores are rough: each had little of the budget."] if header.privacy else []
     if header.selection and header.selection.has_target:
         result["threshold"] = header.threshold
         lines.append(_threshold_line(header))

@@ -196,3 +196,22 @@ def test_scores_that_barely_vary_are_told_apart_on_shares(tmp_path):
     assert model.decision_function(frame).std() < 1e-3
     with (study := enrol(tmp_path, frame, "vertical")).serving():
         assert_near(ppsvm.Study(study.coordinator).evaluate(model, dp_epsilon=15), expected(model, frame), 0.04)
+
+
+def test_a_detector_is_judged_on_its_cohort():
+    frame = blobs(1000).assign(x2=np.arange(1000) % 4 * 9.0)
+    model = ppsvm.fit(frame, "label", type="one-class", nu=0.1, dictionary={"cohort": {"x2": {"at_most": 20}}})
+    found = model.evaluate(frame)
+    assert found.rows == 750
+    assert_near(found, {"outside": np.mean(model.predict(frame[frame.x2 < 20]) == -1)}, 1e-9)
+
+
+def test_a_slip_after_the_job_says_that_the_model_is_kept(tmp_path):
+    study, test = enrol(tmp_path, blobs()), tmp_path / "test.csv"
+    blobs(50).drop(columns="x1").to_csv(test, index=False)
+    with study.serving():
+        early = study.train(*LINEAR, "--test", test, "--scores", tmp_path / "scores.csv", "--with-id")
+        assert 'no column "id"' in early.err and not spent_rho(study.parties[0])
+        late = study.train(*LINEAR, "--test", test, "--name", "kept")
+        assert late.code == 2 and 'no column "x1"' in late.err and "published all the same" in late.err
+        assert ppsvm.Study(study.coordinator).evaluate("kept").auc > 0.9

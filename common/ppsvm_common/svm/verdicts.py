@@ -79,7 +79,7 @@ def worse_sites(validation: Validation) -> dict[str, str]:
             if name != "gain":
                 (title, form), here = FIGURES[name], own.estimates[name].value
                 reasons.append(f"its {title} is {here:{form}}, against {usual.value:{form}} at the middle one of those")
-            elif own.estimates["gain"].low <= 0 < usual.low:
+            elif own.estimates["gain"].low <= 0 < usual.low and not _ranks_well(own, others):
                 accuracy, baseline = (own.estimates[each].value for each in ("accuracy", "baseline"))
                 reasons.append(
                     f"it is no better than that site's majority class ({accuracy:.0%} against {baseline:.0%})"
@@ -87,6 +87,12 @@ def worse_sites(validation: Validation) -> dict[str, str]:
         if reasons:
             found[site] = f"The model does worse at {site} than at the other sites: {', and '.join(reasons)}."
     return found
+
+
+def _ranks_well(own: Validation, others: Sequence[Validation]) -> bool:
+    """Whether a site's AUC is about the best one's. Then only the threshold does not suit its prevalence."""
+    best = max((each.estimates["auc"].low for each in others if "auc" in each.estimates), default=1)
+    return "auc" in own.estimates and own.estimates["auc"].low > max(best - 0.06, 0.7)
 
 
 def _clearly_better(name: str, own: Validation, others: Sequence[Validation]) -> Estimate | None:

@@ -13,7 +13,7 @@ from ppsvm_common.study.config import Membership
 from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.tables import Table
-from ppsvm_common.text import quoted
+from ppsvm_common.text import listed, quoted
 from ppsvm_party.client.own_columns import read_locally
 from ppsvm_party.protocol.new_rows import pack_rows
 from ppsvm_party.pseudonyms import digest_ids
@@ -47,7 +47,9 @@ def score_remotely(
     membership = Membership.load(folder)
     study = membership.study
     if membership.me == study.coordinator:
-        raise BadInput(FROM_A_PARTY)
+        table, wanted, _ = read_locally(header, raw, site, folder)
+        lacking = [] if header.private else [quoted(name) for name in wanted.values() if not table.has(name)]
+        raise BadInput(f"{raw.source} has no column {listed(lacking, 10)}. " * bool(lacking) + FROM_A_PARTY)
 
     table, wanted, _ = read_locally(header, raw, site, folder)
     sources = {index: name for index, name in wanted.items() if table.has(name)}

@@ -65,7 +65,7 @@ class TrainingGate:
                 self._ledger.leave_waiting(waiting)
                 raise NeedsApproval(
                     f"refused job {self._job}; {reasons.public}.",
-                    f'Ask its owner to consider "ppsvm party approve DIR --job {self._job}", then train again.',
+                    f'Ask its owner to consider "ppsvm party approve DIR --job {self._job}", then run it again.',
                     reasons.for_owner,
                     public=True,
                 )

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from ppsvm_common.arrays import Floats
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.sums.queries import Folds
 from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.estimates import from_scores
-from ppsvm_common.svm.metrics import Validation
+from ppsvm_common.svm.estimates import Estimates, from_scores
+from ppsvm_common.svm.metrics import Estimate, Validation
 from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.svm.score_counts import ScoreCounts
 from ppsvm_common.svm.selection import Selection
@@ -49,11 +50,13 @@ class TrainedFolds:
             threshold = ScoreCounts.of_bins(own.smoothed(fitted)[0]).threshold(selection)
         platt = fitted.shifted(threshold or 0) if selection.probability else None
 
+        correlation = self._correlation()
+        flattening = max(correlation, _LEAST_CORRELATION)
         held_out, flattened = Scorer.of(self.descent, self.by_fold, self.folds), platt
         if platt or selection.has_target:  # The folds' scores are brought to the published model's scale.
             stretch = float(scorer.spreads.sum() / max(held_out.spreads.sum(), 1e-30)) or 1.0
             held_out = held_out.through(stretch, scorer.centres - stretch * held_out.centres - (threshold or 0))
-            flattened = platt and _flattened(platt, held_out.centres, self._correlation())
+            flattened = platt and _flattened(platt, held_out.centres, flattening)
         deciding = platt if threshold is None else None
         rho = rho * (1 - _OWN_PART) + for_sites
         validation = await judge_classifier(held_out, rho, summary.class_counts, flattened, deciding)
@@ -65,9 +68,9 @@ class TrainedFolds:
             )
             validation = validation.model_copy(update={"cutoffs": tuple(cutoffs)})
         if not selection.leave_site_out:
-            published = from_scores(own.outputs(), fitted if platt else None)
+            published = _within_reach(from_scores(own.outputs(), fitted if platt else None), validation, correlation)
             if slope := validation.estimates.get("calibration_slope"):  # The flattening may have been needless.
-                published["calibration_slope"] = slope.model_copy(update={"low": slope.low * self._correlation()})
+                published["calibration_slope"] = slope.model_copy(update={"low": slope.low * flattening})
             validation = validation.reaching(published)
         return validation, platt, threshold
 
@@ -76,7 +79,22 @@ class TrainedFolds:
         rows = self.descent.features.made_up
         theirs, own = (np.tensordot(rows - rows.mean(axis=0), weights, 1) for weights in (self.by_fold, self.published))
         found = np.mean(theirs * own) / (np.sqrt(np.mean(theirs**2) * np.mean(own**2)) + 1e-300)
-        return max(float(found), _LEAST_CORRELATION)
+        return max(float(found), 0.1)
+
+
+def _within_reach(published: Estimates, held_out: Validation, correlation: float) -> Estimates:
+    """The published model's own histogram is very noisy, and it can be only so much better than models so like it."""
+    own, theirs = published.get("auc"), held_out.estimates.get("auc")
+    if not (own and theirs and 0.5 < theirs.high < own.high):
+        return published
+    best = ndtr(ndtri(theirs.high) / correlation**2)
+    part = min(1.0, float(best - theirs.high) / (own.high - theirs.high))
+
+    def nearer(far: Estimate, near: Estimate) -> Estimate:
+        low, high = near.low + part * (far.low - near.low), near.high + part * (far.high - near.high)
+        return Estimate(value=near.value, low=low, high=high)
+
+    return {name: nearer(published[name], near) for name, near in held_out.estimates.items() if name in published}
 
 
 def _flattened(platt: Platt, centres: Floats, correlation: float) -> Platt:
