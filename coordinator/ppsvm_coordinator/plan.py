@@ -175,7 +175,7 @@ def _own_epsilon(request: Request, descriptions: Sequence[Description]) -> float
 def _alone_part(request: Request, study: StudyConfig, described: Mapping[str, Description]) -> float | None:
     if not request.alone:
         return None
-    rows = {name: max(1, sum(table.rows for table in each.tables)) for name, each in described.items()}
+    rows = {name: max(1, each.rows) for name, each in described.items()}
     return rows[request.alone] / sum(rows.values()) if study.partition == "horizontal" else 1.0
 
 

@@ -171,6 +171,10 @@ class Description(Schema):
     queries: tuple[Query, ...] = ()
     staged: tuple[Id, ...] = ()  # Models that it received, without hearing whether they were published.
 
+    @property
+    def rows(self) -> int:
+        return sum(table.rows for table in self.tables)
+
     def check_budget(self, rho: float, floor: float = 0.0) -> None:
         """Refuse, as the party would, a job that costs `rho`."""
         if self.budget_fault:

@@ -13,6 +13,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.site_figures import named_levels, numeric_places
 from ppsvm_common.sums.queries import LABEL
+from ppsvm_common.svm.folds import shown_sites
 from ppsvm_common.tables.table import LARGEST_NUMBER
 from ppsvm_coordinator.description.records import CellFigures, Measured, Noisy
 
@@ -74,8 +75,7 @@ async def measure_exactly(
 
 def _safe_to_ask(filled: Floats, min_rows: int) -> Flags:
     """For each column and site. The pooled mean less those that are given must rest on `min_rows` cells too."""
-    asked = filled >= min_rows
-    for own, cells in zip(asked, filled, strict=True):
-        if 0 < cells[~own].sum() < min_rows:
-            own[np.where(own, cells, np.inf).argmin()] = False
+    asked = np.zeros(filled.shape, np.bool_)
+    for own, cells in zip(asked, filled.tolist(), strict=True):
+        own[shown_sites(cells, min_rows)] = True
     return asked

@@ -10,7 +10,6 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.spelling import column_key
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import StudyConfig
-from ppsvm_common.study.description import Description
 from ppsvm_common.sums.queries import Finish
 from ppsvm_coordinator.description.exact import measure_exactly
 from ppsvm_coordinator.description.noisy import measure_privately
@@ -57,7 +56,7 @@ async def describe_rows(job: OpenJob) -> Kept:
         notices=(*job.notices, *notices),
         privacy=privacy,
         balances={name: each.policy.balance(each.spent_rho + privacy.rho) for name, each in parties.items() if privacy},
-        table_rows={name: table_rows(each) for name, each in parties.items()},
+        table_rows={name: each.rows for name, each in parties.items()},
     )
     kept = Kept(profile, population)
     await asyncio.to_thread(kept.save, session.membership.folder, job.id)
@@ -85,7 +84,3 @@ def binary_places(columns: Sequence[Column], infos: Iterable[ColumnInfo]) -> set
     """The numeric columns of which every table says that it holds only 0 and 1."""
     others = {column_key(info.name) for info in infos if not (info.binary or info.kind == "empty")}
     return {at for at, each in enumerate(columns) if each.kind == "number" and column_key(each.header) not in others}
-
-
-def table_rows(party: Description) -> int:
-    return sum(table.rows for table in party.tables)

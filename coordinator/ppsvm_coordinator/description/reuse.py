@@ -7,7 +7,7 @@ from pathlib import Path
 from ppsvm_common.errors import BadInput, PpsvmError
 from ppsvm_common.study.config import Membership
 from ppsvm_common.text import listed
-from ppsvm_coordinator.description.job import describe_rows, scope_of, table_rows
+from ppsvm_coordinator.description.job import describe_rows, scope_of
 from ppsvm_coordinator.description.records import Profile, Scope
 from ppsvm_coordinator.description.store import Kept, stored
 from ppsvm_coordinator.description.wording import moment
@@ -58,7 +58,7 @@ async def _brought_up_to_date(membership: Membership, request: Request, kept: Ke
             parties = dict(zip(session.study.party_names, await session.describe(), strict=True))
     if not parties:
         return kept, [*remarks, "Not every party answers, so its tables and its balance may have changed since."]
-    now = {name: table_rows(each) for name, each in parties.items()}
+    now = {name: each.rows for name, each in parties.items()}
     if changed := [
         f"{name} from {old:,} to {now[name]:,}" for name, old in profile.table_rows.items() if old != now[name]
     ]:

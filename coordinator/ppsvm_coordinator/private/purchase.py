@@ -69,13 +69,10 @@ class PaidJob:
         assert task.rho is not None
         rho = min(self.quote.spending.encoding(rows), self.quote.spending.most_encoding(task.rho))
         reused = next((figures for figures in self.quote.stored if figures.serves(rows, rho)), None)
-        self._check_sizes(
-            min(reused.bought.rho, task.rho)
-            if reused and task.goal == "model"
-            else reused.bought.rho
-            if reused
-            else rho
-        )
+        if reused:
+            self._check_sizes(min(reused.bought.rho, task.rho) if task.goal == "model" else reused.bought.rho)
+        else:
+            self._check_sizes(rho)
         notices = await self._moved(reused) if reused and not reused.borrowed else []
         reused = None if notices else reused
         checking = self.spent
@@ -121,8 +118,7 @@ class PaidJob:
         """Some sites may have quite another mix of classes than all have."""
         if not summary.classes:
             return summary
-        assert self.task.rho is not None
-        rho = _CHECK_PART * min(self.task.rho, self.quote.spending.model(self.sums.rows, len(summary.classes)))
+        rho = self._check_cost(summary)
         await self._charge(Charge(rho=rho, purpose="classes"))
         counts = await self.sums.total(Tallies(rho=rho, levels={LABEL: summary.classes}))
         return summary.model_copy(update={"class_counts": tuple(max(1, round(rows)) for rows in counts[:-1])})
@@ -162,20 +158,23 @@ class PaidJob:
             return None
         return f"--disclose {mode}" + " with --kernel rbf" * (trains and self.quote.spending.linear and too_wide)
 
+    def _check_cost(self, summary: Summary) -> float:
+        """What it may cost to hold reused figures against this job's rows."""
+        assert self.task.rho is not None
+        return _CHECK_PART * min(self.task.rho, self.quote.spending.model(self.sums.rows, len(summary.classes)))
+
     async def _charge(self, charge: Charge) -> None:
         await self.sums.tell(charge)
         self.spent += charge.rho
 
     async def _moved(self, figures: Figures) -> list[str]:
         """Spend a little to see that stored figures still fit. If not, discard them and return a notice."""
-        task, rows = self.task, self.sums.rows
         summary, _ = self._for_job(figures)
         numbers = {at: column for at, column in enumerate(summary.encoding.columns) if column.kind == "number"}
         numbers |= {LABEL: summary.target} if summary.target else {}
         if not numbers:
             return []
-        assert task.rho is not None
-        rho = _CHECK_PART * min(task.rho, self.quote.spending.model(rows, len(summary.classes)))
+        rho = self._check_cost(summary)
         await self._charge(Charge(rho=rho, purpose="encoding"))
         if not (moved := await moved_columns(self.sums, numbers, rho)):
             return []

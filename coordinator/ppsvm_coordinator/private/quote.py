@@ -48,7 +48,7 @@ class Quote:
         delta, horizontal = min(each.policy.dp_delta for each in descriptions), partition == "horizontal"
         # Even the least epsilon gets a cost, so that it is refused for the table's size like any other.
         asked, by_site = epsilon and max(rho_of(epsilon, delta), 1e-15), horizontal and (selection or goal != "model")
-        smallest = max(1, min(sum(table.rows for table in each.tables) for each in descriptions)) if by_site else None
+        smallest = max(1, min(each.rows for each in descriptions)) if by_site else None
         leaves_site_out = bool(selection and selection.leave_site_out)
         unknown = sum(parts) - parts.classes * (options.type == "one-class")
         spending = Spending(
@@ -65,7 +65,7 @@ class Quote:
         stored = [each for each in stored if each.bought.for_kernels or spending.linear]
         rows = _most_rows(descriptions, labelled=options.type != "one-class")
         if partition == "vertical":
-            rows = min(rows, *(max(1, sum(table.rows for table in each.tables)) for each in descriptions))
+            rows = min(rows, *(max(1, each.rows) for each in descriptions))
         serving = next((each for each in stored if each.serves(rows, spending.encoding(rows))), None)
         reused, many = evaluated or (serving and serving.bought.summary), MANY_CLASSES if options.classifies else 0
         known = len(reused.classes) if reused and options.classifies else 0

@@ -36,12 +36,9 @@ async def judge_classifier(
     if len(class_counts) > 2:
         (bins,) = await scorer.histograms(rho and rho * (1 - _CONFUSION_PART))
         predicting = scorer.most_probable(deciding) if deciding else scorer
-
-        async def confusions(rho: float | None, by_site: bool) -> list[tuple[Floats, float]]:
-            counts, noise = await predicting.confusion(rho, by_site=by_site)
-            return [(own, noise) for own in (counts if by_site else [counts])]
-
-        pooled, by_site = await pooled_and_by_site(scorer, rho and rho * _CONFUSION_PART, confusions, added_counts)
+        pooled, by_site = await pooled_and_by_site(
+            scorer, rho and rho * _CONFUSION_PART, predicting.confusions, added_counts
+        )
         known = np.multiply(class_counts, scorer.rows / sums.rows) if own_rows else np.array([scorer.rows])
         whole = _validation(scorer.rows, splits, *pooled, bins, known=known if rho else None)
         sizes = [None if rows is None or not rho else np.array([rows]) for rows in _site_rows(scorer)]

@@ -89,14 +89,10 @@ def guessed_target(model: Model) -> NumberColumn:
 
 
 async def judge_detector(scorer: Scorer, rho: float | None) -> Validation:
-    async def counted(rho: float | None, by_site: bool) -> list[tuple[Floats, float]]:
-        counts, noise = await scorer.confusion(rho, by_site=by_site)
-        return [(own[1], noise) for own in (counts if by_site else [counts])]  # Every row has the second class.
-
-    pooled, by_site = await pooled_and_by_site(scorer, rho, counted, added_counts)
+    pooled, by_site = await pooled_and_by_site(scorer, rho, scorer.confusions, added_counts)
     whole, *sites = (
         Validation(rows=max(1, round(counts.sum())), folds=1, estimates={"outside": fraction_of(counts, noise)})
-        for counts, noise in [pooled, *by_site]
+        for (_, counts), noise in [pooled, *by_site]  # Every row has the second class.
     )
     return with_sites(scorer, whole.model_copy(update={"rows": scorer.rows}), sites)
 

@@ -76,6 +76,11 @@ class Scorer:
         query = Confusion(rho=rho, by_site=by_site, **self._fields()[1])
         return await self.sums.total(query), self.sums.noise.total(query)
 
+    async def confusions(self, rho: float | None, by_site: bool) -> list[tuple[Floats, float]]:
+        """The same for each site, or for the pooled rows alone."""
+        counts, noise = await self.confusion(rho, by_site=by_site)
+        return [(own, noise) for own in (counts if by_site else [counts])]
+
     async def histograms(
         self, rho: float | None, *, by_site: bool = False, cut: float | None = None, rarest: float | None = None
     ) -> list[NoisyBins]:
