@@ -41,15 +41,17 @@ def estimated(
     """
     estimates = from_confusion(confusion, noise, rows)
     estimates |= from_scores(outputs, platt, exact)
-    tables: dict[str, object] = {}
-    if len(confusion) == 2 and "auc" in estimates:
-        (counts,), line = outputs, _line(outputs, platt)
-        drawn = _redrawn(counts, _DRAWS)
-        tables = {"cutoffs": _cutoffs(counts, drawn, line), "calibration": _risk_groups(counts, drawn, line)}
+    tables = tables_of(outputs[0], platt) if len(confusion) == 2 and "auc" in estimates else {}
     points: dict[str, float] = {
         name: estimates[name].value for name in ("accuracy", "balanced_accuracy", "auc") if name in estimates
     }
     return validation.model_copy(update={"estimates": estimates, **points, **tables})
+
+
+def tables_of(counts: ScoreCounts, platt: Platt | None) -> dict[str, object]:
+    """The fields of a `Validation` that only two classes have."""
+    drawn, line = _redrawn(counts, _DRAWS), _line([counts], platt)
+    return {"cutoffs": _cutoffs(counts, drawn, line), "calibration": _risk_groups(counts, drawn, line)}
 
 
 def from_scores(outputs: Sequence[ScoreCounts], platt: Platt | None, exact: Sequence[ScoreCounts] = ()) -> Estimates:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.svm.calibration import Platt, fit_sigmoid
-from ppsvm_common.svm.estimates import estimated, from_confusion, from_errors
+from ppsvm_common.svm.estimates import estimated, from_confusion, from_errors, tables_of
 from ppsvm_common.svm.metrics import ScoreBins, Validation
 from ppsvm_common.svm.outputs import OutputLayout
 from ppsvm_common.svm.score_counts import ScoreCounts
@@ -81,8 +81,7 @@ class HeldOut:
         if min_rows and len(outputs) == scores.shape[1] and all(each.has_both_sides for each in outputs):
             bins = published["bins"] = tuple(each.bins(min_rows) for each in outputs)
             if classes == 2:
-                tables = estimated(validation, known.astype(float), [ScoreCounts.of_bins(bins[0])], platt)
-                published |= {"cutoffs": tables.cutoffs, "calibration": tables.calibration}
+                published |= tables_of(ScoreCounts.of_bins(bins[0]), platt)
         if len(counts) > classes:
             overall = from_confusion(counts.astype(float))
             published |= {name: overall[name].value for name in ("accuracy", "balanced_accuracy")}

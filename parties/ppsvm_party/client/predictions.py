@@ -90,9 +90,8 @@ class Predictions:
         if isinstance(table, ReadTable):
             cohort = {name: each for name, each in table.dictionary.cohort.items() if table.has(name)}
             known = known[in_cohort(table, cohort)[known]]
-        return known, targets_of(table, header.label, header.label_groups, header.options, header.summary.classes)[
-            known
-        ]
+        targets = targets_of(table, header.label, header.label_groups, header.options, header.summary.classes)
+        return known, targets[known]
 
     def quality(self) -> dict[str, float]:
         """Return the accuracy or the root mean squared error, over the `labelled` rows."""
@@ -157,20 +156,17 @@ def predict(
     Once that query waits in the folder, `on_query` is called with the party's place in the study and the query.
     `site` has that party's own names, codes and units.
     """
-    encoding = model.header.summary.encoding
+    encoding, detects = model.header.summary.encoding, model.header.options.type == "one-class"
     raw, (table, sources, assumed) = table, read_locally(model.header, table, site, folder)
     if model.header.private or not all(map(table.has, sources.values())):
         from ppsvm_party.client.remote_scoring import score_remotely  # Offline scoring does without gRPC and numba.
 
-        scores, table, sources = score_remotely(model, raw, site, folder, wait, on_query)
-        warnings = unlike_training(encoding, table, sources, detects=model.header.options.type == "one-class")
+        scores, sources = score_remotely(model, table, sources, folder, wait, on_query)
+        warnings = unlike_training(encoding, table, sources, detects=detects)
     else:
         numbers = [name for index, name in sources.items() if encoding.columns[index].kind == "number"]
         each_column(table, table.numbers, numbers)  # Reads them on every core.
-        warnings = [
-            *assumed,
-            *unlike_training(encoding, table, sources, detects=model.header.options.type == "one-class"),
-        ]
+        warnings = [*assumed, *unlike_training(encoding, table, sources, detects=detects)]
         scores = model.predictor.scores(encoding.encode(table, sources))
     if model.header.dictionary and (mapped := written_in(raw, site or {})):
         warnings.append(f"Read with this site's settings in {CONFIG_FILE}: {listed(list(map(quoted, mapped)), 10)}")

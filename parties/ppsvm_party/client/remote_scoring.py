@@ -7,14 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.dictionary.entries import SiteColumns
 from ppsvm_common.errors import BadInput, Unreachable
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.tables import Table
 from ppsvm_common.text import listed, quoted
-from ppsvm_party.client.own_columns import read_locally
 from ppsvm_party.protocol.new_rows import pack_rows
 from ppsvm_party.pseudonyms import digest_ids
 from ppsvm_party.store.queries import Queries
@@ -28,30 +26,27 @@ FROM_A_PARTY = (
 
 def score_remotely(
     model: Model,
-    raw: Table,
-    site: SiteColumns | None,
+    table: Table,
+    wanted: dict[int, str],
     folder: Path | None,
     wait: float,
     on_query: Callable[[int, Query], None] | None,
-) -> tuple[Floats, Table, dict[int, str]]:
-    """Return the scores, the table as read, and which of the model's columns came from it, under which header."""
+) -> tuple[Floats, dict[int, str]]:
+    """`table` and `wanted` are from `read_locally`. Return the scores, and those of `wanted` that the table has."""
     header = model.header
     encoding = header.summary.encoding
     if folder is None or header.origin is None or not model_path(folder, header.id).exists():
         if not header.private:
-            table, sources, _ = read_locally(header, raw, site, folder)
-            encoding.encode(table, sources)  # This raises an error that names the missing column.
+            encoding.encode(table, wanted)  # This raises an error that names the missing column.
         cause = "This model's support vectors stay with its parties, so it scores only through their study."
         remedy = "Name your member's folder with --study. A simulated study ends with its command: there, use --test."
         raise BadInput(cause, remedy)
     membership = Membership.load(folder)
     study = membership.study
     if membership.me == study.coordinator:
-        table, wanted, _ = read_locally(header, raw, site, folder)
         lacking = [] if header.private else [quoted(name) for name in wanted.values() if not table.has(name)]
-        raise BadInput(f"{raw.source} has no column {listed(lacking, 10)}. " * bool(lacking) + FROM_A_PARTY)
+        raise BadInput(f"{table.source} has no column {listed(lacking, 10)}. " * bool(lacking) + FROM_A_PARTY)
 
-    table, wanted, _ = read_locally(header, raw, site, folder)
     sources = {index: name for index, name in wanted.items() if table.has(name)}
     lacking = [name for index, name in wanted.items() if index not in sources]
     if lacking and study.partition == "horizontal":
@@ -73,4 +68,4 @@ def score_remotely(
                 remedy = 'Check that this party\'s daemon runs, and ask the coordinator to run "ppsvm study answer".'
                 raise Unreachable(f"No scores came within {wait:g} s.", remedy)
             time.sleep(0.05)
-        return scores, table, sources
+        return scores, sources

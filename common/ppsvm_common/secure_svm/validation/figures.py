@@ -12,7 +12,7 @@ from ppsvm_common.mpc import Fixed
 from ppsvm_common.secure_svm.validation.bins import Histogram
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.svm.calibration import Platt
-from ppsvm_common.svm.estimates import estimated, from_confusion
+from ppsvm_common.svm.estimates import estimated, from_confusion, from_scores
 from ppsvm_common.svm.folds import shown_sites
 from ppsvm_common.svm.metrics import Estimate, ScoreBins, Validation
 from ppsvm_common.svm.score_counts import ScoreCounts
@@ -50,7 +50,7 @@ class OpenedTotals:
             plain, estimates = judged if curves else plain, judged.estimates
         if self.auc is not None:
             # Wide bins hide how the rows within them vary, and would make the interval too narrow.
-            found = estimated(plain, self.confusion, self._binormal(self.auc)).estimates["auc"]
+            found = from_scores(self._binormal(self.auc), None)["auc"]
             low, high = np.clip(np.array([found.low, found.high]) + self.auc - found.value, 0, 1).tolist()
             estimates["auc"] = Estimate(value=self.auc, low=low, high=high)
         return plain.model_copy(update={"auc": self.auc, "estimates": estimates})
