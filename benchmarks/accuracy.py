@@ -22,7 +22,7 @@ from ppsvm.frames import table_from
 from ppsvm.simulation.launcher import running
 from ppsvm.simulation.split import Split, split
 from ppsvm_common.errors import PpsvmError
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 
 TABLES = """heart_va heart_scale heart_hungarian heart_cleveland ecoli bupa_liver ionosphere vote arrhythmia
 breast_cancer_wisconsin pima_diabetes german_numeric german_categorical banknote digits digits_odd factors_4_20

@@ -20,7 +20,7 @@ from ppsvm.audit.recording import Recording
 from ppsvm.frames import table_from
 from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_coordinator.plan import Request
 from tests.support.studies import LocalStudy
 

@@ -57,6 +57,10 @@ class Unsupported(BadInput):
     """Training on shares cannot serve this C or gamma. Every member finds so at once, so a search can go on."""
 
 
+class MachineFault(BadInput):
+    """A disk, a mount or a port has failed, perhaps only for now. To other members, this one is then unreachable."""
+
+
 class Refused(PpsvmError):
     """A party's policy does not allow the job."""
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ppsvm_common.errors import BadInput
+from ppsvm_common.errors import BadInput, MachineFault
 from ppsvm_common.leftovers import held, sweep
 
 
@@ -92,4 +92,4 @@ def _reporting(what: str, without_path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise BadInput(f"{what}: {error.strerror}.", public=f"{without_path}: {error.strerror}.") from None
+        raise MachineFault(f"{what}: {error.strerror}.", public=f"{without_path}: {error.strerror}.") from None

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from ppsvm_common.dictionary.entries import SiteColumn
 from ppsvm_common.study.config import Address
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import FileOptions, Table, read_table
 
 # Relative to the party's folder. Not strict, since TOML has lists where this has tuples.

@@ -14,7 +14,7 @@ from ppsvm_common.data.columns import describe_columns, job_dictionary
 from ppsvm_common.data.labels import class_cells, unused_groups
 from ppsvm_common.data.statistics import Statistics
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import DEFAULT_MIN_ROWS
+from ppsvm_common.study.policy import DEFAULT_MIN_ROWS
 from ppsvm_common.sums.queries import LABEL
 from ppsvm_common.tables import Table
 from ppsvm_common.text import listed, printable

@@ -15,8 +15,8 @@ from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.study.description import DEFAULT_MIN_ROWS
 from ppsvm_common.study.job import new_id
+from ppsvm_common.study.policy import DEFAULT_MIN_ROWS
 from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_common.tables import Table

@@ -24,9 +24,9 @@ from ppsvm_common.data.columns import COLUMN_LISTS, ColumnOptions
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import Membership, Partition
-from ppsvm_common.study.description import DEFAULT_MIN_ROWS, Balance, Policy
 from ppsvm_common.study.job import Goal, Mode
 from ppsvm_common.study.member_folder import protect_folder
+from ppsvm_common.study.policy import DEFAULT_MIN_ROWS, Balance, Policy
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.study.stored_models import StoredModel, list_models
 from ppsvm_common.svm.metrics import Validation

@@ -12,8 +12,8 @@ from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text
 from ppsvm_common.arrays import Indices
 from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import say, show_progress, show_result
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Mode
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import Table, read_table
 from ppsvm_common.text import aligned
 

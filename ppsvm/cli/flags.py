@@ -21,7 +21,7 @@ from ppsvm_common.cli.flags import (
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.svm.selection import DEFAULT_FOLDS, Metric, Selection
 from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
 

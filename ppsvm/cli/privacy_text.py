@@ -5,8 +5,8 @@ from typing import Any
 
 from ppsvm.report.formats import noisy_percent, points, privacy_cost
 from ppsvm_common.cli.output import say
-from ppsvm_common.study.description import Balance
 from ppsvm_common.study.model_file import Header
+from ppsvm_common.study.policy import Balance
 from ppsvm_common.svm.metrics import Estimate
 from ppsvm_common.svm.verdicts import with_interval
 

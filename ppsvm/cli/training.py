@@ -21,9 +21,9 @@ from ppsvm_common.cli.output import describe_figures, notify, say, show_progress
 from ppsvm_common.errors import BadInput
 from ppsvm_common.steps import SOLVE
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import keeps_rows
 from ppsvm_common.study.model_file import model_path
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import Table, read_table
 from ppsvm_party.client.remote_scoring import FROM_A_PARTY
 

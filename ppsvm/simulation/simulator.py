@@ -12,7 +12,7 @@ from ppsvm.simulation.split import Split, deal, split
 from ppsvm_common.data.columns import ColumnOptions
 from ppsvm_common.limits import MAX_BUDGET_EPSILON, MAX_ROWS
 from ppsvm_common.study.config import COORDINATOR, Membership
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import Table
 from ppsvm_coordinator.plan import Request
 

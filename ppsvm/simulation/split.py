@@ -22,9 +22,9 @@ from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Address, Partition, StudyConfig, check_name
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_common.study.member_folder import protect_folder
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import Table
 from ppsvm_common.tables.writing import write_table
 from ppsvm_party.config import PartyConfig

@@ -6,7 +6,7 @@ import pytest
 
 import ppsvm
 from ppsvm_common.errors import BadInput, Refused
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from tests.support.studies import LocalStudy, patients, run
 
 SECRET = "cell 4O7"

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS, MAX_COVARIANCE_WIDTH
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request

@@ -9,7 +9,7 @@ from ppsvm.column_roles import ColumnRoles
 from ppsvm.frames import table_from
 from ppsvm.simulation.scoring import local_members
 from ppsvm.simulation.split import Split, deal
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from tests.support.enrolled import Enrolled, ok
 from tests.support.pooled_sites import EXACT, MODES, NOISY, assert_refused, assert_trains_like, train, vertical
 from tests.support.studies import LocalStudy, assert_scores_agree, assert_sides_agree, patients, run

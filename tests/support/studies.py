@@ -18,7 +18,7 @@ from ppsvm.frames import table_from
 from ppsvm.simulation.split import Split, split
 from ppsvm_common.limits import MAX_BUDGET_EPSILON
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.server.daemon import listening
 from ppsvm_party.server.service import PartyService
 from ppsvm_party.site import Site

@@ -10,8 +10,8 @@ from ppsvm_common.data.columns import COLUMN_LISTS
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import check_replaceable
 from ppsvm_common.schema import Schema
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Mode
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables.options import NO_OPTIONS, DateOrder, FileOptions
 
 Parser = argparse.ArgumentParser

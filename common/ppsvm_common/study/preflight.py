@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from ppsvm_common.data.columns import Survey
 from ppsvm_common.errors import PpsvmError, Refused
 from ppsvm_common.study.config import StudyConfig
-from ppsvm_common.study.description import Balance, Finding, Policy, Topic
+from ppsvm_common.study.description import Finding, Topic
 from ppsvm_common.study.job import Mode
+from ppsvm_common.study.policy import Balance, Policy
 
 WHOLE_STUDY = ""
 _EXPIRY_WARNING = datetime.timedelta(days=30)

@@ -13,8 +13,8 @@ from ppsvm_common.data.labels import LabelGroups
 from ppsvm_common.dictionary.entries import Dictionary
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
-from ppsvm_common.study.description import Balance
 from ppsvm_common.study.job import Mode
+from ppsvm_common.study.policy import Balance
 from ppsvm_common.sums.queries import LABEL
 
 

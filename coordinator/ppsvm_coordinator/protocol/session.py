@@ -21,10 +21,11 @@ from ppsvm_common.net.prg import Prg
 from ppsvm_common.net.transport import silence_seconds
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import Balance, Declined, Description, Recovery
+from ppsvm_common.study.description import Declined, Description, Recovery
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Job, Scoring
 from ppsvm_common.study.model_file import Cost, model_path
+from ppsvm_common.study.policy import Balance
 from ppsvm_coordinator.connection import Call, Connection
 from ppsvm_coordinator.plan import Plan
 from ppsvm_coordinator.protocol.align import Matching

@@ -8,7 +8,7 @@ from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import CONFIG_FILE
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.cli.operator import operator_of
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import party_folder

@@ -4,7 +4,7 @@ from ppsvm_common.cli.flags import Args, check_outputs, file_options
 from ppsvm_common.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write
-from ppsvm_common.study.description import DEFAULT_MIN_ROWS
+from ppsvm_common.study.policy import DEFAULT_MIN_ROWS
 from ppsvm_common.tables import read_table
 from ppsvm_party.dictionary_draft import Draft
 

@@ -13,7 +13,7 @@ from ppsvm_common.cli.flags import (
     add_with_id,
 )
 from ppsvm_common.study.config import DEFAULT_ID
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
 
 

@@ -19,8 +19,9 @@ from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 from ppsvm_common.errors import BadInput, PpsvmError, Refused
 from ppsvm_common.files import atomic_write, locked, read_file
 from ppsvm_common.schema import Schema
-from ppsvm_common.study.description import Finding, Policy
+from ppsvm_common.study.description import Finding
 from ppsvm_common.study.model_file import Model, model_path
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog, Event, LogCursor, is_unaltered
 
 LEDGER_FOLDER = "ledger"

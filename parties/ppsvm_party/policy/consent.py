@@ -11,9 +11,9 @@ from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.secure_svm.train import not_offered
 from ppsvm_common.spelling import column_key
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Job, Mode, Scoring, Training
 from ppsvm_common.study.model_file import model_path
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.text import quoted
 from ppsvm_party.site import Site
 

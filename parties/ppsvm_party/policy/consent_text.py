@@ -4,8 +4,8 @@ from typing import get_args
 
 from ppsvm_common.accounting import DEFAULT_EPSILON
 from ppsvm_common.study.config import StudyConfig
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import ALL, Audience, Disclosure
+from ppsvm_common.study.policy import Policy
 
 
 def consent_text(study: StudyConfig, policy: Policy) -> list[str]:

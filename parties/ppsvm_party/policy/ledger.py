@@ -16,9 +16,9 @@ from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.files import atomic_write, locked, read_file
 from ppsvm_common.net.prg import KEY_BYTES
 from ppsvm_common.schema import Schema
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Id, Query
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog, Event
 from ppsvm_party.policy.budget import LEDGER_FOLDER
 from ppsvm_party.policy.inputs import Inputs

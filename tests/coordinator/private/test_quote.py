@@ -2,7 +2,8 @@ import pytest
 
 from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.study.description import Description, Policy, TableInfo
+from ppsvm_common.study.description import Description, TableInfo
+from ppsvm_common.study.policy import Policy
 from ppsvm_coordinator.private.quote import Quote
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from ppsvm_common.accounting import epsilon_of, rho_of
 from ppsvm_common.errors import BadInput
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.sums.bounds import MAX_WIDTH
 from ppsvm_coordinator.private.spending import Spending
 

@@ -13,9 +13,9 @@ import pytest
 
 from ppsvm_common.accounting import epsilon_of, rho_of
 from ppsvm_common.errors import BadInput, Refused
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.job import Job, new_id
 from ppsvm_common.study.model_file import Model, model_path
+from ppsvm_common.study.policy import Policy
 from ppsvm_coordinator.plan import Request, plan_training
 from ppsvm_coordinator.protocol.session import Session, Watch
 from ppsvm_party.config import PartyConfig

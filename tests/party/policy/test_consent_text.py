@@ -7,9 +7,9 @@ from typing import get_args
 import pytest
 
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import Disclosure, disclosed_by, traits_of
 from ppsvm_common.study.job import Goal, Mode
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.consent_text import consent_text
 
 MODES = get_args(Mode)

@@ -5,9 +5,9 @@ import pytest
 
 from ppsvm_common.errors import Refused
 from ppsvm_common.mpc import Engine
-from ppsvm_common.study.description import Policy
 from ppsvm_common.study.disclosures import UNINFORMATIVE, Disclosure
 from ppsvm_common.study.job import Training
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.consent_text import consent_text
 from ppsvm_party.protocol import train as party_training

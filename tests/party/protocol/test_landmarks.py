@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ppsvm_common.options import Kernel
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_common.sums.queries import Charge, Clusters, Confusion, Features, Lengths, Magnitudes, Spread
 from ppsvm_coordinator.protocol import landmarks as protocol
 from tests.support.studies import LocalStudy, patients

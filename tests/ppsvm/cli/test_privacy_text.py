@@ -9,7 +9,7 @@ import ppsvm
 from ppsvm.api.options import Settings
 from ppsvm.simulation.simulator import OWNERS_POLICY, granted_text
 from ppsvm_common.accounting import rho_of
-from ppsvm_common.study.description import Policy
+from ppsvm_common.study.policy import Policy
 from ppsvm_coordinator.jobs import train
 from tests.ppsvm.noisy_models import as_private
 from tests.support.studies import patients, run
