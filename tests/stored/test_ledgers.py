@@ -1,15 +1,18 @@
 """A ledger of version 1 keeps its meaning, and loses the sketches that held rows."""
 
 import itertools
-import json
 import os
+import shutil
 import zipfile
 
 import pytest
 
-from ppsvm_party.policy import migration
+from ppsvm_common.errors import Refused
+from ppsvm_common.study.job import Query
+from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.ledger import Ledger
+from ppsvm_party.policy.recovery import recover_records
 from tests.stored.files import STUDIES, V1, renewed, unpacked
 from tests.support.enrolled import edit, ok
 from tests.support.studies import run
@@ -18,10 +21,11 @@ pytestmark = pytest.mark.parametrize("split", STUDIES)
 LINEAR = ["--disclose", "kernel", "--kernel", "linear"]
 # The sum over the models in north's ledger.
 WEIGHTS = {"horizontal": 3 * 15, "vertical": 3 * 5 + 2 * 30}
+NAMES = {"budget.json", "exact.json", "scored"}
 
 
 def migrate(party):
-    migration.migrate_ledger(Ledger(party), AuditLog(party))
+    recover_records(party, Policy())
 
 
 def names(party):
@@ -52,10 +56,11 @@ def test_the_sketches_and_their_key_are_overwritten_and_gone(split, tmp_path):
         os.link(path, tmp_path / path.name)
     assert "can show rows" in run("check", party).out
     migrate(party)
-    assert names(party) == {"exact.json", "scored"} and "can show rows" not in run("check", party).out
+    assert names(party) == NAMES and "can show rows" not in run("check", party).out
     assert {byte for path in old for byte in (tmp_path / path.name).read_bytes()} == {0}
-    assert json.loads((party / "ledger/exact.json").read_text()) == {
+    assert Ledger(party).released().model_dump(mode="json") == {
         "version": 2,
+        "revision": 1,
         "inputs": None,
         "earlier_weights": WEIGHTS[split],
         "models": {},
@@ -82,14 +87,36 @@ def test_a_crash_at_any_sync_loses_no_weight_and_counts_none_twice(split, tmp_pa
         with pytest.raises(KeyboardInterrupt):
             migrate(party)
         migrate(party)
-        assert Ledger(party).released().weights == WEIGHTS[split] and names(party) == {"exact.json", "scored"}
+        assert Ledger(party).released().weights == WEIGHTS[split] and names(party) == NAMES
 
 
 def test_a_damaged_file_is_erased_too_and_the_log_says_so(split, tmp_path):
     party = unpacked(split, tmp_path) / "north"
     (party / "ledger/release-0.json").write_text('{"release": {"rows": {"cells": "AAAA')
     migrate(party)
-    assert names(party) == {"exact.json", "scored"} and AuditLog(party).read().events[-1]["unreadable_files"] == 1
+    assert names(party) == NAMES and AuditLog(party).read().events[-1]["unreadable_files"] == 1
+
+
+def test_a_ledger_that_was_lost_before_the_upgrade_is_judged_by_the_models(split, tmp_path):
+    party = unpacked(split, tmp_path) / "north"
+    shutil.rmtree(party / "ledger")
+    migrate(party)
+    assert Ledger(party).released().inputs is None and Ledger(party).released().weights >= 2 * 5
+    for model in party.glob("models/*.ppsvm"):
+        with pytest.raises(Refused, match="has used 100,000"):
+            Ledger(party).check_queries(Query(id=model.stem, model=model.stem, rows=1), 100_000)
+
+
+def test_a_log_that_was_emptied_before_the_upgrade_takes_one_command_and_loses_no_count(split, tmp_path):
+    party = unpacked(split, tmp_path) / "north"
+    (scored,) = party.glob("ledger/scored-*.json")
+    (party / "log.jsonl").write_text("")
+    assert not ok("party", "log", party, "--acknowledge").err
+    assert ok("party", "budget", party, "--json").json["spent_rho"] == 0
+    assert Ledger(party).released().weights == WEIGHTS[split]
+    query = Query(id="0" * 16, model=scored.stem.removeprefix("scored-"), rows=1)
+    scored.unlink()
+    assert Ledger(party).check_queries(query, 100) in (12, 18)
 
 
 def test_the_budget_starts_at_zero_and_says_what_it_does_not_cover(split, tmp_path):

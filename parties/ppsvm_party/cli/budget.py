@@ -12,10 +12,11 @@ from ppsvm_common.study.policy import Policy
 from ppsvm_party.cli.operator import operator_of
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import party_folder
-from ppsvm_party.policy.audit_log import AuditLog, Event
-from ppsvm_party.policy.budget import CHARGED, MENDED, Budget, LedgerEntry
-from ppsvm_party.policy.ledger import Ledger, exact_jobs
-from ppsvm_party.policy.migration import old_releases
+from ppsvm_party.policy.budget import CHARGED, CHARGES, MENDED, SPENT, Budget
+from ppsvm_party.policy.ledger import EXACT, Ledger
+from ppsvm_party.policy.log_chain import Event
+from ppsvm_party.policy.old_ledger import old_releases
+from ppsvm_party.policy.recovery import recover_records
 
 
 def run_budget(args: Args) -> None:
@@ -25,8 +26,9 @@ def run_budget(args: Args) -> None:
     if args.spent_epsilon is not None and not (args.mend and 0 <= args.spent_epsilon < math.inf):
         raise BadInput("--spent-epsilon takes a number that is 0 or more, and needs --mend.")
     mended = args.mend and _mend(args, budget, policy)
-    spent, events = budget.spent(), AuditLog(folder).read().events
-    charges, exact = _charges(events), _exact_results(events, Ledger(folder))
+    ledger = Ledger(folder)
+    spent, events = budget.spent(), ledger.log.read().events
+    charges, exact = _charges(events), _exact_results(ledger)
     balance = policy.balance(spent)
     lines = [
         f"Budget: epsilon {policy.dp_epsilon:g} at delta {policy.dp_delta:g} (rho {policy.budget_rho:.4g}).",
@@ -36,17 +38,23 @@ def run_budget(args: Args) -> None:
     for each in charges:
         what = f"{each['purpose']}; {each['task']}" if each["task"] else each["purpose"]
         lines.append(f"  {each['time']!s:.19}Z {each['job'] or each['event']:16} rho {each['rho']:<9.4g} {what}")
-    if (unlisted := spent - sum(each["rho"] for each in charges)) > 1e-9 * spent:
-        lines.append(f"  The log no longer says on what rho {unlisted:.4g} was spent.")
+    unlisted = spent - sum(each["rho"] for each in charges)
+    if unlisted := unlisted if unlisted > 1e-9 * spent else 0.0:
+        archive = events[0].get("archive") if events else None
+        where = f" What is left of the earlier log is in {archive} and the archives before it." if archive else ""
+        lines.append(f"  The present log does not say on what rho {unlisted:.4g} was spent.{where}")
     for key, when in ("exact_before", "before this folder had a budget"), ("exact_since", "under an exact mode"):
         if exact[key]:
             lines.append(f"Exact results were released {when}. They can show rows, and the budget does not cover them.")
-    show_result(args, {**balance.model_dump(), "charges": charges, **exact, "mended": mended}, lines)
+    result = {**balance.model_dump(), "charges": charges, "unlisted_rho": unlisted, **exact, "mended": mended}
+    show_result(args, result, lines)
 
 
 def _mend(args: Args, budget: Budget, policy: Policy) -> bool:
     stated = None if args.spent_epsilon is None else rho_of(args.spent_epsilon, policy.dp_delta)
-    mended = budget.mend(operator_of(args.folder), stated)
+    by = operator_of(args.folder)
+    recover_records(args.folder, policy)
+    mended = budget.mend(by, stated)
     notify(["The budget was mended, and the log says so." if mended else "The budget needs no mending."])
     if stated is not None and budget.spent() > stated * (1 + 1e-9):
         notify(["A record shows more than --spent-epsilon, so that record's figure stands."])
@@ -56,17 +64,18 @@ def _mend(args: Args, budget: Budget, policy: Policy) -> bool:
 def _charges(events: list[Event]) -> list[dict[str, Any]]:
     tasks = {str(event.get("job")): event.get("task") for event in events if event.get("event") == "asked"}
     return [
-        {"time": event.get("time"), "event": event["event"], **charge.model_dump(), "task": tasks.get(charge.job)}
+        {name: event[name] for name in ("time", "event", "job", "purpose", "rho")}
+        | {"number": event["totals"][CHARGES], "spent_rho": event["totals"][SPENT], "task": tasks.get(event["job"])}
         for event in events
-        if event.get("event") in (CHARGED, MENDED) and (charge := LedgerEntry.in_event(event))
+        if event["event"] in (CHARGED, MENDED) and "totals" in event
     ]
 
 
-def _exact_results(events: list[Event], ledger: Ledger) -> dict[str, bool]:
-    """Ask both the log and the ledger, since either may have been lost. Only this release logs a job's options."""
-    recent = {str(event.get("job")) for event in events if event.get("event") == "asked" and "options" in event}
-    jobs, stored = {str(event.get("job")) for event in exact_jobs(events)}, ledger.released()
+def _exact_results(ledger: Ledger) -> dict[str, bool]:
+    """Ask both the log and the ledger, since either may have been lost."""
+    stored = ledger.released()
+    since = EXACT in ledger.log.totals() or (stored and stored.inputs and stored.inputs.parties and not stored.approved)
     return {
-        "exact_before": bool(jobs - recent or old_releases(ledger) or (stored and stored.migrated)),
-        "exact_since": bool(jobs & recent or (stored and stored.inputs and (stored.models or not stored.approved))),
+        "exact_before": bool(old_releases(ledger) or (stored and stored.migrated)),
+        "exact_since": bool(since or (stored and stored.models)),
     }

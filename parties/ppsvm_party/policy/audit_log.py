@@ -1,180 +1,191 @@
-"""log.jsonl: who asked this party for what, and what it disclosed or refused. Each line is chained to the one before.
+"""log.jsonl: who asked this party for what, what it disclosed or refused, and a second copy of the ledger's totals.
 
 The file log.head holds the length and last hash of the log when it was last synced, so a cut-off end shows too.
 """
 
+import contextlib
 import datetime
-import hashlib
+import io
 import json
 import logging
 import os
+import re
+import shutil
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from ppsvm_common.errors import BadInput
-from ppsvm_common.files import locked, read_file
+from ppsvm_common.errors import MachineFault
+from ppsvm_common.files import atomic_write, locked, read_file
+from ppsvm_party.policy import log_chain as chain
+from ppsvm_party.policy.log_chain import Event as Event
+from ppsvm_party.policy.log_chain import Reading, Totals
+from ppsvm_party.store.disk import trying_to
 
-VERSION = 1
-_FIRST = "0" * 64
-
-Event = dict[str, Any]
 logger = logging.getLogger("ppsvm.party")
+WAY_OUT = (
+    'No job runs until its owner restores it, or runs "ppsvm party log DIR --acknowledge". If a tool such as '
+    'logrotate moved or emptied it, use "ppsvm party log DIR --rotate" from now on.'
+)
 
 
 @dataclass
-class LogContents:
-    events: list[Event] = field(default_factory=list)
-    torn: list[int] = field(default_factory=list)  # Lines that a crash cut short.
-    fault: str | None = None
+class _Known:
+    """What this process has verified of a log. It holds until anyone else writes, which changes the stamp."""
+
+    stamp: tuple[int, ...]
+    reading: Reading = field(default_factory=Reading)
+    mutex: threading.Lock = field(default_factory=threading.Lock)
 
 
-@dataclass
-class LogCursor:
-    """How far a reader has followed the chain."""
-
-    offset: int = 0
-    lines: int = 0
-    previous: str = _FIRST
-    head: str = _FIRST  # The last synced hash that it has met.
-    edition: object = None
-    torn: list[int] = field(default_factory=list)
-    fault: str | None = None
+_KNOWN: dict[Path, _Known] = {}
 
 
-# By log: its file's state when this process last wrote or looked, and a token that lasts until anyone else writes.
-_EDITIONS: dict[Path, tuple[tuple[int, ...], object]] = {}
-
-
-@dataclass(frozen=True)
 class AuditLog:
-    party_folder: Path
-
-    @property
-    def path(self) -> Path:
-        return self.party_folder / "log.jsonl"
+    def __init__(self, party_folder: Path) -> None:
+        self.party_folder = party_folder
+        self.path, self.head_path = party_folder / "log.jsonl", party_folder / "log.head"
+        self._seen: Totals = {}
 
     def append(self, event: str, *, sync: bool = False, **details: Any) -> None:
         """Add a line, which survives a crash and, with `sync`, a power cut. `details` must hold no cell or id."""
         try:
-            with locked(self.party_folder), open(self.path, "a+b", opener=_private) as file:
-                edition, size = self._edition(), file.seek(0, os.SEEK_END)
-                torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-                # Chained to the synced hash if the end is gone, so that writing on never hides the gap.
-                length, previous = self._head()
-                file.seek(length)
-                lines = file.read().split(b"\n")
-                previous = next((old["hash"] for old in map(_parse, reversed(lines)) if old), previous)
-                entry = {"version": VERSION, "time": now(), "event": event, **details, "previous": previous}
-                entry["hash"] = _hash(entry)
-                file.write((b"\n" if torn else b"") + json.dumps(entry).encode() + b"\n")
-                file.flush()
-                # The system's own stamps are coarse, and would hide an edit that came just after this write.
-                os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
-                _EDITIONS[self.path] = self._stamp(), edition
-                if sync:
-                    os.fsync(file.fileno())
-                    self._move_head(file.tell(), entry["hash"])
-        except OSError as error:
-            raise BadInput(f"cannot write to its log: {error.strerror}.", public=True) from None
+            with locked(self.party_folder):
+                entry = self._append(event, sync, details)
+        except MachineFault as fault:
+            unlogged = {"time": now(), "event": event, **details, "not_logged": fault.for_others().text}
+            logger.error(event, extra={"entry": unlogged})
+            raise
+        self._seen = chain.highest(self._seen, details.get("totals", {}))
         logger.info(event, extra={"entry": entry})
 
-    def read(self) -> LogContents:
-        """Return every event, and the first break in the chain."""
-        cursor = LogCursor()
-        return LogContents(list(self.follow(cursor)), cursor.torn, cursor.fault)
+    def count(self, totals: Totals) -> None:
+        """Log those of the totals that have risen."""
+        if risen := chain.above(totals, self.follow().totals):
+            self.append("counted", sync=True, totals=risen)
 
-    def only_grew(self, cursor: LogCursor) -> bool:
-        """Whether nothing but this process's own appends has touched the log since the cursor began."""
-        with locked(self.party_folder, shared=True):
-            return cursor.edition is self._edition()
+    def totals(self) -> Totals:
+        """Raise unless the log verifies."""
+        seen, reading = self._seen, self.follow()
+        if lost := chain.above(seen, reading.totals):
+            # The folder went back in time. Put on disk what is now only in memory, where a restart would lose it.
+            self.append(chain.RECALLED, sync=True, totals=lost)
+            reading = self.follow()
+        self._seen = reading.totals
+        _check_whole(reading)
+        return reading.totals
 
-    def follow(self, cursor: LogCursor) -> Iterator[Event]:
-        """Yield the events after the cursor, and move it. It keeps the first break in the chain."""
-        with locked(self.party_folder, shared=True):
-            cursor.edition = cursor.edition or self._edition()
-            (_, head), (size, *_) = self._head(), self._stamp()
-        for line in self._lines(cursor.offset, size):
-            continued = line == b"\n" and cursor.torn[-1:] == [cursor.lines]  # The next append ended a torn line.
-            cursor.offset, cursor.lines = cursor.offset + len(line), cursor.lines + (not continued)
-            entry, number = _parse(line), cursor.lines
-            if entry is None:
-                cursor.torn += [] if continued else [number]
-                continue
-            if entry.get("version") != VERSION:
-                cursor.fault = cursor.fault or f"line {number} was written by another release"
-            elif not is_unaltered(entry):
-                cursor.fault = cursor.fault or f"line {number} was altered"
-            elif entry.get("previous") != cursor.previous:
-                cursor.fault = cursor.fault or f"a line before line {number} was removed, moved or altered"
-            cursor.previous = entry["hash"]
-            if cursor.previous == head:
-                cursor.head = head
-            yield entry
-        if head not in (_FIRST, cursor.head):
-            cursor.fault = cursor.fault or "its last lines were removed or altered"
+    def follow(self) -> Reading:
+        """Verify the lines that this process has not yet read. Writers do not wait for that."""
+        with contextlib.ExitStack() as stack:
+            with locked(self.party_folder, shared=True):
+                known, snapshot = self._known(), stack.enter_context(self._snapshot())
+            with known.mutex:
+                if known.reading.offset <= snapshot[1]:  # Or else another thread has read further meanwhile.
+                    for _ in known.reading.follow(*snapshot):
+                        pass
+                return Reading(totals=known.reading.totals, fault=known.reading.fault)
 
-    def _lines(self, start: int, end: int) -> Iterator[bytes]:
-        if start >= end:
-            return
-        try:
-            with open(self.path, "rb") as file:
-                file.seek(start)
-                while line := file.readline(end - file.tell()):
-                    yield line
-        except OSError as error:
-            raise BadInput(f"cannot read its log: {error.strerror}.", public=True) from None
+    def read(self) -> Reading:
+        """Verify every line afresh, and keep the events."""
+        reading = Reading()
+        with contextlib.ExitStack() as stack:
+            with locked(self.party_folder, shared=True):
+                snapshot = stack.enter_context(self._snapshot())
+            reading.events = list(reading.follow(*snapshot))
+        return reading
+
+    def rotate(self, by: str, salvaged: Totals | None = None) -> Path:
+        """Archive the log, and begin a new one with its last hash and its totals. A crash leaves one or the other.
+
+        A damaged log needs `salvaged`, the totals that other records show.
+        """
+        with locked(self.party_folder):
+            reading, archive = Reading(), self.path.with_name(f"log-{re.sub('[-:.]', '', now()[:23])}Z.jsonl")
+            with self._snapshot() as snapshot:
+                for _ in reading.follow(*snapshot):
+                    pass
+            if salvaged is None:
+                _check_whole(reading)
+            details = {"by": by, "archive": archive.name}
+            last = self._append(chain.CLOSED, True, details)["hash"]
+            with atomic_write(archive, private=True) as copy, self.path.open("rb") as file:
+                shutil.copyfileobj(file, copy)
+            self._move_head(0, last, sync=True)  # This is true of both the old file and the new.
+            opening: Event = {**details, "totals": chain.highest(reading.totals, salvaged or {})}
+            opening |= {"fault": reading.fault} if reading.fault else {}
+            entry = _entry(chain.ACKNOWLEDGED if reading.fault else chain.ROTATED, opening, last)
+            with atomic_write(self.path, private=True) as new:
+                length = new.write(json.dumps(entry).encode() + b"\n")
+            self._move_head(length, entry["hash"])
+        return archive
+
+    def _append(self, event: str, sync: bool, details: Event) -> Event:
+        with trying_to("write to its log"), open(self.path, "a+b", opener=_private) as file:
+            known, size = self._known(), file.seek(0, os.SEEK_END)
+            torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            # Chained to the synced hash if the end is gone, so that writing on never hides the gap.
+            length, previous = self._head()
+            file.seek(length)
+            lines = map(chain.parse, reversed(file.read().split(b"\n")))
+            entry = _entry(event, details, next((old["hash"] for old in lines if old), previous))
+            file.write((b"\n" if torn else b"") + json.dumps(entry).encode() + b"\n")
+            file.flush()
+            # The system's own stamps are coarse, and would hide an edit that came just after this write.
+            os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
+            known.stamp = self._stamp()
+            if sync:
+                os.fsync(file.fileno())
+                self._move_head(file.tell(), entry["hash"])
+        return entry
+
+    @contextlib.contextmanager
+    def _snapshot(self) -> Iterator[tuple[BinaryIO, int, str]]:
+        """The file, its length and its head. Taken under the lock, they outlast any append or rotation."""
+        with trying_to("read its log"), self.path.open("rb") if self.path.exists() else io.BytesIO() as file:
+            yield file, file.seek(0, os.SEEK_END), self._head()[1]
+
+    def _known(self) -> _Known:
+        stamp, known = self._stamp(), _KNOWN.get(self.path)
+        if known is None or known.stamp != stamp:
+            known = _KNOWN[self.path] = _Known(stamp)
+        return known
 
     def _stamp(self) -> tuple[int, ...]:
-        """The file's size, and all else that a write changes."""
-        try:
+        with trying_to("read its log"), contextlib.suppress(FileNotFoundError):
             status = self.path.stat()
-        except FileNotFoundError:
-            return (0,)
-        except OSError as error:
-            raise BadInput(f"cannot read its log: {error.strerror}.", public=True) from None
-        return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-
-    def _edition(self) -> object:
-        stamp = self._stamp()
-        if self.path not in _EDITIONS or _EDITIONS[self.path][0] != stamp:
-            _EDITIONS[self.path] = stamp, object()
-        return _EDITIONS[self.path][1]
+            return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+        return ()
 
     def _head(self) -> tuple[int, str]:
-        path = self.path.with_suffix(".head")
-        match read_file(path).decode(errors="replace").split() if path.exists() else []:
+        match read_file(self.head_path).decode(errors="replace").split() if self.head_path.exists() else []:
             case [length, digest] if length.isdecimal():
                 return int(length), digest
-        return 0, _FIRST
+        return 0, chain.NO_HASH
 
-    def _move_head(self, length: int, digest: str) -> None:
+    def _move_head(self, length: int, digest: str, *, sync: bool = False) -> None:
         # One short write of fixed size, in place. If it is lost, the older head is still true.
-        with open(_private(self.path.with_suffix(".head"), os.O_WRONLY | os.O_CREAT), "w") as file:
-            file.write(f"{length:018} {digest}\n")
-
-
-def is_unaltered(event: Event) -> bool:
-    return bool(event["hash"] == _hash(event))
+        with trying_to("write to its log"), open(_private(self.head_path, os.O_WRONLY | os.O_CREAT), "w") as file:
+            print(f"{length:018} {digest}", file=file, flush=True)
+            if sync:
+                os.fsync(file.fileno())
 
 
 def now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
 
 
+def _entry(event: str, details: Event, previous: str) -> Event:
+    return chain.hashed({"version": chain.VERSION, "time": now(), "event": event, **details, "previous": previous})
+
+
+def _check_whole(reading: Reading) -> None:
+    if reading.fault:
+        raise MachineFault(f"its log does not verify: {reading.fault}.", WAY_OUT, public=True)
+
+
 def _private(path: str | Path, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _parse(line: bytes) -> Event | None:
-    try:
-        entry = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    return entry if isinstance(entry, dict) and isinstance(entry.get("hash"), str) else None
-
-
-def _hash(entry: Event) -> str:
-    return hashlib.sha256(json.dumps({key: entry[key] for key in entry if key != "hash"}).encode()).hexdigest()

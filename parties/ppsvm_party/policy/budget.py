@@ -5,31 +5,30 @@ ledger, then to the log, and is then marked as logged. So a crash on the way nev
 """
 
 import contextlib
-import hashlib
 import math
-import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt
 
 from ppsvm_common.errors import BadInput, PpsvmError, Refused
-from ppsvm_common.files import atomic_write, locked, read_file
+from ppsvm_common.files import locked
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.description import Finding
-from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.study.policy import Policy
-from ppsvm_party.policy.audit_log import AuditLog, Event, LogCursor, is_unaltered
+from ppsvm_party.policy.audit_log import AuditLog
+from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, read_record, write_record
+from ppsvm_party.policy.log_chain import Totals, above
+from ppsvm_party.store.staging import stored_models
 
-LEDGER_FOLDER = "ledger"
-# The events of the log that hold a `LedgerEntry`.
-CHARGED, MENDED, _RECALLED = "charged", "mended", "recalled"
+CHARGED, MENDED = "charged", "mended"
+# Totals in the log. Charges from the number `_IN_DOUBT` on may have been lost from both records.
+CHARGES, SPENT, _IN_DOUBT = "charges", "spent_rho", "charge_in_doubt"
 
 
-class LedgerEntry(Schema):
+class _Charge(Schema):
     """One charge, and the total after it. The default is the state of a folder that has had none."""
 
     number: NonNegativeInt = 0
@@ -38,67 +37,40 @@ class LedgerEntry(Schema):
     rho: NonNegativeFloat = 0.0
     spent_rho: NonNegativeFloat = 0.0
 
-    @classmethod
-    def in_event(cls, event: Event) -> Self | None:
-        if event.get("event") in (CHARGED, MENDED, _RECALLED) and is_unaltered(event):
-            with contextlib.suppress(BadInput):  # The chain reports a line of another release.
-                return cls.parse({name: event.get(name) for name in cls.model_fields}, "the log")
-        return None
-
-    def or_more(self, other: "LedgerEntry") -> "LedgerEntry":
-        return LedgerEntry(number=max(self.number, other.number), spent_rho=max(self.spent_rho, other.spent_rho))
-
-    def covers(self, other: "LedgerEntry") -> bool:
-        return self.number >= other.number and self.spent_rho >= other.spent_rho
+    @property
+    def totals(self) -> Totals:
+        return {CHARGES: self.number, SPENT: self.spent_rho}
 
 
 class _Stored(Schema):
     version: Literal[1] = 1
-    last: LedgerEntry
-    logged: bool
-    checksum: str
-
-    @model_validator(mode="after")
-    def _check_sum(self) -> Self:
-        if self.checksum != _checksum(self.last, self.logged):
-            raise ValueError("the checksum is wrong")
-        return self
-
-
-@dataclass
-class _Tally:
-    """What the log says of the budget, as far as it has been read."""
-
-    cursor: LogCursor = field(default_factory=LogCursor)
-    last: LedgerEntry = field(default_factory=LedgerEntry)
-    most: LedgerEntry = field(default_factory=LedgerEntry)
-    recalled: bool = False
-    in_models: float | None = None  # Read only if there is no other record.
+    last: _Charge = _Charge()
+    logged: bool = True
 
 
 @dataclass(frozen=True)
 class _State:
-    stored: LedgerEntry | None  # None unless the ledger is there and whole.
-    most: LedgerEntry  # The most that any record shows.
-    fault: str | None
-    trusted: bool  # Whether a whole record vouches for `most`.
-    in_log: bool  # Whether the log has the ledger's last charge.
+    number: int  # This and `spent` are the most that any record shows.
+    spent: float
+    fault: str | None = None
+    trusted: bool = True  # Whether a whole record vouches for them.
+    unlogged: _Charge | None = None  # A crash came between its two writes.
 
 
 class Budget:
-    """Keep one for as long as the daemon runs: it reads each line of the log once, and remembers what it has seen.
+    """Keep one for as long as the daemon runs, since its log remembers the totals that it has seen.
 
-    Every method waits for the disk. While the records are damaged, `spent`, `check` and `charge` raise `Refused`.
+    Every method waits for the disk. While the records are damaged, `spent`, `check` and `charge` raise.
     """
 
     def __init__(self, folder: Path, policy: Policy) -> None:
         self._policy, self._log = policy, AuditLog(folder)
         self.path = folder / LEDGER_FOLDER / "budget.json"
-        self._mutex, self._tally, self._seen = threading.Lock(), _Tally(), LedgerEntry()
 
     def spent(self) -> float:
-        with self._held(writing=False):
-            return self._sound_state().most.spent_rho
+        # A reader makes no folder, since it may be another user than the daemon's.
+        with locked(self.path.parent) if self.path.parent.exists() else contextlib.nullcontext():
+            return self._sound_state().spent
 
     def spent_or_fault(self) -> float | Finding:
         """For a description, which damage must not stop: scoring and the exact modes need no budget."""
@@ -114,18 +86,16 @@ class Budget:
         """Spend `rho` for good. Returns the charge's number, which counts from 1 over the life of the folder."""
         if not 0 < rho < math.inf:
             raise BadInput("a charge to its privacy budget must be a positive number.", public=True)
-        with self._held(writing=True):
+        with locked(self.path.parent):
             state = self._sound_state()
-            self._policy.check_budget(state.most.spent_rho, rho)
-            if state.stored and not state.in_log:  # A crash came between the two writes.
-                self._log.append(CHARGED, sync=True, **state.stored.model_dump())
+            self._policy.check_budget(state.spent, rho)
+            if state.unlogged:
+                self._enter(CHARGED, state.unlogged)
             # Rounded up, so that a charge is never too small to count.
-            total = max(state.most.spent_rho + rho, math.nextafter(state.most.spent_rho, math.inf))
-            charge = LedgerEntry(number=state.most.number + 1, job=job_id, purpose=purpose, rho=rho, spent_rho=total)
-            self._store(charge, logged=False)
-            self._log.append(CHARGED, sync=True, **charge.model_dump())
-            self._store(charge, logged=True)
-            self._seen = charge
+            total = max(state.spent + rho, math.nextafter(state.spent, math.inf))
+            charge = _Charge(number=state.number + 1, job=job_id, purpose=purpose, rho=rho, spent_rho=total)
+            write_record(_Stored(last=charge, logged=False), self.path)
+            self._enter(CHARGED, charge)
             return charge.number
 
     def mend(self, by: str, at_least: float | None = None) -> bool:
@@ -133,12 +103,12 @@ class Budget:
 
         Returns whether there was anything to do.
         """
-        with self._held(writing=True):
+        with locked(self.path.parent):
             state = self._state()
-            spent, number = max(state.most.spent_rho, at_least or 0.0), state.most.number + 1
-            if not state.fault and spent == state.most.spent_rho:
+            spent, number = max(state.spent, at_least or 0.0), state.number + 1
+            if not state.fault and spent == state.spent:
                 return False
-            if state.fault and not state.trusted and at_least is None:
+            if not state.trusted and at_least is None:
                 raise BadInput(
                     f"No whole record of the budget is left: {state.fault}.",
                     f"What is left shows that epsilon {self._policy.spent_epsilon(spent):g} or more was spent. Find "
@@ -148,17 +118,30 @@ class Budget:
                 # Charges of unknown numbers were lost. No folder has had one a second since 1970.
                 number = max(number, int(time.time()))
             purpose = state.fault or "the owner raised what is spent"
-            charge = LedgerEntry(number=number, purpose=purpose, rho=spent - state.most.spent_rho, spent_rho=spent)
-            self._log.append(MENDED, sync=True, by=by, **charge.model_dump())
-            self._store(charge, logged=True)
+            self._enter(
+                MENDED, _Charge(number=number, purpose=purpose, rho=spent - state.spent, spent_rho=spent), by=by
+            )
             return True
 
-    @contextlib.contextmanager
-    def _held(self, *, writing: bool) -> Iterator[None]:
-        # A reader makes no folder, since it may be another user than the daemon's.
-        folder = self.path.parent
-        with self._mutex, locked(folder) if writing or folder.exists() else contextlib.nullcontext():
-            yield
+    def begin(self, logged: Totals) -> None:
+        """Write down that nothing is spent, so that from now on a missing file is a lost one. Needs the lock."""
+        if not (self.path.exists() or logged.keys() & {CHARGES, _IN_DOUBT} or self._charged_in_models()):
+            write_record(_Stored(), self.path)
+
+    def is_ahead_of(self, logged: Totals) -> bool:
+        return bool((stored := self._stored()) and stored.logged and above(stored.last.totals, logged))
+
+    def salvage(self, logged: Totals) -> Totals:
+        """Return the totals that follow a damaged log. They are in doubt unless the ledger vouches for them."""
+        stored, left = self._stored(), {name: logged.get(name, 0) for name in (CHARGES, SPENT)}
+        if stored and not above(left, stored.last.totals):
+            return stored.last.totals
+        return {_IN_DOUBT: left[CHARGES] + 1}
+
+    def _enter(self, event: str, charge: _Charge, **details: str) -> None:
+        details |= {"job": charge.job, "purpose": charge.purpose}
+        self._log.append(event, sync=True, **details, rho=charge.rho, totals=charge.totals)
+        write_record(_Stored(last=charge), self.path)
 
     def _sound_state(self) -> _State:
         state = self._state()
@@ -168,70 +151,32 @@ class Budget:
                 'No job under --disclose model runs until its owner has run "ppsvm party budget DIR --mend".',
                 public=True,
             )
-        self._seen = state.most
         return state
 
     def _state(self) -> _State:
-        stored, fault = None, None
-        if self.path.exists():
-            try:
-                stored = _Stored.parse(read_file(self.path), self.path.name)
-            except BadInput:
-                fault = "ledger/budget.json is altered, cut short, unreadable or from a later release"
-        last, tally = stored.last if stored else LedgerEntry(), self._read_log()
-        if not last.or_more(tally.most).covers(self._seen):
-            # Both records went back at once. Put on disk what is now only in memory, where a restart would lose it.
-            self._log.append(_RECALLED, sync=True, **self._seen.model_dump())
-            tally = self._read_log()
-        most, in_log = last.or_more(tally.most), last == tally.last
-        interrupted = stored is not None and not stored.logged and last.number == tally.last.number + 1
-        if tally.recalled:
-            fault = "its ledger and its log both show less than the daemon has charged"
-        elif tally.cursor.fault:
-            fault = f"its log does not verify, as {tally.cursor.fault}"
-        elif not fault and not (in_log or interrupted):
-            if stored is None:
-                fault = "ledger/budget.json is missing, though its log has charges"
-            elif last.number <= tally.last.number:
-                fault = "ledger/budget.json is older than its log, or does not match it"
-            else:
-                fault = "its log lacks charges that ledger/budget.json has"
-        if stored is None and not most.number:
-            tally.in_models = self._charged_in_models() if tally.in_models is None else tally.in_models
-            most = LedgerEntry(spent_rho=tally.in_models)
-            if tally.in_models:
-                fault = fault or "it holds models that were charged for, but its ledger and its log show no charge"
-        fault = fault or (None if last.covers(most) else "its log shows more than ledger/budget.json")
-        whole = [last] if stored else []
-        whole += [tally.most] if tally.most.number and not tally.cursor.fault else []
-        trusted = any(record.covers(most) for record in whole)
-        return _State(last if stored else None, most, fault, trusted, in_log)
+        totals, stored = self._log.totals(), self._stored()
+        last, logged = (stored or _Stored()).last, (int(totals.get(CHARGES, 0)), float(totals.get(SPENT, 0)))
+        number, spent = max(last.number, logged[0]), max(last.spent_rho, logged[1])
+        if totals.get(_IN_DOUBT, 0) > logged[0]:
+            fault = "its ledger and its log were both damaged"
+            return _State(number, max(spent, self._charged_in_models()), fault, trusted=False)
+        if not (stored or number) and (in_models := self._charged_in_models()):
+            fault = "it holds models that were charged for, but its ledger and its log show no charge"
+            return _State(number, in_models, fault, trusted=False)
+        if not stored and (number or self.path.exists()):
+            return _State(number, spent, "ledger/budget.json is missing, altered, unreadable or from a later release")
+        if (last.number, last.spent_rho) == logged:
+            return _State(number, spent)
+        if stored and not stored.logged and last.number == logged[0] + 1 and last.spent_rho > logged[1]:
+            return _State(number, spent, unlogged=last)
+        if last.number <= logged[0]:
+            return _State(number, spent, "ledger/budget.json is older than its log, or does not match it")
+        return _State(number, spent, "its log lacks charges that ledger/budget.json has")
 
-    def _read_log(self) -> _Tally:
-        if not self._log.only_grew(self._tally.cursor):
-            self._tally = _Tally()
-        tally = self._tally
-        for event in self._log.follow(tally.cursor):
-            if charge := LedgerEntry.in_event(event):
-                tally.last, tally.most = charge, tally.most.or_more(charge)
-                if event["event"] == MENDED:  # The owner has answered for all before this line.
-                    tally.cursor.fault, tally.recalled = None, False
-                tally.recalled |= event["event"] == _RECALLED
-        return tally
+    def _stored(self) -> _Stored | None:
+        with contextlib.suppress(BadInput):
+            return read_record(_Stored, self.path)
+        return None
 
     def _charged_in_models(self) -> float:
-        total = 0.0
-        for path in model_path(self._log.party_folder, "any").parent.glob("*.ppsvm"):
-            with contextlib.suppress(BadInput):  # A damaged model is no record.
-                total += privacy.rho if (privacy := Model.load(path).header.privacy) else 0
-        return total
-
-    def _store(self, charge: LedgerEntry, *, logged: bool) -> None:
-        stored = _Stored(last=charge, logged=logged, checksum=_checksum(charge, logged))
-        with atomic_write(self.path, private=True) as file:
-            file.write(stored.model_dump_json().encode())
-
-
-def _checksum(charge: LedgerEntry, logged: bool) -> str:
-    terms = charge.number, charge.job, charge.purpose, charge.rho.hex(), charge.spent_rho.hex(), logged
-    return hashlib.sha256(ascii(terms).encode()).hexdigest()
+        return sum(model.header.privacy.rho for model in stored_models(self._log.party_folder) if model.header.privacy)

@@ -11,6 +11,7 @@ from ppsvm_party.site import Site
 
 
 def approve(ledger: Ledger, log: AuditLog, waiting: Waiting, by: str) -> None:
+    log.totals()  # A damaged log takes no approval.
     log.append("approved", sync=True, job=waiting.job, by=by, task=waiting.asked, reasons=waiting.reasons)
     ledger.approve(waiting)
 

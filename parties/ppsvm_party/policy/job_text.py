@@ -1,14 +1,27 @@
 """A job as its log and an approval show it. The options come from the job's schema, so none can be left out."""
 
+import datetime
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ppsvm_common.data.columns import Column
 from ppsvm_common.schema import Schema
+from ppsvm_common.study.enrolment import short_fingerprint
 from ppsvm_common.study.job import Scoring, Training
 from ppsvm_common.text import quoted
 from ppsvm_party.site import Site
+from ppsvm_party.store.disk import trying_to
+
+
+def describe_site(site: Site) -> dict[str, Any]:
+    """What the daemon serves. A table goes by its time, since a digest or a size could confirm a guess of a row."""
+    versions = {}
+    for name, own in zip(site.config.tables, site.tables, strict=True):
+        with trying_to("read one of its tables"):
+            changed = datetime.datetime.fromtimestamp((site.folder / name).stat().st_mtime, datetime.UTC)
+        versions[name] = {"rows": own.info.rows, "modified": changed.isoformat(timespec="milliseconds")}
+    return {"study": short_fingerprint(site.study), **site.config.model_dump(exclude={"version"}), "tables": versions}
 
 
 def describe_task(task: Training | Scoring, site: Site) -> str:

@@ -2,10 +2,12 @@
 
 So once any party's input has changed, a job waits for the owner. The ledger also counts the weights that were
 published and the rows that were scored. It keeps only the latest inputs, so it has nothing about a row that was erased.
+
+Each count goes to its file and then to the log, before anything leaves. If the two differ, the higher one stands.
 """
 
+import contextlib
 import secrets
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -16,14 +18,16 @@ from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.files import atomic_write, locked, read_file
 from ppsvm_common.net.prg import KEY_BYTES
 from ppsvm_common.schema import Schema
-from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Id, Query
 from ppsvm_common.study.policy import Policy
-from ppsvm_party.policy.audit_log import AuditLog, Event
-from ppsvm_party.policy.budget import LEDGER_FOLDER
+from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.inputs import Inputs
+from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, read_record, write_record
+from ppsvm_party.policy.log_chain import Totals
 
 _Record = TypeVar("_Record", bound=Schema)
+# Totals in the log. It gets no digest of an input, which would outlive an erased row and confirm a guess of it.
+REVISION, WEIGHTS, MIGRATED, EXACT, SCORED = "ledger_revision", "weights", "migrated", "any_exact_result", "scored "
 
 
 class Release(Schema):
@@ -49,6 +53,7 @@ class Released(Schema):
     """All that exact jobs have let out."""
 
     version: Literal[2] = 2
+    revision: NonNegativeInt = 0  # Counts the writes, so that an older copy shows.
     inputs: Inputs | None = None  # None if what they were is not known.
     earlier_weights: NonNegativeInt = 0  # Of the models of earlier inputs, whose rows may well still be in use.
     # Of the present inputs, by the task's digest.
@@ -60,14 +65,18 @@ class Released(Schema):
     def weights(self) -> int:
         return self.earlier_weights + sum(weights for _, weights in self.models.values())
 
+    @property
+    def totals(self) -> Totals:
+        return {REVISION: self.revision, WEIGHTS: self.weights, MIGRATED: int(self.migrated)}
+
     def moved_to(self, inputs: Inputs) -> "Released":
         if inputs == self.inputs:
             return self
-        return Released(inputs=inputs, earlier_weights=self.weights, migrated=self.migrated)
+        return Released(revision=self.revision, inputs=inputs, earlier_weights=self.weights, migrated=self.migrated)
 
 
 class Scored(Schema):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2  # Version 1 had no hash.
     rows: NonNegativeInt = 0
 
 
@@ -90,38 +99,66 @@ class NeedsApproval(Refused):
     reasons: tuple[str, ...] = ()  # With figures that stay at the party.
 
 
-@dataclass(frozen=True)
 class Ledger:
-    party_folder: Path
-
-    @property
-    def folder(self) -> Path:
-        return self.party_folder / LEDGER_FOLDER
+    def __init__(self, party_folder: Path) -> None:
+        self.log, self.folder = AuditLog(party_folder), party_folder / LEDGER_FOLDER
+        self.key_path, self.exact_path = self.folder / "input.key", self.folder / "exact.json"
+        self._waiting_path = self.folder / "refused.json"
 
     def key(self) -> bytes:
         """Return the key of this party's digests. Under a new one its input looks changed, so a loss is safe."""
         with locked(self.folder):
-            if not self._key_path.exists():
-                with atomic_write(self._key_path, private=True) as file:
+            if not self.key_path.exists():
+                with atomic_write(self.key_path, private=True) as file:
                     file.write(secrets.token_bytes(KEY_BYTES))
             return self._read_key()
 
     def verify(self) -> None:
         """Raise if any of the ledger's files is damaged. Nothing is written."""
-        if self._key_path.exists():
+        if self.key_path.exists():
             self._read_key()
         for path in self.folder.glob("scored-*.json"):
             _read(Scored, path)
-        self.released()
+        _read(Released, self.exact_path)
         self.waiting()
 
-    def released(self) -> Released | None:
-        path = self.folder / "exact.json"
-        return _read(Released, path) if path.exists() else None
+    def totals(self) -> Totals:
+        """Return the counts in those of its files that are whole."""
+        totals: dict[str, float] = {}
+        with contextlib.suppress(Refused):
+            totals |= stored.totals if (stored := _read(Released, self.exact_path)) else {}
+        for path in self.folder.glob("scored-*.json"):
+            with contextlib.suppress(Refused):
+                totals[SCORED + path.stem.removeprefix("scored-")] = (_read(Scored, path) or Scored()).rows
+        return totals
 
-    def store(self, released: Released) -> None:
-        """The caller holds the folder's lock."""
-        _write(released, self.folder / "exact.json")
+    def restore(self) -> None:
+        """Write again each file that is missing or behind the log. The caller holds the folder's lock."""
+        behind: dict[Path, Schema] = {}
+        with contextlib.suppress(Refused):  # A file that cannot be read may be a later release's, so it stays.
+            if (released := self.released()) and released != _read(Released, self.exact_path):
+                behind[self.exact_path] = released
+        for name, rows in self.log.totals().items():
+            with contextlib.suppress(Refused):
+                path = self.scored_path(name.removeprefix(SCORED))
+                if name.startswith(SCORED) and (_read(Scored, path) or Scored()).rows < rows:
+                    behind[path] = Scored(rows=int(rows))
+        for path, record in behind.items():
+            self.log.append("restored", file=f"{LEDGER_FOLDER}/{path.name}")
+            write_record(record, path)
+
+    def released(self) -> Released | None:
+        """If the file is lost or old, the log still has the weights. It has no inputs, so the next job waits."""
+        logged, stored = self.log.totals(), _read(Released, self.exact_path)
+        if logged.get(REVISION, 0) <= (stored.revision if stored else 0):
+            return stored
+        weights = max(int(logged.get(WEIGHTS, 0)), stored.weights if stored else 0)
+        return Released(revision=int(logged[REVISION]), earlier_weights=weights, migrated=MIGRATED in logged)
+
+    def store(self, released: Released) -> Released:
+        """The caller holds the folder's lock. The log catches up with the next job that is recorded."""
+        write_record(stored := released.model_copy(update={"revision": released.revision + 1}), self.exact_path)
+        return stored
 
     def check(self, release: Release, policy: Policy, *, record: bool) -> Reasons | None:
         """Return why a release needs the owner's approval, if it does. `record` writes one that does not.
@@ -130,8 +167,6 @@ class Ledger:
         """
         with locked(self.folder):
             stored = self.released()
-            if stored is None and any(exact_jobs(AuditLog(self.party_folder).read().events)):
-                stored = Released()  # The file was lost.
             if stored and (reasons := _changed_inputs(release, stored, policy) or _too_many(release, stored, policy)):
                 return reasons._replace(for_owner=reasons.for_owner + _EVALUATION.for_owner * release.evaluates)
             if release.evaluates and not (stored and release.task in stored.approved):
@@ -140,8 +175,9 @@ class Ledger:
             if release.weights and release.task not in after.models:
                 models = after.models | {release.task: (release.job, release.weights)}
                 after = after.model_copy(update={"models": models})
-            if record and after != stored:
-                self.store(after)
+            if record:
+                after = after if after == stored else self.store(after)
+                self.log.count({**after.totals, EXACT: int(bool(release.inputs.parties))})
         return None
 
     def withdraw_model(self, release: Release) -> None:
@@ -152,11 +188,11 @@ class Ledger:
                 self.store(stored.model_copy(update={"models": models}))
 
     def waiting(self) -> Waiting | None:
-        return _read(Waiting, self._waiting_path) if self._waiting_path.exists() else None
+        return _read(Waiting, self._waiting_path)
 
     def leave_waiting(self, waiting: Waiting) -> None:
         with locked(self.folder):
-            _write(waiting, self._waiting_path)
+            write_record(waiting, self._waiting_path)
 
     def approve(self, waiting: Waiting) -> None:
         """Accept this job's inputs, and let this one job pass whatever its weights."""
@@ -168,8 +204,8 @@ class Ledger:
 
     def check_queries(self, query: Query, max_queries: int) -> int:
         """Refuse rows past the model's allowance. Returns how many it has scored so far."""
-        path = self._scored_path(query)
-        scored = _read(Scored, path).rows if path.exists() else 0
+        logged = int(self.log.totals().get(SCORED + query.model, 0))
+        scored = max(logged, (_read(Scored, self.scored_path(query.model)) or Scored()).rows)
         if scored + query.rows > max_queries:
             raise Refused(
                 f"refused to score {query.rows:,} rows; this model has used {scored:,} of its max_queries = "
@@ -181,37 +217,26 @@ class Ledger:
 
     def record_queries(self, query: Query, max_queries: int) -> None:
         with locked(self.folder):
-            _write(Scored(rows=self.check_queries(query, max_queries) + query.rows), self._scored_path(query))
+            rows = self.check_queries(query, max_queries) + query.rows
+            write_record(Scored(rows=rows), self.scored_path(query.model))
+            self.log.count({SCORED + query.model: rows})
 
-    @property
-    def _key_path(self) -> Path:
-        return self.folder / "input.key"
-
-    @property
-    def _waiting_path(self) -> Path:
-        return self.folder / "refused.json"
+    def scored_path(self, model: str) -> Path:
+        return self.folder / f"scored-{model}.json"
 
     def _read_key(self) -> bytes:
-        if len(key := read_file(self._key_path)) != KEY_BYTES:
+        if len(key := read_file(self.key_path)) != KEY_BYTES:
             remedy = "Restore it, or delete it: every owner then approves the next exact job."
-            raise BadInput(f"{self._key_path} is damaged.", remedy, public="its ledger's key is damaged.")
+            raise BadInput(f"{self.key_path} is damaged.", remedy, public="its ledger's key is damaged.")
         return key
-
-    def _scored_path(self, query: Query) -> Path:
-        return self.folder / f"scored-{query.model}.json"
-
-
-def exact_jobs(events: Iterable[Event]) -> Iterator[Event]:
-    """Yield the log's line for the first exact figure of each job that let any out."""
-    return (event for event in events if event.get("tag") in (Disclosure.FILLED_CELLS, Disclosure.EVALUATION))
 
 
 def _changed_inputs(release: Release, stored: Released, policy: Policy) -> Reasons | None:
     if stored.inputs == release.inputs:
         return None
     if stored.inputs is None:
-        public = "it has released exact results before, and cannot tell whether the inputs are still the same"
-        change = "Exact results were released before, on inputs of which this ledger has no digest."
+        public = "it may have released exact results before, and cannot tell whether the inputs are still the same"
+        change = "This ledger was lost, put back or upgraded, so it has no digest of the inputs of earlier results."
     else:
         public = "an input to the study has changed since its last exact result"
         change = f"Changed since the last exact result: {'; '.join(release.inputs.changes_since(stored.inputs))}."
@@ -243,14 +268,14 @@ def _too_many(release: Release, stored: Released, policy: Policy) -> Reasons | N
     return Reasons(public, (for_owner,))
 
 
-def _read(schema: type[_Record], path: Path) -> _Record:
+def _read(schema: type[_Record], path: Path) -> _Record | None:
+    if not path.exists():
+        return None
     try:
-        return schema.parse(read_file(path), path.name)
+        if schema is Scored and (text := read_file(path)).startswith(b'{"version":1,'):
+            return schema.parse(text, path.name)
+        return read_record(schema, path)
     except BadInput:
         fault = "is damaged, unreadable or from a later release, so no new job can be checked against it."
-        raise Refused(f"{path} {fault} Restore it.", public=f"its ledger's {path.name} {fault}") from None
-
-
-def _write(record: Schema, path: Path) -> None:
-    with atomic_write(path, private=True) as file:
-        file.write(record.model_dump_json().encode())
+        remedy = "Restore it, or delete it: the log has its counts."
+        raise Refused(f"{path} {fault} {remedy}", public=f"its ledger's {path.name} {fault}") from None

@@ -1,65 +1,12 @@
-"""From a ledger of version 1, whose sketches could give rows and ids back, to the present one."""
+"""The names by which the daemon and the preflight reach the ledger's recovery."""
 
-import json
-import os
-from pathlib import Path
-
-from ppsvm_common.errors import BadInput
-from ppsvm_common.files import locked, read_file
+from ppsvm_common.study.config import CONFIG_FILE
+from ppsvm_party.config import PartyConfig
 from ppsvm_party.policy.audit_log import AuditLog
-from ppsvm_party.policy.ledger import Ledger, Released
-
-# The key comes first, since the sketches say nothing without it. Counts of scored rows kept their form, and stay.
-_OLD_NAMES = ("key", "release-*.json", "waiting.json")
-
-
-def old_releases(ledger: Ledger) -> list[Path]:
-    return sorted(ledger.folder.glob("release-*.json"))
+from ppsvm_party.policy.ledger import Ledger
+from ppsvm_party.policy.old_ledger import old_releases as old_releases
+from ppsvm_party.policy.recovery import recover_records
 
 
 def migrate_ledger(ledger: Ledger, log: AuditLog) -> None:
-    """Carry the weights over, and then erase the old files. After a crash at any point, it can simply run again.
-
-    Version 1 knew nothing of the other parties' inputs, so the next exact job waits for the owner.
-    """
-    if not _old_files(ledger):
-        return
-    with locked(ledger.folder):
-        if counted := [_weights(path) for path in old_releases(ledger)]:
-            stored = ledger.released()
-            weights = max(sum(filter(None, counted)), stored.weights if stored else 0)
-            if stored != (carried := Released(earlier_weights=weights, migrated=True)):
-                log.append("migrated", sync=True, weights=weights, unreadable_files=counted.count(None))
-                ledger.store(carried)
-        for path in _old_files(ledger):
-            _erase(path)
-
-
-def _old_files(ledger: Ledger) -> list[Path]:
-    """List what is left of version 1, with the drafts that a killed daemon left."""
-    patterns = [pattern for name in _OLD_NAMES for pattern in (name, f".{name}.*.tmp")]
-    return [path for pattern in patterns for path in sorted(ledger.folder.glob(pattern))]
-
-
-def _weights(path: Path) -> int | None:
-    """Version 1 counted over all of a model's classifiers, so this figure can be too high but never too low."""
-    try:
-        model = json.loads(read_file(path))["release"]["model"]
-        return max(0, int(model["weights"])) if model else 0
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        return None
-
-
-def _erase(path: Path) -> None:
-    """Overwrite first, since unlinking alone leaves the bytes on the disk."""
-    try:
-        if not path.is_symlink():
-            path.chmod(0o600)
-            with open(path, "r+b") as file:
-                file.write(bytes(path.stat().st_size))
-                file.flush()
-                os.fsync(file.fileno())
-        path.unlink()
-    except OSError as error:
-        cause = f"cannot erase {path}, which an earlier release left and which can show rows: {error.strerror}."
-        raise BadInput(cause, "Let the daemon's user write to it.") from None
+    recover_records(log.party_folder, PartyConfig.read_toml(log.party_folder / CONFIG_FILE))

@@ -1,12 +1,17 @@
 """Models that have arrived but are not yet known to be published. They wait in staged/, outside models/."""
 
+import contextlib
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ppsvm_common.study.model_file import model_path
+from ppsvm_common.errors import BadInput
+from ppsvm_common.study.job import ID_GLOB
+from ppsvm_common.study.model_file import Model, model_path
+from ppsvm_party.store.disk import trying_to
 
 
 @dataclass(frozen=True)
@@ -24,11 +29,20 @@ class Staging:
     def store(self, model_id: str) -> None:
         """Move the files into models/, the model itself last. After a crash, this can be done again."""
         model = model_path(self.party_folder, model_id)
-        model.parent.mkdir(exist_ok=True)
         staged = model_path(self.folder(model_id), model_id).parent.glob(f"{model_id}.*")
-        for path in sorted(staged, key=lambda path: path.name == model.name):
-            os.replace(path, model.with_name(path.name))
+        with trying_to("write to its models/ folder"):
+            model.parent.mkdir(exist_ok=True)
+            for path in sorted(staged, key=lambda path: path.name == model.name):
+                os.replace(path, model.with_name(path.name))
         self.discard(model_id)
 
     def discard(self, model_id: str) -> None:
-        shutil.rmtree(self.folder(model_id))
+        with trying_to("write to its staged/ folder"):
+            shutil.rmtree(self.folder(model_id))
+
+
+def stored_models(party_folder: Path) -> Iterator[Model]:
+    """Yield the models in models/ that can be read."""
+    for path in model_path(party_folder, "any").parent.glob(f"{ID_GLOB}.ppsvm"):
+        with contextlib.suppress(BadInput):
+            yield Model.load(path)

@@ -12,16 +12,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ppsvm_common.accounting import epsilon_of, rho_of
-from ppsvm_common.errors import BadInput, Refused
+from ppsvm_common.errors import BadInput, MachineFault, Refused
 from ppsvm_common.study.job import Job, new_id
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.study.policy import Policy
 from ppsvm_coordinator.plan import Request, plan_training
 from ppsvm_coordinator.protocol.session import Session, Watch
 from ppsvm_party.config import PartyConfig
-from ppsvm_party.policy import audit_log
+from ppsvm_party.policy import log_chain
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.budget import Budget
+from ppsvm_party.policy.recovery import recover_records
 from tests.ppsvm.noisy_models import PRIVACY, as_private
 from tests.stored.files import V1
 from tests.support.enrolled import edit, ok
@@ -97,24 +98,29 @@ DAMAGE = {
 def test_damage_stops_jobs_until_it_is_mended_and_nothing_is_lost(party, running, damage, restarted):
     DAMAGE[damage](party)
     AuditLog(party).append("started", sync=True)  # To write on must not hide it.
+    if restarted:
+        recover_records(party, POLICY)
     budget = Budget(party, POLICY) if restarted else running
+    of_ledger = damage.startswith(("ledger", "its folder"))
+    error, command, flag = (Refused, "budget", "--mend") if of_ledger else (MachineFault, "log", "--acknowledge")
     for ask in budget.spent, lambda: budget.check(0.1), lambda: budget.charge(JOB, 0.1, "model"):
-        with pytest.raises(Refused, match=r"cannot be trusted.*--mend"):
+        with pytest.raises(error, match=flag):
             ask()
-    assert "--mend" in run("party", "budget", party).err
+    assert flag in run("party", "budget", party).err
 
-    assert ok("party", "budget", party, "--mend", "--json").json["spent_rho"] == 3.5
-    assert AuditLog(party).read().events[-1]["event"] == "mended"
+    ok("party", command, party, flag)
+    assert ok("party", "budget", party, "--json").json["spent_rho"] == 3.5
+    assert AuditLog(party).read().events[-1]["event"] == ("mended" if of_ledger else "acknowledged")
     assert 3 < budget.charge(JOB, 0.25, "model") < 10
     assert Budget(party, POLICY).spent() == 3.75
 
 
 def test_damage_after_a_mend_stops_jobs_again(party, running):
     delete(LOG)(party)
-    ok("party", "budget", party, "--mend")
+    ok("party", "log", party, "--acknowledge")
     running.charge(JOB, 0.25, "again")
     edit(party / LOG, "again", "a gin")
-    with pytest.raises(Refused, match="line 2 was altered"):
+    with pytest.raises(MachineFault, match="line 2 was altered"):
         running.spent()
 
 
@@ -122,9 +128,10 @@ def test_damage_after_a_mend_stops_jobs_again(party, running):
 def test_a_running_daemon_remembers_what_both_records_lost(party, running, lose):
     lose(party)
     for budget in running, Budget(party, POLICY):
-        with pytest.raises(Refused, match="less than the daemon has charged"):
+        with pytest.raises(MachineFault, match="lost lines"):
             budget.spent()
-    ok("party", "budget", party, "--mend")
+    assert "--mend" in ok("party", "log", party, "--acknowledge").err
+    ok("party", "budget", party, "--mend", "--spent-epsilon", 0)
     assert running.spent() == 3.5 and running.charge(JOB, 0.25, "model") > 3
 
 
@@ -132,6 +139,9 @@ def test_a_running_daemon_remembers_what_both_records_lost(party, running, lose)
 def test_without_a_whole_record_the_owner_must_say_what_was_spent(party, running, stated, spent):
     delete(LEDGER)(party)
     without_line(3)(party)
+    assert "--mend" in ok("party", "log", party, "--acknowledge").err
+    ok("party", "log", party, "--rotate")  # The doubt outlasts this, and a restart.
+    recover_records(party, POLICY)
     asked = run("party", "budget", party, "--mend")
     assert asked.code == 2 and "--spent-epsilon" in asked.err
     mended = ok("party", "budget", party, "--mend", "--spent-epsilon", stated, "--json")
@@ -145,6 +155,7 @@ def test_a_model_shows_a_charge_when_both_records_are_gone(party):
     assert Budget(party, POLICY).spent() == 0
     as_private(model).save(model_path(party, new_id()))
     assert "models that were charged for" in run("party", "budget", party).err
+    ok("party", "log", party, "--acknowledge")
     assert run("party", "budget", party, "--mend").code == 2
     assert ok("party", "budget", party, "--mend", "--spent-epsilon", 0, "--json").json["spent_rho"] == PRIVACY.rho
 
@@ -176,7 +187,7 @@ def test_a_crash_at_any_sync_neither_stops_jobs_nor_loses_a_charge(tmp_path, mon
         budget = Budget(folder, POLICY)
         outcomes.append(budget.spent() - earlier / 2)
         number = budget.charge(JOB, 0.25, "next")
-        assert [event["number"] for event in AuditLog(folder).read().events] == list(range(1, number + 1))
+        assert [event["totals"]["charges"] for event in AuditLog(folder).read().events] == list(range(1, number + 1))
     assert outcomes == [0, 1, 1, 1, 1]  # It counts from the moment that the ledger has it.
 
 
@@ -214,8 +225,8 @@ def test_each_line_of_the_log_is_read_once(party, running, monkeypatch):
         AuditLog(party).append("asked", sync=False)
     AuditLog(party).append("finished", sync=True)
     running.spent()
-    parsed, parse = [], audit_log._parse
-    monkeypatch.setattr(audit_log, "_parse", lambda line: parsed.append(line) or parse(line))
+    parsed, parse = [], log_chain.parse
+    monkeypatch.setattr(log_chain, "parse", lambda line: parsed.append(line) or parse(line))
     AuditLog(party).append("asked")
     running.charge(JOB, 0.5, "model")
     assert [running.spent() for _ in range(50)] == [4] * 50 and len(parsed) < 10

@@ -15,6 +15,7 @@ from ppsvm_common.net.contexts import CoordinatorContext
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.ledger import Ledger
+from ppsvm_party.policy.log_chain import hashed
 from tests.support.enrolled import Enrolled, halves, ok
 from tests.support.studies import PARTITIONS, LocalStudy, patients, run
 from tests.support.watched import configure
@@ -300,7 +301,15 @@ def test_nothing_is_released_unless_it_is_on_disk(tmp_path, monkeypatch):
         assert "cannot write" in study.train(*QUICK).err and "summary/present" not in tags(services[0])
 
 
-@pytest.mark.parametrize("damage", [lambda text: text[:100], lambda text: text.replace('"version":2', '"version":3')])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:100],
+        lambda text: json.dumps(hashed(json.loads(text) | {"version": 3})),
+        lambda text: json.dumps(json.loads(text) | {"models": {}}),
+    ],
+    ids=["cut", "later", "weights removed"],
+)
 def test_a_damaged_or_later_ledger_refuses(tmp_path, damage):
     study = trained_once(tmp_path)
     path = study.parties[0] / "ledger" / "exact.json"
@@ -310,12 +319,25 @@ def test_a_damaged_or_later_ledger_refuses(tmp_path, damage):
     assert "is damaged" in run("check", study.parties[0]).out
 
 
-@pytest.mark.parametrize("lose", [shutil.rmtree, lambda ledger: (ledger / "input.key").unlink()], ids=["all", "key"])
-def test_a_lost_ledger_or_key_spares_no_approval(tmp_path, lose):
-    study = trained_once(tmp_path)
+def flip_key(ledger):
+    first, *rest = (ledger / "input.key").read_bytes()
+    (ledger / "input.key").write_bytes(bytes([first ^ 1, *rest]))
+
+
+@pytest.mark.parametrize(
+    "lose",
+    [shutil.rmtree, lambda ledger: (ledger / "input.key").unlink(), flip_key],
+    ids=["all", "key", "a bit of the key"],
+)
+def test_a_lost_ledger_or_key_spares_no_approval_and_no_weight(tmp_path, lose):
+    study = small(tmp_path)
+    assert train(study).code == 0
+    ok("party", "log", study.parties[0], "--rotate")
     lose(study.parties[0] / "ledger")
+    rewrite(study.parties[0] / "data.csv", with_cell("a", "17"))
     assert "party-1" in train(study).err
     assert approve_everywhere(study) == [True, True] and train(study).code == 0
+    assert "party-1, party-2" in train(study, "--C", 2).err
 
 
 def test_the_ledger_is_private_keyed_and_no_larger_for_more_rows(tmp_path):
@@ -323,6 +345,7 @@ def test_the_ledger_is_private_keyed_and_no_larger_for_more_rows(tmp_path):
     for folder, rows in ("a", 100), ("b", 100), ("c", 900):
         ledger = trained_once(tmp_path / folder, "vertical", patients(rows)[["a", "d", "label"]]).parties[0] / "ledger"
         assert {path.name: path.stat().st_mode & 0o077 for path in ledger.iterdir()} == {
+            "budget.json": 0,
             "exact.json": 0,
             "input.key": 0,
         }

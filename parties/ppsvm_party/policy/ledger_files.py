@@ -1,0 +1,26 @@
+"""The files in ledger/. Each is hashed like a line of the log, so that a changed figure shows."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from ppsvm_common.errors import BadInput
+from ppsvm_common.files import atomic_write, read_file
+from ppsvm_common.schema import Schema
+from ppsvm_party.policy.log_chain import hashed, is_unaltered, parse
+
+LEDGER_FOLDER = "ledger"
+_Record = TypeVar("_Record", bound=Schema)
+
+
+def read_record(schema: type[_Record], path: Path) -> _Record:
+    fields = parse(read_file(path))
+    if fields is None or not is_unaltered(fields):
+        raise BadInput(f"{path} was altered.")
+    del fields["hash"]
+    return schema.parse(json.dumps(fields), path.name)
+
+
+def write_record(record: Schema, path: Path) -> None:
+    with atomic_write(path, private=True) as file:
+        file.write(json.dumps(hashed(record.model_dump(mode="json")), separators=(",", ":")).encode())
