@@ -127,10 +127,12 @@ def _blocks(file: TextFile, layout: TableLayout, separator: str) -> Iterator["_R
         stop = int(np.searchsorted(file.offsets, file.offsets[line - 1] + size))
         rows = _Rows(file.lines[line - 1 : stop], line, separator)
         yield rows
-        stuck = rows.next_line == line
-        if rows.misquoted or (rows.unfinished and stop >= count) or (stuck and size > limits.MAX_LINE_BYTES):
+        if endless := rows.first_over(limits.MAX_LINE_BYTES):
+            fault = f"starts a row of over {limits.MAX_LINE_BYTES:,} bytes, the limit."
+            raise unusable(file.name, fault, "Shorten it, or close its quotation mark.", at=f"line {endless}")
+        if rows.misquoted or (rows.unfinished and stop >= count):
             raise _bad_quoting(file.name, rows.next_line)
-        line, size = rows.next_line, size * 2 if stuck else size
+        line, size = rows.next_line, size * 2 if rows.next_line == line else size
 
 
 def _parse(text: NDArray[np.uint8], separator: str, types: list[Any]) -> Any:
@@ -170,6 +172,12 @@ class _Rows:
         self.next_line = first_line + int(firsts[-1])
         self.misquoted = fault < len(text)
         self.unfinished = firsts[-1] < len(lines)
+        self._end = fault
+
+    def first_over(self, size: int) -> int | None:
+        """Return the line of the first row, whole or not, that reaches this size. Quoted cells may span lines."""
+        over = np.diff(self._bounds, append=self._end) >= size
+        return int(np.append(self._lines, self.next_line)[over.argmax()]) if over.any() else None
 
     def records(self) -> list[Record]:
         """Return the rows that are not blank, whatever their widths, by parsing them with each cell on its own line."""

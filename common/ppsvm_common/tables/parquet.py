@@ -62,6 +62,9 @@ def _column(cells: Any) -> RawColumn | None:
         return RawColumn(to_numpy(pc.coalesce(cells.cast(missing.type), missing), dtype))
     if pa.types.is_signed_integer(cells.type) and not cells.null_count:
         return RawColumn(to_numpy(cells, np.int64))
+    if pa.types.is_timestamp(cells.type) and cells.type.tz:  # Spelled in UTC: on Windows, Arrow knows no zones.
+        times = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.large_string())
+        cells = pc.binary_join_element_wise(times, *strings(["Z", ""]))
     try:
         return RawColumn(pc.coalesce(cells.cast(pa.large_string()), strings([""])[0]))
     except pa.ArrowException:

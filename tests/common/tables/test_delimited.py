@@ -266,7 +266,8 @@ def test_a_cell_may_be_longer_than_a_block_but_not_endless(read, refusal, monkey
     text = "a,b\n" + "1,x\n" * 300 + f'2,"{note}"\n3,y\n'
     assert cells(read(text))[-2:] == [["2", note.strip()], ["3", "y"]]
     monkeypatch.setattr(limits, "MAX_LINE_BYTES", 2**19)
-    refusal(lambda: read(text), "line 302 ")
+    for ending in text, text[:700_000] + '"\n3,y\n', text.replace('"\n3', "\n3"):
+        refusal(lambda ending=ending: read(ending), "line 302 starts a row of over 524,288 bytes")
 
 
 def test_a_large_gzipped_file_is_measured_and_then_read(read, monkeypatch):

@@ -185,6 +185,11 @@ def test_parquet_types(read, refusal):
     assert "neither numbers nor text" in str(refusal(lambda: table.numbers("Visits")))
 
 
+def test_a_parquet_time_with_a_zone_needs_no_database_of_zones(read):
+    times = pa.array([86_460, None], pa.timestamp("ms", "No/Such_Zone"))
+    assert read(parquet(at=times)).cells("at") == ["1970-01-01 00:01:26.460Z", None]
+
+
 def test_a_percent_sign_in_an_arff_value_is_no_comment(read):
     table = read("@relation r\n@attribute a string\n@attribute b string % Two\n@data\n50%, %x\n'a % b','c\td'\n")
     assert [table.ids(name) for name in table.names] == [["50%", "a % b"], ["%x", "c d"]]
