@@ -1,6 +1,7 @@
 """Names for the array types, and the decorator for compiled loops."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -19,10 +20,12 @@ def compiled(**options: Any) -> Callable[[_Function], _Function]:
     """Compile a loop with numba. The machine code is cached on disk, and runs without the GIL."""
     import numba  # It is slow to import, and most users of this module need only the types.
 
+    from ppsvm_common.code_cache import CodeCache
+
     def compile_(function: _Function) -> _Function:
-        try:
-            return cast(_Function, numba.njit(cache=True, nogil=True, **options)(function))
-        except RuntimeError:  # No folder is writable, as for a system user without a home: compile in each process.
-            return cast(_Function, numba.njit(nogil=True, **options)(function))
+        loop = numba.njit(nogil=True, **options)(function)
+        with suppress(Exception):  # With no cache, as where no folder can be written, each process compiles.
+            loop._cache = CodeCache(function)
+        return cast(_Function, loop)
 
     return compile_

@@ -1,6 +1,5 @@
 """Reading and writing files. A crash leaves either the old file or the whole new one."""
 
-import fcntl
 import os
 import re
 import secrets
@@ -12,6 +11,10 @@ from typing import BinaryIO
 
 from ppsvm_common.errors import BadInput, MachineFault
 from ppsvm_common.leftovers import held, sweep
+from ppsvm_common.system import LINUX, require_linux
+
+if LINUX:
+    import fcntl
 
 
 @contextmanager
@@ -26,18 +29,40 @@ def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     with _reporting(f"cannot write {path}", "cannot write to its disk"):
         target.parent.mkdir(parents=True, exist_ok=True)
         sweep_drafts(target.parent, target.name)
-        with held(draft, 0o600 if private else 0o666) as handle, open(handle, "wb", closefd=False) as file:
+        with (_replacing if LINUX else _replacing_portably)(target, draft, 0o600 if private else 0o666) as file:
             if not private and target.exists():
                 shutil.copymode(target, draft)
             yield file
             file.flush()
-            os.fsync(handle)
-            os.replace(draft, target)
-        folder = os.open(target.parent, os.O_RDONLY)
+            os.fsync(file.fileno())
+
+
+@contextmanager
+def _replacing(target: Path, draft: Path, mode: int) -> Iterator[BinaryIO]:
+    with held(draft, mode) as handle, open(handle, "wb", closefd=False) as file:
+        yield file
+        os.replace(draft, target)
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def _replacing_portably(target: Path, draft: Path, mode: int) -> Iterator[BinaryIO]:
+    """Windows cannot lock a file as Linux does, rename one that is open, or open a folder."""
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+            yield file
         try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+            os.replace(draft, target)
+        except PermissionError:
+            raise MachineFault(f"cannot replace {target}: it is read-only, or open in another program.") from None
+    finally:
+        with suppress(FileNotFoundError):
+            draft.chmod(mode)  # Nor can it remove a read-only file.
+            draft.unlink()
 
 
 def sweep_drafts(folder: Path, name: str | None = None) -> None:
@@ -77,6 +102,7 @@ def read_file(path: Path) -> bytes:
 @contextmanager
 def locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Make the folder if need be, and hold it. Without `wait`, a folder that is held raises BlockingIOError."""
+    require_linux()
     with _reporting(f"cannot use {folder}", "cannot use its folder"):
         folder.mkdir(exist_ok=True)
         handle = os.open(folder, os.O_RDONLY)

@@ -5,17 +5,22 @@ can tell a leftover from what is in use.
 """
 
 import contextlib
-import fcntl
 import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ppsvm_common.system import LINUX, require_linux
+
+if LINUX:
+    import fcntl
+
 
 @contextlib.contextmanager
 def held(path: Path, mode: int, *, folder: bool = False) -> Iterator[int]:
     """Make a file or a folder, and yield its descriptor. On leaving, whatever is still at `path` is removed."""
+    require_linux()
     while True:
         if folder:
             path.mkdir(mode)
@@ -48,8 +53,8 @@ def is_held(path: Path) -> bool:
 
 
 def sweep(paths: Iterable[Path], *, folders: bool = False) -> None:
-    """Remove each of these files, or folders, that is this user's and that nobody holds."""
-    for path in paths:
+    """Remove each of these files, or folders, that is this user's and that nobody holds. Only Linux can tell."""
+    for path in paths if LINUX else ():
         with contextlib.suppress(OSError):
             found = path.lstat()
             if found.st_uid == os.geteuid() and (stat.S_ISDIR if folders else stat.S_ISREG)(found.st_mode):

@@ -21,11 +21,10 @@ from pathlib import Path
 from ppsvm_common.compute.threads import CORES
 from ppsvm_common.errors import PpsvmError, Unreachable
 from ppsvm_common.startup import lasting_objects
+from ppsvm_common.system import ENDING_SIGNALS
 from ppsvm_party.server.daemon import load_compiled_code, serve
 
 _READY = "ready"
-# A signal to a whole group of processes must spare the launcher, which ends soon after its caller in any case.
-_SPARED = {signal.SIGTERM, signal.SIGHUP}
 _POLL_SECONDS = 0.5
 
 # Starts a daemon for each party's folder, calls its second argument, and waits until all are ready.
@@ -74,8 +73,9 @@ def launched(parties: int, scratch: Path | None = None) -> Iterator[Start]:
 
 
 def _spawn(parties: int, scratch: Path | None) -> "subprocess.Popen[bytes]":
-    # The launcher inherits the blocked signals, so they cannot end it while it imports.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _SPARED)
+    # A signal to a whole group of processes must spare the launcher, which ends soon after its caller in any case.
+    # It inherits the blocked signals, so they cannot end it while it imports.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
     try:
         return subprocess.Popen(
             [sys.executable, "-P", "-Wignore::DeprecationWarning", "-m", __name__, str(os.getpid()), scratch or ""],
@@ -91,9 +91,9 @@ def _spawn(parties: int, scratch: Path | None) -> "subprocess.Popen[bytes]":
 
 def _launch(caller: int, scratch: Path | None) -> None:
     """Read a line of folders, and print one for each daemon: that it is ready, or why not. Stop on more input."""
-    for spared in _SPARED:
+    for spared in ENDING_SIGNALS:
         signal.signal(spared, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SPARED)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING_SIGNALS)
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as orders:
         try:
             with lasting_objects():

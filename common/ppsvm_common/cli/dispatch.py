@@ -15,6 +15,7 @@ from typing import NamedTuple, NoReturn
 from ppsvm_common.cli.output import Reported, discard, say, write_aside
 from ppsvm_common.errors import BadInput, NotConverged, PpsvmError
 from ppsvm_common.startup import lasting_objects
+from ppsvm_common.system import ENDING_SIGNALS, LINUX
 
 _EXIT_CODES = "exit codes: 0 done, 2 bad input, 3 refused by a party, 4 a party unreachable or lost, 5 not converged"
 _GROUPS = {"party": "run a party", "study": "manage a study"}
@@ -92,12 +93,13 @@ class Program:
         # gRPC's own log repeats, in its words, failures that are reported here in ours.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         # These signals act as Ctrl-C, so that daemons are stopped and temporary copies of a table are deleted.
-        for ending in signal.SIGTERM, signal.SIGHUP:
+        for ending in ENDING_SIGNALS:
             if signal.getsignal(ending) != signal.SIG_IGN:  # nohup ignores SIGHUP, and that must last.
                 signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+            # Windows would write redirected output in a code page that loses letters.
+            sys.stdout.reconfigure(encoding=None if LINUX else "utf-8", errors="backslashreplace")
         try:
             try:
                 sys.exit(self.run(sys.argv[1:], lasting_objects))

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, read_file
+from ppsvm_common.system import require_linux
 
 # Every certificate holds this host name. A connection trusts one pinned certificate only, so the pin, not
 # the name, says who answered, and a party can move to another address without a new certificate.
@@ -32,11 +33,13 @@ class Identity:
 
     @classmethod
     def generate(cls) -> Self:
+        require_linux()
         # gRPC's TLS does not accept Ed25519 certificates.
         return cls(ec.generate_private_key(ec.SECP256R1()))
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        require_linux()
         pem = read_file(path)
         if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             cause = f"{path} is open to other users of this machine."

@@ -9,7 +9,6 @@ import json
 import mmap
 import os
 import re
-import signal
 import subprocess
 import sys
 from dataclasses import asdict
@@ -105,7 +104,7 @@ def read_statistical(source: str, path: Path, kind: str, options: FileOptions) -
     )
     if reader.returncode == BadInput.exit_code:
         raise BadInput(**json.loads(reader.stdout))
-    if reader.returncode == -signal.SIGKILL or b"MemoryError" in reader.stderr:
+    if reader.returncode == -9 or b"MemoryError" in reader.stderr:  # Linux ends it by SIGKILL when memory runs out.
         raise MemoryError
     if reader.returncode:
         last_line = reader.stderr.decode(errors="replace").strip().rpartition("\n")[2]
