@@ -3,11 +3,11 @@
 import decimal
 from typing import get_args
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ppsvm_common.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, epsilon_of, rho_of
 from ppsvm_common.errors import Refused
-from ppsvm_common.limits import MAX_BUDGET_EPSILON
+from ppsvm_common.limits import MAX_BUDGET_EPSILON, usable_memory
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.job import Mode
 
@@ -51,6 +51,14 @@ class Policy(Schema):
     max_queries: NonNegativeInt = 100_000  # Rows scored through the study, for each model.
     allow_id_categories: bool = False  # A column that looks like an id may be read as text, which names its values.
     auto_approve: bool = False  # Standing approval of all that the ledger would refuse.
+    # The daemon's, with all its open jobs. By default it is half of the machine's, and within the process's caps.
+    max_memory_gb: PositiveFloat | None = None
+    max_traffic_gb: PositiveFloat = 100  # For one job, in both directions.
+
+    @property
+    def memory_limit(self) -> float:
+        """In bytes."""
+        return self.max_memory_gb * 1e9 if self.max_memory_gb else usable_memory(0.5)
 
     @property
     def budget_rho(self) -> float:
@@ -84,9 +92,7 @@ class Policy(Schema):
         left, needed = self.left_epsilon(spent_rho), max(self.spent_epsilon(spent_rho + rho), 0.001)
         remedies = [f"use --dp-epsilon {left:g} or less"] if left and rho_of(left, self.dp_delta) >= floor else []
         if needed <= MAX_BUDGET_EPSILON:
-            remedies.append(
-                f"ask its owner to consider dp_epsilon = {needed:g} in party.toml, and to restart its daemon"
-            )
+            remedies.append(f"ask its owner to consider dp_epsilon = {needed:g} in party.toml")
         remedy = ", or ".join(remedies) or "use a far smaller --dp-epsilon"
         raise Refused(
             f"its privacy budget does not cover a job of epsilon {self.spent_epsilon(rho):g}: "
@@ -101,7 +107,7 @@ class Policy(Schema):
             raise Refused(
                 f'it refuses --disclose {mode}; its config allows only "{self.allow}".',
                 f'Use --disclose {self.allow}, or ask its owner to consider allow = "{mode}", {_RISKS[mode]}. '
-                "Every party would need that in its party.toml, and to restart its daemon.",
+                "Every party would need that in its party.toml.",
                 public=True,
             )
 
