@@ -102,7 +102,7 @@ def test_a_request_whose_rows_are_not_found_uses_none_of_max_queries(study):
     model = ppsvm.load_model(model_path(study.parties[0], study.train("--kernel", "linear").json["id"]))
     with pytest.raises(ppsvm.BadInput, match="scoring_tables"):
         model.decision_function(study.read(0))
-    assert not list(study.parties[0].glob(f"ledger/scored-{model.header.id}.json"))
+    assert model.header.id not in (study.parties[0] / "ledger/scored.json").read_text()
 
 
 def test_check_reads_the_scoring_tables(tmp_path):

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.parametrize("split", STUDIES)
 LINEAR = ["--disclose", "kernel", "--kernel", "linear"]
 # The sum over the models in north's ledger.
 WEIGHTS = {"horizontal": 3 * 15, "vertical": 3 * 5 + 2 * 30}
-NAMES = {"budget.json", "exact.json", "scored"}
+NAMES = {"budget.json", "exact.json", "scored.json"}
 
 
 def migrate(party):
@@ -29,7 +29,7 @@ def migrate(party):
 
 
 def names(party):
-    return {path.name.split("-")[0] for path in (party / "ledger").iterdir()}
+    return {path.name for path in (party / "ledger").iterdir()}
 
 
 def test_the_first_exact_job_waits_once_and_the_weights_still_count(split, tmp_path):
@@ -51,7 +51,7 @@ def test_the_first_exact_job_waits_once_and_the_weights_still_count(split, tmp_p
 def test_the_sketches_and_their_key_are_overwritten_and_gone(split, tmp_path):
     party = unpacked(split, tmp_path) / "north"
     (party / "ledger/.waiting.json.0a1b2c3d.tmp").write_bytes((party / "ledger/waiting.json").read_bytes())
-    old = [path for path in (party / "ledger").iterdir() if not path.name.startswith("scored-")]
+    old = list((party / "ledger").iterdir())
     for path in old:  # A second name shows what is left on the disk.
         os.link(path, tmp_path / path.name)
     assert "can show rows" in run("check", party).out
@@ -88,12 +88,15 @@ def test_a_crash_at_any_sync_loses_no_weight_and_counts_none_twice(split, tmp_pa
             migrate(party)
         migrate(party)
         assert Ledger(party).released().weights == WEIGHTS[split] and names(party) == NAMES
+        assert list(Ledger(party).scored().rows.values()) in ([12], [18])
 
 
 def test_a_damaged_file_is_erased_too_and_the_log_says_so(split, tmp_path):
     party = unpacked(split, tmp_path) / "north"
     (party / "ledger/release-0.json").write_text('{"release": {"rows": {"cells": "AAAA')
+    next(party.glob("ledger/scored-*.json")).write_text('{"version":1,"ro')
     migrate(party)
+    assert list(Ledger(party).scored().rows.values()) == [100_000]
     assert names(party) == NAMES and AuditLog(party).read().events[-1]["unreadable_files"] == 1
 
 
@@ -115,7 +118,7 @@ def test_a_log_that_was_emptied_before_the_upgrade_takes_one_command_and_loses_n
     assert ok("party", "budget", party, "--json").json["spent_rho"] == 0
     assert Ledger(party).released().weights == WEIGHTS[split]
     query = Query(id="0" * 16, model=scored.stem.removeprefix("scored-"), rows=1)
-    scored.unlink()
+    (party / "ledger/scored.json").unlink()
     assert Ledger(party).check_queries(query, 100) in (12, 18)
 
 

@@ -19,7 +19,7 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.study.description import Finding
 from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog
-from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, read_record, write_record
+from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, whole_record, write_record
 from ppsvm_party.policy.log_chain import Totals, above
 from ppsvm_party.store.staging import stored_models
 
@@ -174,9 +174,7 @@ class Budget:
         return _State(number, spent, "its log lacks charges that ledger/budget.json has")
 
     def _stored(self) -> _Stored | None:
-        with contextlib.suppress(BadInput):
-            return read_record(_Stored, self.path)
-        return None
+        return whole_record(_Stored, self.path)
 
     def _charged_in_models(self) -> float:
         return sum(model.header.privacy.rho for model in stored_models(self._log.party_folder) if model.header.privacy)

@@ -22,8 +22,8 @@ from ppsvm_common.study.job import Id, Query
 from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.inputs import Inputs
-from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, read_record, write_record
-from ppsvm_party.policy.log_chain import Totals
+from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, whole_record, write_record
+from ppsvm_party.policy.log_chain import Totals, highest
 
 _Record = TypeVar("_Record", bound=Schema)
 # Totals in the log. It gets no digest of an input, which would outlive an erased row and confirm a guess of it.
@@ -76,8 +76,18 @@ class Released(Schema):
 
 
 class Scored(Schema):
-    version: Literal[1, 2] = 2  # Version 1 had no hash.
-    rows: NonNegativeInt = 0
+    """One file for all models, so that a model which was never used cannot be taken for a count that was lost."""
+
+    version: Literal[1] = 1
+    rows: dict[str, NonNegativeInt] = Field(default_factory=dict)  # By model.
+
+    @classmethod
+    def of(cls, totals: Totals) -> "Scored":
+        return cls(rows={name.removeprefix(SCORED): int(totals[name]) for name in totals if name.startswith(SCORED)})
+
+    @property
+    def totals(self) -> Totals:
+        return {SCORED + model: rows for model, rows in self.rows.items()}
 
 
 class Reasons(NamedTuple):
@@ -103,7 +113,7 @@ class Ledger:
     def __init__(self, party_folder: Path) -> None:
         self.log, self.folder = AuditLog(party_folder), party_folder / LEDGER_FOLDER
         self.key_path, self.exact_path = self.folder / "input.key", self.folder / "exact.json"
-        self._waiting_path = self.folder / "refused.json"
+        self.scored_path, self._waiting_path = self.folder / "scored.json", self.folder / "refused.json"
 
     def key(self) -> bytes:
         """Return the key of this party's digests. Under a new one its input looks changed, so a loss is safe."""
@@ -117,35 +127,26 @@ class Ledger:
         """Raise if any of the ledger's files is damaged. Nothing is written."""
         if self.key_path.exists():
             self._read_key()
-        for path in self.folder.glob("scored-*.json"):
-            _read(Scored, path)
+        _read(Scored, self.scored_path)
         _read(Released, self.exact_path)
         self.waiting()
 
     def totals(self) -> Totals:
         """Return the counts in those of its files that are whole."""
-        totals: dict[str, float] = {}
-        with contextlib.suppress(Refused):
-            totals |= stored.totals if (stored := _read(Released, self.exact_path)) else {}
-        for path in self.folder.glob("scored-*.json"):
-            with contextlib.suppress(Refused):
-                totals[SCORED + path.stem.removeprefix("scored-")] = (_read(Scored, path) or Scored()).rows
-        return totals
+        records = whole_record(Released, self.exact_path), whole_record(Scored, self.scored_path)
+        return {name: count for record in records if record for name, count in record.totals.items()}
 
     def restore(self) -> None:
         """Write again each file that is missing or behind the log. The caller holds the folder's lock."""
-        behind: dict[Path, Schema] = {}
-        with contextlib.suppress(Refused):  # A file that cannot be read may be a later release's, so it stays.
-            if (released := self.released()) and released != _read(Released, self.exact_path):
-                behind[self.exact_path] = released
-        for name, rows in self.log.totals().items():
-            with contextlib.suppress(Refused):
-                path = self.scored_path(name.removeprefix(SCORED))
-                if name.startswith(SCORED) and (_read(Scored, path) or Scored()).rows < rows:
-                    behind[path] = Scored(rows=int(rows))
-        for path, record in behind.items():
-            self.log.append("restored", file=f"{LEDGER_FOLDER}/{path.name}")
-            write_record(record, path)
+        for path, read in (self.exact_path, self.released), (self.scored_path, self.scored):
+            with contextlib.suppress(Refused):  # A file that cannot be read may be a later release's, so it stays.
+                if (record := read()) and record != _read(type(record), path):
+                    if record.totals:
+                        self.log.append("restored", file=f"{LEDGER_FOLDER}/{path.name}")
+                    write_record(record, path)
+
+    def scored(self) -> Scored:
+        return Scored.of(highest(self.log.totals(), (_read(Scored, self.scored_path) or Scored()).totals))
 
     def released(self) -> Released | None:
         """If the file is lost or old, the log still has the weights. It has no inputs, so the next job waits."""
@@ -204,8 +205,7 @@ class Ledger:
 
     def check_queries(self, query: Query, max_queries: int) -> int:
         """Refuse rows past the model's allowance. Returns how many it has scored so far."""
-        logged = int(self.log.totals().get(SCORED + query.model, 0))
-        scored = max(logged, (_read(Scored, self.scored_path(query.model)) or Scored()).rows)
+        scored = self.scored().rows.get(query.model, 0)
         if scored + query.rows > max_queries:
             raise Refused(
                 f"refused to score {query.rows:,} rows; this model has used {scored:,} of its max_queries = "
@@ -218,11 +218,8 @@ class Ledger:
     def record_queries(self, query: Query, max_queries: int) -> None:
         with locked(self.folder):
             rows = self.check_queries(query, max_queries) + query.rows
-            write_record(Scored(rows=rows), self.scored_path(query.model))
+            write_record(Scored(rows=self.scored().rows | {query.model: rows}), self.scored_path)
             self.log.count({SCORED + query.model: rows})
-
-    def scored_path(self, model: str) -> Path:
-        return self.folder / f"scored-{model}.json"
 
     def _read_key(self) -> bytes:
         if len(key := read_file(self.key_path)) != KEY_BYTES:
@@ -269,13 +266,8 @@ def _too_many(release: Release, stored: Released, policy: Policy) -> Reasons | N
 
 
 def _read(schema: type[_Record], path: Path) -> _Record | None:
-    if not path.exists():
-        return None
-    try:
-        if schema is Scored and (text := read_file(path)).startswith(b'{"version":1,'):
-            return schema.parse(text, path.name)
-        return read_record(schema, path)
-    except BadInput:
-        fault = "is damaged, unreadable or from a later release, so no new job can be checked against it."
-        remedy = "Restore it, or delete it: the log has its counts."
-        raise Refused(f"{path} {fault} {remedy}", public=f"its ledger's {path.name} {fault}") from None
+    if (record := whole_record(schema, path)) or not path.exists():
+        return record
+    fault = "is damaged, unreadable or from a later release, so no new job can be checked against it."
+    remedy = "Restore it, or delete it: the log has its counts."
+    raise Refused(f"{path} {fault} {remedy}", public=f"its ledger's {path.name} {fault}")

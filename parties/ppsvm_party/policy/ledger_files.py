@@ -1,5 +1,6 @@
 """The files in ledger/. Each is hashed like a line of the log, so that a changed figure shows."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import TypeVar
@@ -13,12 +14,13 @@ LEDGER_FOLDER = "ledger"
 _Record = TypeVar("_Record", bound=Schema)
 
 
-def read_record(schema: type[_Record], path: Path) -> _Record:
-    fields = parse(read_file(path))
-    if fields is None or not is_unaltered(fields):
-        raise BadInput(f"{path} was altered.")
-    del fields["hash"]
-    return schema.parse(json.dumps(fields), path.name)
+def whole_record(schema: type[_Record], path: Path) -> _Record | None:
+    """Return None if the file is missing, altered, unreadable or from a later release."""
+    with contextlib.suppress(BadInput):
+        if (fields := parse(read_file(path))) and is_unaltered(fields):
+            del fields["hash"]
+            return schema.parse(json.dumps(fields), path.name)
+    return None
 
 
 def write_record(record: Schema, path: Path) -> None:

@@ -5,8 +5,9 @@ from pathlib import Path
 from ppsvm_common.files import locked
 from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.budget import Budget
-from ppsvm_party.policy.ledger import REVISION, SCORED, WEIGHTS, Ledger
-from ppsvm_party.policy.log_chain import RECALLED, Reading, Totals, highest
+from ppsvm_party.policy.ledger import REVISION, SCORED, WEIGHTS, Ledger, Scored
+from ppsvm_party.policy.ledger_files import whole_record
+from ppsvm_party.policy.log_chain import RECALLED, Totals, highest
 from ppsvm_party.policy.old_ledger import migrate, old_files
 from ppsvm_party.store.staging import stored_models
 
@@ -24,10 +25,10 @@ def recover_records(folder: Path, policy: Policy, acknowledged_by: str | None = 
             ledger.log.append(RECALLED, sync=True)
         if old_files(ledger):
             budget.begin(log.totals)
-            migrate(ledger)
+            migrate(ledger, policy.max_queries)
         log, totals, lost = ledger.log.follow(), ledger.totals(), not budget.path.exists()
-        if log.fault or (lost and not log.totals):
-            totals = highest(totals, _assumed(ledger, totals, log, policy, lost))
+        if log.fault or (lost and not log.totals):  # The log vouches for nothing.
+            totals = highest(totals, _assumed(ledger, policy, maybe_exact=lost and bool(log.fault)))
         if not log.fault:
             ledger.log.count(totals)
         elif acknowledged_by:
@@ -39,16 +40,14 @@ def recover_records(folder: Path, policy: Policy, acknowledged_by: str | None = 
     return archive
 
 
-def _assumed(ledger: Ledger, whole: Totals, log: Reading, policy: Policy, lost: bool) -> Totals:
-    """Assume the worst of each count that neither record vouches for. `lost` is whether all of ledger/ may be gone."""
-    assumed: dict[str, float] = {}
-    weights, any_exact = 0, ledger.key_path.exists() or ledger.exact_path.exists() or bool(lost and log.fault)
-    for model in stored_models(ledger.log.party_folder):
-        header = model.header
-        if SCORED + header.id not in whole and (lost or ledger.scored_path(header.id).exists()):
-            assumed[SCORED + header.id] = policy.max_queries
-        if not header.privacy:
-            any_exact, weights = True, weights + (0 if header.private else len(model.predictor.coefficients) + 1)
-    if any_exact and REVISION not in whole:
+def _assumed(ledger: Ledger, policy: Policy, *, maybe_exact: bool) -> Totals:
+    """Assume the worst of each count whose file is lost, going by the models."""
+    models, assumed = list(stored_models(ledger.log.party_folder)), dict[str, float]()
+    if not whole_record(Scored, ledger.scored_path):
+        assumed |= {SCORED + model.header.id: policy.max_queries for model in models}
+    exact = [model for model in models if not model.header.privacy]
+    maybe_exact |= bool(exact) or ledger.key_path.exists() or ledger.exact_path.exists()
+    if maybe_exact and REVISION not in ledger.totals():
+        weights = sum(len(model.predictor.coefficients) + 1 for model in exact if not model.header.private)
         assumed |= {REVISION: 1, WEIGHTS: weights}
     return assumed

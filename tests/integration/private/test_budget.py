@@ -84,7 +84,7 @@ def test_a_job_after_a_few_rows_change_reuses_the_figures_and_needs_no_approval(
     model = trained(study)
     assert not bought_figures(study, model) and model.header.summary.rows == ROWS - 20
     assert accuracy(model, TEST) > 0.9
-    assert {path.name for party in study.parties for path in party.glob("ledger/*.*")} == {"budget.json"}
+    assert {path.stem for party in study.parties for path in party.glob("ledger/*.*")} == {"budget", "scored"}
     assert not events(study, "refused")
 
 

@@ -348,6 +348,7 @@ def test_the_ledger_is_private_keyed_and_no_larger_for_more_rows(tmp_path):
             "budget.json": 0,
             "exact.json": 0,
             "input.key": 0,
+            "scored.json": 0,
         }
         stored.append((ledger / "exact.json").read_text())
     one, other = (json.loads(text)["inputs"]["parties"] for text in stored[:2])

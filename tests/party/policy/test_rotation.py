@@ -28,7 +28,7 @@ from tests.support.studies import LocalStudy, patients, run
 
 POLICY, JOB, MODEL = Policy(), "0123456789abcdef", "66141788be092e37"
 QUERY = Query(id=JOB, model=MODEL, rows=30)
-SCORED = f"ledger/scored-{MODEL}.json"
+SCORED = "ledger/scored.json"
 
 
 def release(task, weights):
@@ -177,7 +177,7 @@ def test_a_lost_or_older_file_of_the_ledger_lowers_no_count(party, name, lose):
 
 
 def test_an_altered_count_of_scored_rows_refuses_until_it_is_deleted(party):
-    edit(party / SCORED, '"rows":60', '"rows":10')
+    edit(party / SCORED, ":60", ":10")
     with pytest.raises(Refused, match=r"damaged.*or delete it"):
         counts(party)
     (party / SCORED).unlink()
@@ -197,6 +197,13 @@ def test_with_both_records_gone_every_limit_takes_the_worst_case(party, gone):
     assert Ledger(party).check(release("second", 6), POLICY, record=False) and Ledger(party).released().weights
     with pytest.raises(Refused, match="has used 100,000"):
         Ledger(party).check_queries(QUERY, POLICY.max_queries)
+
+
+def test_scored_rows_that_are_lost_with_the_log_count_as_all_used(party):
+    for name in SCORED, "log.jsonl":
+        (party / name).unlink()
+    ok("party", "log", party, "--acknowledge")
+    assert counts(party) == (1.5, 12, POLICY.max_queries)
 
 
 def test_a_job_reads_no_line_of_the_log_that_an_earlier_one_has(tmp_path, monkeypatch):
