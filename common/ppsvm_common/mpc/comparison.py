@@ -12,19 +12,22 @@ x is, one at a uniform place is zero.
 """
 
 import functools
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Indices, Ring, compiled
-from ppsvm_common.mpc.roles import Role
 from ppsvm_common.net.prg import Prg
+
+if TYPE_CHECKING:  # Otherwise the loops here would be compiled again after a change to anything that `roles` imports.
+    from ppsvm_common.mpc.roles import Role
 
 Bytes = NDArray[np.uint8]
 _DIGITS = 8
 
 
-async def negative_bit(role: Role, masking: Ring, bits: int, ignored_bits: int) -> Ring:
+async def negative_bit(role: "Role", masking: Ring, bits: int, ignored_bits: int) -> Ring:
     """The coordinator and the parties each get a uniform bit. Their XOR says whether x < 0.
 
     `masking` is the result of `Role.reveal_masked`. `Engine.is_negative` gives the range of x.
