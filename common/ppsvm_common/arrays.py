@@ -20,11 +20,11 @@ def compiled(**options: Any) -> Callable[[_Function], _Function]:
     """Compile a loop with numba. The machine code is cached on disk, and runs without the GIL."""
     import numba  # It is slow to import, and most users of this module need only the types.
 
-    from ppsvm_common.code_cache import CodeCache
-
     def compile_(function: _Function) -> _Function:
         loop = numba.njit(nogil=True, **options)(function)
         with suppress(Exception):  # With no cache, as where no folder can be written, each process compiles.
+            from ppsvm_common.code_cache import CodeCache
+
             loop._cache = CodeCache(function)
         return cast(_Function, loop)
 
