@@ -21,6 +21,7 @@ class Step(StrEnum):
     PUBLISH = "publishing the model"
     SCORE = "scoring rows"
     RECOVER = "catching up"
+    HEALTH = "checking its health"
 
     __repr__ = str.__repr__  # Users meet a step in callbacks and errors, and see only its words.
 

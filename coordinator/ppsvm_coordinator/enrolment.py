@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ppsvm_common.dictionary.entries import Dictionary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import make_private_folder
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Member, Membership, Party, StudyConfig
@@ -12,11 +11,13 @@ from ppsvm_common.study.enrolment import CARD_SUFFIX, Card, adopt, check_unused,
 from ppsvm_common.study.identity import KEY_FILE, Identity
 
 
-def create_study(folder: Path, cards: Sequence[Path], terms: Mapping[str, Any]) -> StudyConfig:
-    """Make the coordinator's key and the study."""
+def create_study(
+    folder: Path, cards: Sequence[Path], terms: Mapping[str, Any], address: str | None = None
+) -> StudyConfig:
+    """Make the coordinator's key and the study. Parties that dial out call `address`."""
     check_unused(folder)
     identity = Identity.generate()
-    coordinator = Member(name=COORDINATOR, certificate=identity.certify(COORDINATOR))
+    coordinator = {"name": COORDINATOR, "certificate": identity.certify(COORDINATOR), "address": address}
     study = _checked({**terms, "coordinator": coordinator, "parties": [_read_card(card) for card in cards]})
     make_private_folder(folder)
     identity.save(folder / KEY_FILE)
@@ -46,17 +47,21 @@ def drop_parties(folder: Path, names: Sequence[str]) -> StudyConfig:
     return adopt(folder, _checked(dict(study) | {"parties": parties}))
 
 
-def set_dictionary(folder: Path, dictionary: Dictionary | None) -> StudyConfig:
-    return adopt(folder, _checked(dict(_coordinated(folder)) | {"dictionary": dictionary}))
+def amend_study(folder: Path, terms: Mapping[str, Any], address: str | None = None) -> StudyConfig:
+    study = _coordinated(folder)
+    return adopt(folder, _checked({**dict(study), **terms, "coordinator": _moved(study.coordinator, address)}))
 
 
-def renew_coordinator(folder: Path) -> StudyConfig:
+def renew_coordinator(folder: Path, address: str | None = None) -> StudyConfig:
     study = StudyConfig.read_toml(folder / STUDY_FILE)
     if not holds_key_of(folder, study.coordinator):
         raise BadInput(f"{folder} is not the coordinator's folder, and has no {CONFIG_FILE}.")
-    name = study.coordinator.name
-    coordinator = Member(name=name, certificate=next_identity(folder).certify(name))
-    return adopt(folder, _checked(dict(study) | {"coordinator": coordinator}))
+    renewed = {"certificate": next_identity(folder).certify(study.coordinator.name)}
+    return adopt(folder, _checked(dict(study) | {"coordinator": _moved(study.coordinator, address) | renewed}))
+
+
+def _moved(coordinator: Member, address: str | None) -> dict[str, Any]:
+    return dict(coordinator) | {"address": address or coordinator.address}
 
 
 def _coordinated(folder: Path) -> StudyConfig:
@@ -70,9 +75,9 @@ def _checked(fields: Mapping[str, Any]) -> StudyConfig:
         raise BadInput("A study needs at least two parties.")
     study = StudyConfig.parse(fields, "the study")
     first_at: dict[str, str] = {}
-    for party in study.parties:
-        if (first := first_at.setdefault(party.address.lower(), party.name)) != party.name:
-            raise BadInput(f"{first} and {party.name} both have the address {party.address}.")
+    for member in study.members:
+        if member.address and (first := first_at.setdefault(member.address.lower(), member.name)) != member.name:
+            raise BadInput(f"{first} and {member.name} both have the address {member.address}.")
     return study
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import time
@@ -9,10 +10,11 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ppsvm_common.errors import PpsvmError, Unreachable
-from ppsvm_common.net.transport import seconds_from_environment
+from ppsvm_common.net.transport import retry_seconds
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_coordinator.connection import Lost
+from ppsvm_coordinator.diagnosis import await_dialling_in
 from ppsvm_coordinator.evaluation import Evaluation, check_fits, judge_finished
 from ppsvm_coordinator.opening import run_once
 from ppsvm_coordinator.outcome import Outcome
@@ -55,14 +57,21 @@ async def run_job(
     membership: Membership, request: Request, watch: Watch | None, work: Callable[[OpenJob], Awaitable[_Result]]
 ) -> _Result:
     """Open a job and do its work. If a party is lost and all soon answer again, a new job starts with fresh keys."""
-    patience, losses = seconds_from_environment("PPSVM_RETRY_SECONDS", 5, least=0), list[str]()
+    watch, losses, patience = watch or Watch(), list[str](), retry_seconds()
+    membership.study.check_mode(request.disclose)
+    await await_dialling_in(membership, membership.study.among(request.sites(membership.study)).parties, watch.delayed)
     while True:
         try:
             return await run_once(membership, request, watch, losses, work)
         except Lost as loss:
-            if len(losses) + 1 == ATTEMPTS or not await _all_answer_within(membership, request, patience):
-                raise
-            losses.append(f"Lost {loss.member} while {loss.step}, and started again with fresh keys and masks.")
+            lost, attempt = f"Lost {loss.member} while {loss.step}", len(losses) + 1
+            if again := attempt < ATTEMPTS and patience:
+                watch.delayed(f"{lost}. Waiting up to {patience:g} s to start attempt {attempt + 1} of {ATTEMPTS}.")
+            if not (again and await _all_answer_within(membership, request, patience)):
+                raise dataclasses.replace(
+                    loss, cause=loss.cause + f" That was attempt {attempt}." * bool(losses)
+                ) from None
+            losses.append(f"{lost}, and started again with fresh keys and masks.")
             if request.disclose == "model":
                 losses[-1] += " What the lost attempt charged to the budgets stays charged."
 

@@ -3,13 +3,14 @@
 import asyncio
 
 from ppsvm_common.data.columns import ColumnOptions
-from ppsvm_common.errors import BadInput, PpsvmError
+from ppsvm_common.errors import PpsvmError
 from ppsvm_common.study.config import Membership, Party, StudyConfig
-from ppsvm_common.study.description import Description, Finding
+from ppsvm_common.study.description import Description, Finding, Topic
 from ppsvm_common.study.enrolment import short_fingerprint
 from ppsvm_common.study.job import Mode
 from ppsvm_common.study.preflight import WHOLE_STUDY, Preflight
-from ppsvm_coordinator.connection import Connection
+from ppsvm_coordinator.connection import Connection, Lost, NotReached, OtherRelease
+from ppsvm_coordinator.diagnosis import await_dialling_in
 from ppsvm_coordinator.plan import check_label_is_held, lacking_columns, survey_tables
 from ppsvm_coordinator.protocol.session import Session
 
@@ -21,7 +22,10 @@ async def check_parties(membership: Membership, disclose: Mode, columns: ColumnO
     # TLS would report a certificate that is out of date as a party that is down.
     asked = [party for party in study.parties if not {party.name, study.coordinator.name} & out_of_date]
     for party in study.parties:
-        report.summaries[party.name] = party.address if party in asked else f"{party.address}, not dialled"
+        report.summaries[party.name] = (party.address or "dials out") + ", not called" * (party not in asked)
+    with report.noting(WHOLE_STUDY, "policy"):
+        study.check_mode(disclose)
+    await await_dialling_in(membership, asked, lambda _: None)
     answers = await asyncio.gather(*(_describe(session, party, report) for party in asked))
 
     described = {}
@@ -45,10 +49,13 @@ async def check_parties(membership: Membership, disclose: Mode, columns: ColumnO
 async def _describe(session: Session, party: Party, report: Preflight) -> Description | None:
     connection = Connection(session.membership, party)
     try:
-        return await session.describe_party(connection)
+        description = await session.describe_party(connection)
+        if not session.study.differences(description.digests):
+            await session.catch_up(connection, description)
+        return description
     except PpsvmError as error:
-        # The only input of this step is the protocol version.
-        report.add(party.name, [Finding.of("version" if isinstance(error, BadInput) else "network", error)])
+        topics: dict[type, Topic] = {OtherRelease: "version", NotReached: "network", Lost: "network"}
+        report.add(party.name, [Finding.of(topics.get(type(error), "files"), error)])
         return None
     finally:
         await connection.close()

@@ -1,13 +1,15 @@
 """party.toml: where the daemon listens, which tables it serves, how they are written, and its policy."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from ppsvm_common.dictionary.entries import SiteColumn
-from ppsvm_common.study.config import Address
+from ppsvm_common.errors import BadInput
+from ppsvm_common.study.config import Address, Member, Membership
 from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import FileOptions, Table, read_table
 
@@ -15,9 +17,18 @@ from ppsvm_common.tables import FileOptions, Table, read_table
 _Files = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\x00]+$")], ...], Field(strict=False)]
 
 
+def check_proxy(url: str) -> str:
+    """The error does not quote it, since it may hold a password."""
+    found = re.fullmatch(r"(?:http://)?((?:[^/@\s]*@)?(?:\[[0-9A-Fa-f:]+\]|[A-Za-z0-9_.-]+)(?::([0-9]{1,5}))?)/?", url)
+    if not found or int(found[2] or 0) >= 2**16:
+        raise BadInput("a proxy is written http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT")
+    return f"http://{found[1]}"
+
+
 class PartyConfig(Policy, FileOptions):
     version: Literal[1] = 1
-    listen: Address = "127.0.0.1:7443"
+    listen: Address | None = None  # Only if the study gives this party an address. Otherwise it opens no port.
+    proxy: Annotated[str, AfterValidator(check_proxy)] | None = None  # Through which it dials out.
     tables: _Files = Field(("data.csv",), min_length=1)
     # Tables from which it supplies columns when another party asks for scores. A score tells of those cells.
     scoring_tables: _Files = ()
@@ -30,6 +41,14 @@ class PartyConfig(Policy, FileOptions):
         """Read one of this site's files. `known` are some of the study's names for its columns."""
         own = [column.name for column in (self.columns or {}).values() if column.name]
         return read_table(path, self, known=[*known, *own])
+
+    def port_of(self, me: Member) -> str | None:
+        """Where the daemon listens, unless it dials out."""
+        return me.address and (self.listen or "127.0.0.1:7443")
+
+    def way_of(self, membership: Membership) -> str:
+        port = self.port_of(membership.me)
+        return f"on {port}" if port else f"to dial {membership.study.coordinator.address}"
 
     def policy(self) -> Policy:
         return Policy(**self.model_dump(include=set(Policy.model_fields)))

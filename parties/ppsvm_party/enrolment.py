@@ -7,7 +7,7 @@ from typing import Any
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import make_private_folder
-from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Party, StudyConfig, check_name
+from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR, STUDY_FILE, Membership, Party, StudyConfig, check_name
 from ppsvm_common.study.enrolment import (
     CARD_SUFFIX,
     Card,
@@ -30,7 +30,9 @@ def party_folder(folder: Path) -> Path:
     return folder
 
 
-def init_party(folder: Path, name: str, address: str, tables: Sequence[Path], settings: Mapping[str, Any]) -> Path:
+def init_party(
+    folder: Path, name: str, address: str | None, tables: Sequence[Path], settings: Mapping[str, Any]
+) -> Path:
     """Make a party's key and config. Returns the path of its card."""
     check_unused(folder)
     for table in tables:
@@ -38,10 +40,19 @@ def init_party(folder: Path, name: str, address: str, tables: Sequence[Path], se
             raise BadInput(f"--table names {table}, which is not a file.")
     if len({table.resolve() for table in tables}) < len(tables):
         raise BadInput("--table names one file twice, so its rows would count twice.", "Name it once.")
+    if name.casefold() == COORDINATOR:
+        raise BadInput(f"No party may be named {COORDINATOR}.", "Choose another --name.")
+    if "listen" in settings and not address:
+        raise BadInput("--listen needs --address. Without one, the party dials out and opens no port.")
+    if "proxy" in settings and address:
+        raise BadInput("--proxy is for a party that dials out.", "Leave out --address.")
     identity = Identity.generate()
     certificate = identity.certify(check_name(name))
     party = Party.parse({"name": name, "address": address, "certificate": certificate}, "the flags")
-    listen, files = f"127.0.0.1:{address.rpartition(':')[2]}", [_seen_from(folder, table) for table in tables]
+    listen, files = (
+        address and f"127.0.0.1:{address.rpartition(':')[2]}",
+        [_seen_from(folder, table) for table in tables],
+    )
     config = PartyConfig.parse({"listen": listen, "tables": files, **settings}, "the flags")
     make_private_folder(folder)
     identity.save(folder / KEY_FILE)

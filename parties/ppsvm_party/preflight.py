@@ -12,6 +12,7 @@ from ppsvm_common.errors import BadInput, PpsvmError
 from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Party, StudyConfig
+from ppsvm_common.study.description import Finding
 from ppsvm_common.study.enrolment import NEXT_KEY_FILE, short_fingerprint
 from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_common.study.job import ID_GLOB, Mode
@@ -23,7 +24,7 @@ from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.ledger import Ledger
 from ppsvm_party.policy.migration import old_releases
-from ppsvm_party.server.health import check_health
+from ppsvm_party.server.health import NotServing, check_health
 from ppsvm_party.site import OwnTable
 from ppsvm_party.table_checks import check_row_count, check_site_columns
 
@@ -57,7 +58,11 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
         report.warn(name, "files", text)
     out_of_date = report.check_certificates(study) if study else set()
     if config:
-        report.summaries[name] = f"listens on {config.listen}"
+        report.summaries[name] = (
+            f"listens on {port}" if (port := config.port_of(me) if me else config.listen) else "dials out"
+        )
+        with report.noting(name, "policy"):
+            (study or _NO_STUDY).check_mode(disclose)
         report.check_policy(name, config, disclose)
         report.check_budget(name, config, Budget(folder, config).spent_or_fault(), disclose)
         _check_tables(report, name, folder, config, study, columns)
@@ -129,10 +134,13 @@ def _latest_model(folder: Path, study: StudyConfig) -> Header | None:
 
 
 def _check_daemon(report: Preflight, folder: Path, config: PartyConfig, me: Party) -> None:
-    if is_loopback(config.listen) and not is_loopback(me.address):
+    if me.address and is_loopback(config.port_of(me) or "") and not is_loopback(me.address):
         remedy = f"Unless a tunnel leads from there to here, change `listen` in {CONFIG_FILE}."
         report.warn(me.name, "network", f"it listens on loopback, but the coordinator dials {me.address}. {remedy}")
     try:
         asyncio.run(check_health(folder))
-    except PpsvmError:
+    except NotServing:
         report.warn(me.name, "network", 'its daemon is not serving. Start "ppsvm party serve".')
+    except PpsvmError as error:
+        if not report.exit_code:  # Otherwise it is a fault that is listed already, in fuller words.
+            report.add(me.name, [Finding.of("network", error)])

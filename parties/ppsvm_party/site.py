@@ -12,10 +12,12 @@ from ppsvm_common.dictionary.inference.keys import has_id_name
 from ppsvm_common.dictionary.inference.kinds import guess
 from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
-from ppsvm_common.errors import BadInput
+from ppsvm_common.errors import BadInput, MachineFault
+from ppsvm_common.net.supervision import Stamps, stamps
 from ppsvm_common.spelling import column_key
-from ppsvm_common.study.config import CONFIG_FILE, Membership, StudyConfig
+from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.description import Description, Finding, TableInfo
+from ppsvm_common.study.identity import KEY_FILE
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.pseudonyms import digest_cells, digest_ids
 from ppsvm_party.store.queries import Queries
@@ -85,25 +87,37 @@ class Site:
     membership: Membership
     config: PartyConfig
     tables: list[OwnTable]
+    stamps: Stamps  # Of its files, from before they were read.
 
     @classmethod
     def open(cls, folder: Path, *, for_daemon: bool = False) -> Self:
         """Read the folder. A daemon's standard error is a log, so there a table's fault is worded without its cells."""
+        before = stamps(_own_files(folder))
         membership = Membership.load(folder)
         if membership.me == membership.study.coordinator:
             raise BadInput(f"{folder} is the coordinator's folder, not a party's.")
         membership.study.check_dates()
         config = PartyConfig.read_toml(folder / CONFIG_FILE)
-        tables = []
-        for path in (folder / name for name in config.tables):
+        paths, tables = [folder / name for name in config.tables], []
+        before += stamps(paths)
+        for path in paths:
             try:
                 tables.append(OwnTable.open(path, membership.study, config))
             except BadInput as error:
-                if not for_daemon or not path.is_file():
+                if not path.is_file():  # As on a share that is not mounted yet.
+                    raise MachineFault(error.cause, error.remedy, public=error.public) from None
+                if not for_daemon:
                     raise
-                raise BadInput(f"{error.place or path}: {error.for_others().text}") from None
+                text = error.for_others().text
+                raise BadInput(f"{error.place or path}: {text}", place=error.place, public=text) from None
         check_site_columns(config, [own.table for own in tables])
-        return cls(membership, config, tables)
+        if (site := cls(membership, config, tables, before)).is_outdated:
+            raise MachineFault("its files changed while they were read.", "Try again.", public=True)
+        return site
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.stamps != stamps([*_own_files(self.folder), *(self.folder / name for name in self.config.tables)])
 
     def among(self, parties: Collection[str] | None) -> Self:
         """This site in a job that only these parties take part in."""
@@ -145,3 +159,7 @@ class Site:
             queries=self.queries.waiting(),
             staged=staged,
         )
+
+
+def _own_files(folder: Path) -> list[Path]:
+    return [folder / name for name in (STUDY_FILE, CONFIG_FILE, KEY_FILE)]

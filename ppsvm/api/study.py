@@ -54,25 +54,38 @@ class Study:
     """A study, as its coordinator runs it. `folder` is the coordinator's, from `ppsvm study create` or `ppsvm split`.
 
     Every method waits for its result, also inside a running event loop. A failure raises `BadInput`, `Refused`,
-    `Unreachable` or `NotConverged`.
+    `Unreachable` or `NotConverged`. `moved` is told each message's bytes, and `delayed` why a job waits or restarts.
     """
 
-    def __init__(self, folder: PathLike, *, progress: StageProgress = _quiet) -> None:
+    def __init__(
+        self,
+        folder: PathLike,
+        *,
+        progress: StageProgress = _quiet,
+        moved: Callable[[int], None] = _quiet,
+        delayed: Callable[[str], None] = _quiet,
+    ) -> None:
         self.folder = Path(folder).resolve()
-        self._membership = Membership.load(Path(folder))
+        self._latest = Membership.load(Path(folder))
         # About the folder, or how a simulated study was made. A job's own are in its model.
         self.notices = protect_folder(self.folder)
         self.balances: dict[str, Balance] = {}  # Each party's, after the last job here that it paid for.
-        self._progress = progress
+        self._following = Watch(progress, moved, delayed, left=self.balances.update)
         self._owner: Owner | None = None  # In a simulation.
 
     def __repr__(self) -> str:
-        study = self._membership.study
+        study = self._latest.study
         return f"<Study {study.name!r}: {study.partition}, among {', '.join(study.party_names)}>"
 
     @property
+    def _membership(self) -> Membership:
+        """Each job uses the study that is on disk."""
+        self._latest = Membership.load(self.folder)
+        return self._latest
+
+    @property
     def parties(self) -> tuple[str, ...]:
-        return self._membership.study.party_names
+        return self._latest.study.party_names
 
     def train(self, *, disclose: Mode = "model", **options: Unpack[Options]) -> TrainedModel:
         """Train one model, and publish it to every party. The options are the command line's training flags."""
@@ -161,7 +174,7 @@ class Study:
         return TableDescription.of_study(self._membership, request, watch, again=again, for_sample=for_sample)
 
     def _watch(self, stated: Stated) -> Watch:
-        return Watch(self._progress, stated=stated, left=self.balances.update)
+        return dataclasses.replace(self._following, stated=stated)
 
     def _request(self, disclose: Mode, settings: Settings, goal: Goal = "model") -> Request:
         columns = self._columns(settings.columns)

@@ -110,8 +110,10 @@ def add_split(parser: Parser) -> None:
     parser.add_argument("--weight", metavar="COL", help="a column of sample weights, to go with the label")
     parser.add_argument("--fold-by", metavar="COL", help="a column that groups folds, to go with the label")
     parser.add_argument("--replace", action="store_true", help="discard a study that split made in DIR before")
+    ways = parser.add_mutually_exclusive_group()
     text = "where the parties will run; one on another host listens on all interfaces (default: loopback)"
-    parser.add_argument("--addresses", type=comma_list, metavar="HOST:PORT,...", help=text)
+    ways.add_argument("--addresses", type=comma_list, metavar="HOST:PORT,...", help=text)
+    ways.add_argument("--address", metavar="HOST:PORT", help='the parties dial out, to "study serve" there')
 
 
 def add_audit(parser: Parser) -> None:
@@ -144,6 +146,13 @@ def add_create(parser: Parser) -> None:
     parser.add_argument("--name", help="of the study (default: the folder's name)")
     _add_partition(parser)
     _add_roles(parser)
+    _add_coordinator(parser)
+
+
+def _add_coordinator(parser: Parser) -> None:
+    parser.add_argument("--address", metavar="HOST:PORT", help='where parties that dial out reach "study serve"')
+    text = "the party that runs the coordinator; only for a horizontal study, and then only --disclose model runs"
+    parser.add_argument("--hosted-by", metavar="PARTY", help=text)
 
 
 def add_drop(parser: Parser) -> None:
@@ -153,7 +162,14 @@ def add_drop(parser: Parser) -> None:
 
 def add_amend(parser: Parser) -> None:
     add_folder(parser, "the coordinator's folder")
-    parser.add_argument("--dictionary", type=Path, required=True, metavar="FILE", help="in place of the study's own")
+    parser.add_argument("--dictionary", type=Path, metavar="FILE", help="in place of the study's own")
+    _add_coordinator(parser)
+
+
+def add_serve(parser: Parser) -> None:
+    add_folder(parser, "the coordinator's folder")
+    text = "for the parties' calls (default: the port of the study's address, on every IPv4 interface)"
+    parser.add_argument("--listen", metavar="HOST:PORT", help=text)
 
 
 def add_answer(parser: Parser) -> None:

@@ -45,4 +45,4 @@ def refuse(args: Args, names: list[str], why: str) -> None:
 
 def split_of(args: Args, **policy: Any) -> Split:
     fields = {"partition": args.split, "policy": policy | given(args, POLICY_FLAGS)}
-    return Split.parse(fields | given(args, ["parties", "seed", "addresses"]), "the split flags")
+    return Split.parse(fields | given(args, ["parties", "seed", "addresses", "address"]), "the split flags")

@@ -21,6 +21,7 @@ def run_split(args: Args) -> None:
     folders = {member.name: str(args.out / member.name) for member in study.members}
     lines = [
         f"Made a {study.partition} study of {table.rows:,} rows. Start each party, then train:",
+        *[f"  ppsvm study serve {folders[study.coordinator.name]}"] * bool(how.address),
         *(f"  ppsvm party serve {folders[name]}" for name in study.party_names),
         f"  ppsvm train {folders[study.coordinator.name]}",
     ]

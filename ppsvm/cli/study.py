@@ -1,18 +1,21 @@
 """The coordinator's commands that manage a study."""
 
+import asyncio
 import time
 from pathlib import Path
 
 from ppsvm.cli import records
 from ppsvm.column_roles import dictionary_from
 from ppsvm.event_loop import wait_for
-from ppsvm_common.cli.flags import Args
+from ppsvm_common.cli.flags import Args, given
 from ppsvm_common.cli.output import Reported, notify, say
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
-from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig
+from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig, check_address
 from ppsvm_common.study.enrolment import short_fingerprint, terms_text
 from ppsvm_common.study.member_folder import protect_folder
-from ppsvm_coordinator.enrolment import add_parties, create_study, drop_parties, renew_coordinator, set_dictionary
+from ppsvm_common.text import printable
+from ppsvm_coordinator.daemon.serving import serve
+from ppsvm_coordinator.enrolment import add_parties, amend_study, create_study, drop_parties, renew_coordinator
 from ppsvm_coordinator.jobs import answer_queries
 from ppsvm_coordinator.preflight import check_parties
 from ppsvm_party.cli import check
@@ -26,7 +29,8 @@ _MEMBERS_CHANGED = (
 
 def run_create(args: Args) -> None:
     terms = {"name": args.name or args.folder.resolve().name, "partition": args.split}
-    study = create_study(args.folder, args.cards, terms | dict(records.roles_of(args)))
+    terms |= dict(records.roles_of(args)) | {"hosted_by": args.hosted_by}
+    study = create_study(args.folder, args.cards, terms, args.address)
     if study.label is None:
         notify(["Without --label, this study can train only --type one-class."])
     _announce(args, study)
@@ -47,13 +51,19 @@ def run_drop(args: Args) -> None:
 
 
 def run_amend(args: Args) -> None:
-    _announce(args, set_dictionary(args.folder, dictionary_from(args.dictionary)))
+    terms = given(args, ["hosted_by"]) | ({"dictionary": dictionary_from(args.dictionary)} if args.dictionary else {})
+    if not (terms or args.address):
+        raise BadInput("Nothing is to be changed.", "Give --dictionary, --address or --hosted-by.")
+    _announce(args, amend_study(args.folder, terms, args.address))
 
 
 def run_renew(args: Args) -> None:
-    if args.address:
-        raise BadInput("--address is for a party: nobody dials the coordinator.")
-    _announce(args, renew_coordinator(args.folder))
+    _announce(args, renew_coordinator(args.folder, args.address))
+
+
+def run_serve(args: Args) -> None:
+    listen = args.listen and check_address(args.listen)
+    asyncio.run(serve(_opened(args.folder), listen, lambda line: print(printable(line), flush=True)))
 
 
 def _announce(args: Args, study: StudyConfig) -> None:
@@ -64,6 +74,8 @@ def _announce(args: Args, study: StudyConfig) -> None:
         f"Send {args.folder / STUDY_FILE} to every party, and read the fingerprint out to them all, such as on a call.",
         'Train only once each has told you that "ppsvm study join" accepted it.',
     ]
+    if not all(party.address for party in study.parties):
+        lines.append(f'Keep "ppsvm study serve {args.folder}" running, for the parties that dial out.')
     show_study(args, study, lines)
 
 

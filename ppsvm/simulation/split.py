@@ -38,6 +38,7 @@ class Split(Schema):
     seed: int = Field(0, ge=0)  # Which rows go where. It never reaches a key or a mask.
     policy: Policy = Field(default_factory=Policy)
     addresses: tuple[Address, ...] = ()  # Where the coordinator dials the parties; by default, free loopback ports.
+    address: Address | None = None  # Or the coordinator's, which they all dial.
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,9 @@ def _make_members(
     title: str, names: Sequence[str], roles: ColumnRoles, how: Split, out: Path, replace: bool
 ) -> StudyConfig:
     """Give every member a folder with a key and the study."""
-    addresses = how.addresses or [f"127.0.0.1:{port}" for port in free_ports(len(names))]
+    addresses: Sequence[str | None] = [None] * len(names)
+    if not how.address:
+        addresses = how.addresses or [f"127.0.0.1:{port}" for port in free_ports(len(names))]
     if len(addresses) != len(names):
         raise BadInput(f"--addresses has {len(addresses)} addresses for {len(names)} parties.")
     if COORDINATOR in names:
@@ -132,7 +135,7 @@ def _make_members(
     identities = {check_name(name): Identity.generate() for name in (COORDINATOR, *names)}
     coordinator, *parties = ({"name": name, "certificate": key.certify(name)} for name, key in identities.items())
     members = {
-        "coordinator": coordinator,
+        "coordinator": coordinator | {"address": how.address},
         "parties": [party | {"address": address} for party, address in zip(parties, addresses, strict=True)],
     }
     study = StudyConfig.parse({"name": title, "partition": how.partition, **dict(roles), **members}, "the study")
@@ -147,13 +150,13 @@ def _make_members(
     return study
 
 
-def _furnish(folder: Path, address: str, tables: Iterable[dict[str, np.ndarray]], policy: Policy) -> None:
+def _furnish(folder: Path, address: str | None, tables: Iterable[dict[str, np.ndarray]], policy: Policy) -> None:
     """Write a party's tables and its config."""
     files: list[str] = []
     for cells in tables:
         files.append(f"data-{len(files) + 1}.csv" if files else "data.csv")
         write_table(folder / files[-1], cells, for_spreadsheet=False)
-    listen = address if is_loopback(address) else f"0.0.0.0:{address.rpartition(':')[2]}"
+    listen = address if not address or is_loopback(address) else f"0.0.0.0:{address.rpartition(':')[2]}"
     PartyConfig(listen=listen, tables=tuple(files), **policy.model_dump()).write_toml(folder / CONFIG_FILE)
 
 

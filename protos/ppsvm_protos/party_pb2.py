@@ -24,29 +24,29 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18ppsvm_protos/party.proto\x12\x08ppsvm.v1\"z\n\x08\x45nvelope\x12 \n\x05start\x18\x01 \x01(\x0b\x32\x0f.ppsvm.v1.StartH\x00\x12\x1e\n\x04tile\x18\x02 \x01(\x0b\x32\x0e.ppsvm.v1.TileH\x00\x12$\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x11.ppsvm.v1.FailureH\x00\x42\x06\n\x04\x62ody\"1\n\x05Start\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06job_id\x18\x02 \x01(\t\"6\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x0e\n\x06remedy\x18\x03 \x01(\t\"d\n\x04Tile\x12\x0b\n\x03tag\x18\x01 \x01(\t\x12\"\n\x07\x65lement\x18\x02 \x01(\x0e\x32\x11.ppsvm.v1.Element\x12\r\n\x05shape\x18\x03 \x03(\x04\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"2\n\tSignedKey\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"R\n\x07Relayed\x12\x0e\n\x06sender\x18\x01 \x01(\r\x12\x11\n\trecipient\x18\x02 \x01(\r\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x12\n\nciphertext\x18\x04 \x01(\x0c\"Q\n\x08KeyRound\x12!\n\x04keys\x18\x01 \x03(\x0b\x32\x13.ppsvm.v1.SignedKey\x12\"\n\x07relayed\x18\x02 \x03(\x0b\x32\x11.ppsvm.v1.Relayed*\x85\x01\n\x07\x45lement\x12\x17\n\x13\x45LEMENT_UNSPECIFIED\x10\x00\x12\x11\n\rELEMENT_UINT8\x10\x01\x12\x12\n\x0e\x45LEMENT_UINT32\x10\x02\x12\x12\n\x0e\x45LEMENT_UINT64\x10\x03\x12\x11\n\rELEMENT_INT64\x10\x04\x12\x13\n\x0f\x45LEMENT_FLOAT64\x10\x05\x32\x95\x07\n\x05Party\x12\x36\n\x08\x44\x65scribe\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x38\n\nStandAside\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07OpenJob\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x33\n\x05\x41lign\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x37\n\tSummarize\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x37\n\tLocalGram\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12;\n\rMaskedProduct\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12<\n\x0e\x44iscloseLabels\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x39\n\x0bOpenWeights\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x37\n\tNoisySums\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07Profile\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x36\n\x08\x45valuate\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12;\n\rTrainOnShares\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07Publish\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x33\n\x05Score\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07Recover\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18ppsvm_protos/party.proto\x12\x08ppsvm.v1\"z\n\x08\x45nvelope\x12 \n\x05start\x18\x01 \x01(\x0b\x32\x0f.ppsvm.v1.StartH\x00\x12\x1e\n\x04tile\x18\x02 \x01(\x0b\x32\x0e.ppsvm.v1.TileH\x00\x12$\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x11.ppsvm.v1.FailureH\x00\x42\x06\n\x04\x62ody\"A\n\x05Start\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\"6\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x0e\n\x06remedy\x18\x03 \x01(\t\"d\n\x04Tile\x12\x0b\n\x03tag\x18\x01 \x01(\t\x12\"\n\x07\x65lement\x18\x02 \x01(\x0e\x32\x11.ppsvm.v1.Element\x12\r\n\x05shape\x18\x03 \x03(\x04\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"2\n\tSignedKey\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"R\n\x07Relayed\x12\x0e\n\x06sender\x18\x01 \x01(\r\x12\x11\n\trecipient\x18\x02 \x01(\r\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x12\n\nciphertext\x18\x04 \x01(\x0c\"Q\n\x08KeyRound\x12!\n\x04keys\x18\x01 \x03(\x0b\x32\x13.ppsvm.v1.SignedKey\x12\"\n\x07relayed\x18\x02 \x03(\x0b\x32\x11.ppsvm.v1.Relayed*\x85\x01\n\x07\x45lement\x12\x17\n\x13\x45LEMENT_UNSPECIFIED\x10\x00\x12\x11\n\rELEMENT_UINT8\x10\x01\x12\x12\n\x0e\x45LEMENT_UINT32\x10\x02\x12\x12\n\x0e\x45LEMENT_UINT64\x10\x03\x12\x11\n\rELEMENT_INT64\x10\x04\x12\x13\n\x0f\x45LEMENT_FLOAT64\x10\x05\x32\xf6\x07\n\x05Party\x12\x36\n\x08\x44\x65scribe\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x38\n\nStandAside\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07OpenJob\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x33\n\x05\x41lign\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x37\n\tSummarize\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x37\n\tLocalGram\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12;\n\rMaskedProduct\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12<\n\x0e\x44iscloseLabels\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x39\n\x0bOpenWeights\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x37\n\tNoisySums\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07Profile\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x36\n\x08\x45valuate\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12;\n\rTrainOnShares\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07Publish\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x33\n\x05Score\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12\x35\n\x07Recover\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x12)\n\x05Pulse\x12\x0f.ppsvm.v1.Start\x1a\x0f.ppsvm.v1.Start\x12\x34\n\x06Health\x12\x12.ppsvm.v1.Envelope\x1a\x12.ppsvm.v1.Envelope(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ppsvm_protos.party_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ELEMENT']._serialized_start=591
-  _globals['_ELEMENT']._serialized_end=724
+  _globals['_ELEMENT']._serialized_start=607
+  _globals['_ELEMENT']._serialized_end=740
   _globals['_ENVELOPE']._serialized_start=38
   _globals['_ENVELOPE']._serialized_end=160
   _globals['_START']._serialized_start=162
-  _globals['_START']._serialized_end=211
-  _globals['_FAILURE']._serialized_start=213
-  _globals['_FAILURE']._serialized_end=267
-  _globals['_TILE']._serialized_start=269
-  _globals['_TILE']._serialized_end=369
-  _globals['_SIGNEDKEY']._serialized_start=371
-  _globals['_SIGNEDKEY']._serialized_end=421
-  _globals['_RELAYED']._serialized_start=423
-  _globals['_RELAYED']._serialized_end=505
-  _globals['_KEYROUND']._serialized_start=507
-  _globals['_KEYROUND']._serialized_end=588
-  _globals['_PARTY']._serialized_start=727
-  _globals['_PARTY']._serialized_end=1644
+  _globals['_START']._serialized_end=227
+  _globals['_FAILURE']._serialized_start=229
+  _globals['_FAILURE']._serialized_end=283
+  _globals['_TILE']._serialized_start=285
+  _globals['_TILE']._serialized_end=385
+  _globals['_SIGNEDKEY']._serialized_start=387
+  _globals['_SIGNEDKEY']._serialized_end=437
+  _globals['_RELAYED']._serialized_start=439
+  _globals['_RELAYED']._serialized_end=521
+  _globals['_KEYROUND']._serialized_start=523
+  _globals['_KEYROUND']._serialized_end=604
+  _globals['_PARTY']._serialized_start=743
+  _globals['_PARTY']._serialized_end=1757
 # @@protoc_insertion_point(module_scope)

@@ -7,10 +7,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
 
+from ppsvm_common.cli.progress import ProgressLine
 from ppsvm_common.text import printable
 
-_CLEAR_LINE = "\r\033[K"
-_BAR = 24
 _FIGURES = {
     "accuracy": "accuracy {:.2%}",
     "balanced_accuracy": "balanced accuracy {:.2%}",
@@ -41,8 +40,12 @@ def write_aside(text: str) -> None:
             discard(sys.stderr)
 
 
+_PROGRESS = ProgressLine(write_aside)
+show_progress, show_traffic = _PROGRESS.show, _PROGRESS.moved
+
+
 def say(text: str) -> None:
-    _clear_progress()
+    _PROGRESS.clear()
     write_aside(f"{printable(text)}\n")
 
 
@@ -51,21 +54,10 @@ def notify(notices: Iterable[str]) -> None:
         say(f"note: {notice}")
 
 
-def show_progress(stage: str, fraction: float) -> None:
-    if sys.stderr and sys.stderr.isatty():
-        done = round(_BAR * min(max(fraction, 0), 1))
-        print(f"{_CLEAR_LINE}{stage:<26}[{'#' * done}{'.' * (_BAR - done)}]", end="", file=sys.stderr, flush=True)
-
-
 def show_result(args: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str]) -> None:
     """Print one JSON object under `--json`, and otherwise the lines."""
-    _clear_progress()
+    _PROGRESS.clear(finished=True)
     print(json.dumps(result) if args.json else "\n".join(map(printable, lines)))
-
-
-def _clear_progress() -> None:
-    if sys.stderr and sys.stderr.isatty():
-        print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
 def describe_figures(figures: Mapping[str, float]) -> str:

@@ -1,24 +1,31 @@
-"""The gRPC settings that both ends agree on."""
+"""The addresses, times and gRPC settings that both ends agree on."""
 
+import hashlib
 import math
 import os
 import re
+from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.study.config import Membership, Party
+from ppsvm_common.study.config import Member, Membership
 from ppsvm_common.study.identity import TLS_NAME
 
 SERVICE = "ppsvm.v1.Party"
+BEATS_PER_SILENCE = 20
 
-_PINGS_PER_SILENCE = 5
 _LEAST_SILENCE_SECONDS = 0.5
 # A server hangs up on a client that pings more often than this, whatever silence either has been set to.
-LEAST_PING_MS = round(1000 * _LEAST_SILENCE_SECONDS / _PINGS_PER_SILENCE / 2)
+LEAST_PING_MS = round(1000 * _LEAST_SILENCE_SECONDS / BEATS_PER_SILENCE / 2)
+# A ping among a job's data waits behind all of it, for minutes on a slow link. So it is only the last resort.
+_SILENCES_BEHIND_DATA = 30
+
+Options = list[tuple[str, int | str]]
 
 
-def seconds_from_environment(name: str, default: float, *, least: float) -> float:
+def _seconds(name: str, default: float, *, least: float) -> float:
     try:
         seconds = float(os.environ.get(name) or default)
     except ValueError:
@@ -29,17 +36,28 @@ def seconds_from_environment(name: str, default: float, *, least: float) -> floa
 
 
 def silence_seconds() -> float:
-    """How long a ping may go unanswered before its member is taken for lost."""
-    return seconds_from_environment("PPSVM_SILENCE_SECONDS", 10, least=_LEAST_SILENCE_SECONDS)
+    """How long a member may give no sign of life before it is taken for lost."""
+    return _seconds("PPSVM_SILENCE_SECONDS", 20, least=_LEAST_SILENCE_SECONDS)
 
 
-def keepalive() -> list[tuple[str, int]]:
+def retry_seconds() -> float:
+    """How long the coordinator waits for a party that is lost, or has not dialled in yet."""
+    return _seconds("PPSVM_RETRY_SECONDS", 5, least=0)
+
+
+def beat_seconds() -> float:
+    """How often a member gives one. Never rarer than by default, since the other end may be less patient."""
+    return min(1.0, silence_seconds() / BEATS_PER_SILENCE)
+
+
+def keepalive(*, carries_data: bool = True) -> Options:
     """gRPC answers pings from its own threads, so a member that is busy computing is not taken for lost."""
-    silence = round(1000 * silence_seconds())
+    silence = silence_seconds()
+    every, patience = (silence, _SILENCES_BEHIND_DATA * silence) if carries_data else (beat_seconds(), silence)
     return [
-        ("grpc.keepalive_time_ms", silence // _PINGS_PER_SILENCE),
-        ("grpc.keepalive_timeout_ms", silence),
-        ("grpc.http2.ping_timeout_ms", silence),
+        ("grpc.keepalive_time_ms", round(1000 * every)),
+        ("grpc.keepalive_timeout_ms", round(1000 * patience)),
+        ("grpc.http2.ping_timeout_ms", round(1000 * patience)),
         ("grpc.http2.max_pings_without_data", 0),
     ]
 
@@ -48,17 +66,43 @@ def is_loopback(address: str) -> bool:
     return re.fullmatch(r"(localhost|\[::1\]|127(\.[0-9]+){3}):[0-9]+", address) is not None
 
 
-def dial(membership: Membership, party: Party) -> grpc.aio.Channel:
-    """Open a mutual-TLS channel whose only trusted root is that party's pinned certificate."""
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def local_socket(folder: Path, party: str = "") -> str:
+    """Name the socket of this folder's daemon or, at the coordinator's, the one that leads to a party.
+
+    It is in Linux's abstract namespace: only this machine can reach it, and it ends with its process.
+    """
+    folder = folder.resolve()
+    digest = hashlib.sha256(os.fsencode(folder) + b"\0%d" % folder.stat().st_ino).hexdigest()
+    return f"ppsvm/{digest[:32]}/{party}"
+
+
+class Dialling(NamedTuple):
+    """The arguments of gRPC's `secure_channel`."""
+
+    target: str
+    credentials: grpc.ChannelCredentials
+    options: Options
+
+
+def dialling(membership: Membership, party: Member, *, carries_data: bool = True) -> Dialling:
+    """Mutual TLS, whose only trusted root is that party's pinned certificate, whichever way leads to it."""
     own = membership.identity.pem(), membership.me.certificate.encode()
-    credentials = grpc.ssl_channel_credentials(party.certificate.encode(), *own)
-    options: list[tuple[str, int | str]] = [
-        *keepalive(),
+    address = None if party == membership.me else party.address
+    local = local_socket(membership.folder, "" if party == membership.me else party.name)
+    options: Options = [
+        *keepalive(carries_data=carries_data),
         ("grpc.default_authority", TLS_NAME),
-        ("grpc.enable_http_proxy", int(not is_loopback(party.address))),
+        ("grpc.enable_http_proxy", int(address is not None and not is_loopback(address))),
+        ("grpc.min_reconnect_backoff_ms", round(1000 * silence_seconds())),  # Despite its name, the time to connect.
         # A fresh connection, not one that an earlier job left waiting to retry.
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.enable_retries", 0),
     ]
     # The explicit scheme keeps a host named "unix" a host.
-    return grpc.aio.secure_channel(f"dns:///{party.address}", credentials, options)
+    target = f"dns:///{address}" if address else f"unix-abstract:{local}"
+    return Dialling(target, grpc.ssl_channel_credentials(party.certificate.encode(), *own), options)

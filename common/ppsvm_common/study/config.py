@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ppsvm_common.data.columns import Column, job_dictionary
 from ppsvm_common.data.labels import LabelGroups, group_of_label, grouped, positive_last
 from ppsvm_common.dictionary.entries import NO_DICTIONARY, Condition, Dictionary
-from ppsvm_common.errors import BadInput
+from ppsvm_common.errors import BadInput, Refused
 from ppsvm_common.limits import MAX_PARTIES
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
@@ -36,20 +36,21 @@ def check_name(name: str) -> str:
     return name
 
 
-def _check_address(address: str) -> str:
+def check_address(address: str) -> str:
     found = re.fullmatch(r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):([0-9]{1,5})", address)
     if not (found and 0 < int(found[1]) < 2**16):
-        raise ValueError(f"{quoted(address)} is not HOST:PORT with a port from 1 to 65535")
+        raise BadInput(f"{quoted(address)} is not HOST:PORT with a port from 1 to 65535")
     return address
 
 
 Name = Annotated[str, AfterValidator(check_name)]
-Address = Annotated[str, AfterValidator(_check_address)]
+Address = Annotated[str, AfterValidator(check_address)]
 
 
 class Member(Schema):
     name: Name
     certificate: Annotated[str, AfterValidator(check_pin)]
+    address: Address | None = None  # Where it is dialled. A party with none dials the coordinator's.
 
     @property
     def expires(self) -> datetime.datetime:
@@ -67,7 +68,11 @@ class Member(Schema):
 
 
 class Party(Member):
-    address: Address
+    """A member that holds rows."""
+
+    @property
+    def whereabouts(self) -> str:
+        return f"at {self.address}" if self.address else "dials out"
 
 
 class StudyConfig(Schema):
@@ -77,6 +82,7 @@ class StudyConfig(Schema):
     id_column: str = DEFAULT_ID
     label: str | None = None
     label_groups: LabelGroups = Field(default_factory=dict)
+    hosted_by: Name | None = None  # The party whose organisation also runs the coordinator.
     coordinator: Member
     parties: tuple[Party, ...] = Field(min_length=2, max_length=MAX_PARTIES)
     dictionary: Dictionary | None = None
@@ -89,6 +95,19 @@ class StudyConfig(Schema):
         keys = [parse_certificate(member.certificate).public_key() for member in members]
         if any(key in keys[:at] for at, key in enumerate(keys)):
             raise ValueError("two members have the same key; the coordinator in particular is never a party")
+        return self
+
+    @model_validator(mode="after")
+    def _check_ways(self) -> Self:
+        if (outbound := [party.name for party in self.parties if not party.address]) and not self.coordinator.address:
+            raise ValueError(f"{outbound[0]} dials out, so the coordinator needs an --address")
+        if self.hosted_by not in (None, *self.party_names):
+            raise ValueError(f"its host, {self.hosted_by}, is not one of its parties")
+        if self.hosted_by and self.partition != "horizontal":
+            raise ValueError(
+                f"only a horizontal study can be hosted by a party: in this {self.partition} one the coordinator deals "
+                "the masks, and with a party's keys it would see every cell"
+            )
         return self
 
     @model_validator(mode="after")
@@ -185,16 +204,28 @@ class StudyConfig(Schema):
         }
         if self.dictionary:  # A study without one keeps its fingerprint.
             terms["dictionary"] = self.dictionary.model_dump(mode="json")
+        if self.hosted_by:
+            terms["host"] = self.hosted_by
         return {term: _digest(value) for term, value in terms.items()}
 
     def result_digests(self) -> dict[str, str]:
         """Digest only the terms that shape a job's result."""
-        return {term: digest for term, digest in self.digests().items() if term not in ("name", "certificates")}
+        return {term: digest for term, digest in self.digests().items() if term not in ("name", "certificates", "host")}
 
     def differences(self, digests: dict[str, str]) -> list[str]:
         """List the terms on which another copy differs from this one."""
         own = self.digests()
-        return [term for term in dict.fromkeys([*own, "dictionary"]) if digests.get(term) != own.get(term)]
+        return [term for term in dict.fromkeys([*own, "dictionary", "host"]) if digests.get(term) != own.get(term)]
+
+    def check_neutral(self, work: str, remedy: str) -> None:
+        """Refuse work whose masks rest on the parties' common key, if the coordinator's own organisation has it."""
+        if self.hosted_by:
+            cause = f"{work} needs a neutral coordinator, and this study's is hosted by {self.hosted_by}."
+            raise Refused(cause, remedy, public=True)
+
+    def check_mode(self, mode: str) -> None:
+        if mode != "model":
+            self.check_neutral(f"--disclose {mode}", "Use --disclose model.")
 
     def check_dates(self) -> None:
         for member in self.members:
@@ -219,6 +250,8 @@ class Membership:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        if (folder / CONFIG_FILE).exists() and not (folder / STUDY_FILE).exists():
+            raise BadInput(f"{folder} has joined no study yet.", 'Run "ppsvm study join".')
         study = StudyConfig.read_toml(folder / STUDY_FILE)
         identity = Identity.load(folder / KEY_FILE)
         me = next((member for member in study.members if identity.owns(member.certificate)), None)

@@ -106,7 +106,10 @@ def terms_text(study: StudyConfig) -> list[str]:
     if study.dictionary:
         lines.append("  its dictionary:")
         lines += [f"    {line}" for line in dictionary_lines(study.dictionary)]
-    lines.append(f"  {study.coordinator.name} (coordinates), certificate until {study.coordinator.expires:%Y-%m-%d}")
+    coordinator, host = study.coordinator, f"hosted by {study.hosted_by}" if study.hosted_by else "holds no data"
+    places = [f"({host})" + (f" at {coordinator.address}" if coordinator.address else "")]
+    places += [party.whereabouts for party in study.parties]
     return lines + [
-        f"  {party.name} at {party.address}, certificate until {party.expires:%Y-%m-%d}" for party in study.parties
+        f"  {member.name} {place}, certificate until {member.expires:%Y-%m-%d}"
+        for member, place in zip(study.members, places, strict=True)
     ]

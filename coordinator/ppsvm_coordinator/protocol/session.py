@@ -18,7 +18,6 @@ from ppsvm_common.files import locked
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.net.prg import Prg
-from ppsvm_common.net.transport import silence_seconds
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Declined, Description, Recovery
@@ -41,6 +40,10 @@ class Watch:
 
     # Told the stage, and the fraction of it that is done.
     progress: Callable[[str, float], None] = lambda _stage, _fraction: None
+    # Told the size of each message, once it has left or arrived.
+    moved: Callable[[int], None] = lambda _bytes: None
+    # Told, in a sentence, that the job waits for a party or starts again.
+    delayed: Callable[[str], None] = lambda _sentence: None
     # Told the party, the direction, the tag and the array of every message: the whole of a job's traffic.
     observer: Callable[[str, str, str, NDArray[Any]], None] | None = None
     # Shown the factor of the Gram matrix, in a job that discloses it.
@@ -73,7 +76,7 @@ class Session:
 
     async def __aenter__(self) -> Self:
         self.study.check_dates()
-        self.connections = [Connection(self.membership, party) for party in self.study.parties]
+        self.connections = [Connection(self.membership, party, self.watch.moved) for party in self.study.parties]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -85,15 +88,18 @@ class Session:
         async def ask(connection: Connection) -> Description:
             description = await self.describe_party(connection)
             self.check_study(description, connection.party.name)
-            if description.staged:
-                await self._recover(connection, self._fate_of(description.staged))
+            await self.catch_up(connection, description)
             return description
 
         return await together(map(ask, self.connections))
 
     async def describe_party(self, connection: Connection) -> Description:
-        call = await connection.call(Step.DESCRIBE, timeout=silence_seconds())
+        call = await connection.call(Step.DESCRIBE)
         return await self._channel(call, connection).receive_record(Disclosure.DESCRIPTION, Description)
+
+    async def catch_up(self, connection: Connection, description: Description) -> None:
+        if description.staged:
+            await self._recover(connection, self._fate_of(description.staged))
 
     def check_study(self, description: Description, party: str) -> None:
         if differing := self.membership.study.differences(description.digests):
@@ -104,7 +110,7 @@ class Session:
         """These parties are not in the job. Raises the refusals of all that want their owner's approval."""
 
         async def ask(connection: Connection) -> list[Refused]:
-            call = await connection.call(Step.STAND_ASIDE, job.id, timeout=silence_seconds())
+            call = await connection.call(Step.STAND_ASIDE, job.id)
             await self._channel(call, connection).send_record(Disclosure.JOB, job)
             try:
                 await call.finish()
@@ -164,7 +170,9 @@ class Session:
             ends = await asyncio.gather(*(call.finish() for call in calls), return_exceptions=True)
             failures = [end for end in ends if end is not None]
             if self.committed:
-                self.notices += [f"One party will get the model at the next job: {failure}" for failure in failures]
+                self.notices += [
+                    f'One party will get the model at the next job or "ppsvm check": {failure}' for failure in failures
+                ]
             elif failures and failures == (refusals := [each for each in failures if isinstance(each, Refused)]):
                 raise joint_refusal(refusals)
             elif failures:
@@ -217,7 +225,7 @@ class Session:
         return Recovery(published=published, abandoned=abandoned)
 
     async def _recover(self, connection: Connection, recovery: Recovery) -> None:
-        call = await connection.call(Step.RECOVER, timeout=silence_seconds())
+        call = await connection.call(Step.RECOVER)
         await self._channel(call, connection).send_record("recovery", recovery)
         await call.finish()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ppsvm_common.cli.flags import Args
 from ppsvm_common.cli.output import notify, show_result
-from ppsvm_common.errors import BadInput
+from ppsvm_common.errors import BadInput, MachineFault, Unreachable
 from ppsvm_common.steps import in_plain_words
 from ppsvm_party.cli.operator import operator_of
 from ppsvm_party.enrolment import party_folder
@@ -24,9 +24,12 @@ _NOT_DETAILS = ("version", "time", "event", "job", "previous", "hash")
 
 def run_serve(args: Args) -> None:
     def ready(site: Site) -> None:
-        print(f'{site.name} ready on {site.config.listen}; allows "{site.config.allow}"', flush=True)
+        print(f'{site.name} ready {site.config.way_of(site.membership)}; allows "{site.config.allow}"', flush=True)
 
-    asyncio.run(serve(args.folder, ready, lifeline=sys.stdin.fileno() if args.until_stdin_closes else None))
+    try:
+        asyncio.run(serve(args.folder, ready, lifeline=sys.stdin.fileno() if args.until_stdin_closes else None))
+    except MachineFault as fault:  # It may pass, so a supervisor should try again.
+        raise Unreachable(fault.cause, fault.remedy, member=fault.member) from None
 
 
 def run_health(args: Args) -> None:

@@ -18,13 +18,14 @@ from ppsvm_party.policy.consent_text import consent_text
 
 def run_init(args: Args) -> None:
     name = args.name or args.folder.resolve().name
-    settings = given(args, ["allow", "listen", "dp_epsilon", "dp_delta", *FileOptions.model_fields])
+    settings = given(args, ["allow", "listen", "proxy", "dp_epsilon", "dp_delta", *FileOptions.model_fields])
     card = init_party(args.folder, name, args.address, args.table, settings)
     notify(protect_folder(args.folder))
-    if not (args.listen or is_loopback(args.address)):
+    if args.address and not (args.listen or is_loopback(args.address)):
         notify(["The daemon will listen on loopback only. For other machines to reach it, set `listen` in party.toml."])
     lines = [
-        f"Made party {name}. Its key never leaves {args.folder}.",
+        f"Made party {name}{'' if args.address else ', which will dial out and open no port'}. "
+        f"Its key never leaves {args.folder}.",
         f"Send {card} to the coordinator; it is public. When study.toml comes back, run:",
         f"  ppsvm study join {args.folder} study.toml",
     ]
@@ -38,7 +39,7 @@ def run_join(args: Args) -> None:
     for line in *terms_text(study), *changes, *_consent_lines(study, args.folder), "":
         say(line)
     join(args.folder, study, args.fingerprint or _ask_fingerprint())
-    lines = [f"{me.name} has joined. Start or restart its daemon:", f"  ppsvm party serve {args.folder}"]
+    lines = [f"{me.name} has joined. Unless its daemon is running, start it:", f"  ppsvm party serve {args.folder}"]
     show_study(args, study, lines)
 
 

@@ -21,7 +21,9 @@ def add_init(parser: Parser) -> None:
     add_folder(parser, "the party's new folder")
     parser.add_argument("--name", help="by which the study knows this party (default: the folder's name)")
     parser.add_argument("--table", type=Path, action="append", required=True, help="read in place (repeatable)")
-    parser.add_argument("--address", required=True, metavar="HOST:PORT", help="where the coordinator dials this party")
+    text = "where the coordinator dials this party (default: none; the party dials out and opens no port)"
+    parser.add_argument("--address", metavar="HOST:PORT", help=text)
+    parser.add_argument("--proxy", metavar="URL", help="dial out through this HTTP proxy (default: https_proxy)")
     parser.add_argument("--listen", metavar="HOST:PORT", help="such as 0.0.0.0:7443 (default: loopback, on that port)")
     add_allow(parser, "this party's")
     add_file_options(parser)
@@ -41,7 +43,7 @@ def add_show(parser: Parser) -> None:
 
 def add_renew(parser: Parser) -> None:
     add_folder(parser, "the member's folder")
-    parser.add_argument("--address", metavar="HOST:PORT", help="for a party's new card (default: as before)")
+    parser.add_argument("--address", metavar="HOST:PORT", help="where this member is dialled (default: as before)")
 
 
 def add_serve(parser: Parser) -> None:
@@ -55,6 +57,11 @@ add_health = add_folder
 def add_log(parser: Parser) -> None:
     add_folder(parser)
     parser.add_argument("--job", metavar="ID", help="show only this job")
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--archive", type=Path, metavar="FILE", help="verify and show this rotated log instead")
+    action.add_argument("--rotate", action="store_true", help="archive the log, and continue its chain in a new file")
+    text = "after damage to the log, archive what is left, so that jobs can run again"
+    action.add_argument("--acknowledge", action="store_true", help=text)
 
 
 def add_budget(parser: Parser) -> None:

@@ -33,8 +33,10 @@ def check_job(site: Site, job: Job) -> None:
     if job.study != site.study.fingerprint():
         cause = "refused the job; its study.toml differs from yours."
         raise Refused(cause, "Agree on one copy, and have every party join it.", public=True)
+    site.study.check_mode(task.disclose)
     _check_mode(policy, task)
     if isinstance(task, Scoring):
+        site.study.check_neutral("Scoring through the study", "Its models score offline.")
         if task.client >= len(site.study.parties):
             raise BadInput("the job names a party that is not in the study.", public=True)
         return

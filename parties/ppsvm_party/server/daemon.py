@@ -2,56 +2,95 @@
 
 import asyncio
 import contextlib
-import signal
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 import numpy as np
-from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from ppsvm_common.compute.ring import matmul
 from ppsvm_common.data.exact_sums import exact_sums
-from ppsvm_common.errors import BadInput
-from ppsvm_common.net.transport import LEAST_PING_MS, keepalive
+from ppsvm_common.errors import MachineFault, PpsvmError
+from ppsvm_common.net.supervision import Stopping, forbid_core_dumps, listener, tell_supervisor
+from ppsvm_common.net.transport import LEAST_PING_MS, keepalive, local_socket
 from ppsvm_common.startup import lasting_objects
-from ppsvm_common.study.config import CONFIG_FILE
+from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership
+from ppsvm_common.study.identity import KEY_FILE
 from ppsvm_common.study.member_folder import protect_folder, sweep_folder
-from ppsvm_party.server.safe_errors import for_log, log_to_standard_error
+from ppsvm_party.config import PartyConfig
+from ppsvm_party.server.dial_out import DialOut
+from ppsvm_party.server.safe_errors import log_to_standard_error
 from ppsvm_party.server.service import PartyService
 from ppsvm_party.site import Site
 
 _SWEEP_SECONDS = 2
 
 
+class Reach(NamedTuple):
+    """How the daemon and the coordinator reach each other, as the files on disk say."""
+
+    membership: Membership
+    config: PartyConfig
+
+    @property
+    def essence(self) -> object:
+        """All that the server is built from. Any other change is left to the next job."""
+        me, coordinator = self.membership.me, self.membership.study.coordinator
+        way = self.config.port_of(me) or (coordinator.address, self.config.proxy)
+        return me.certificate, coordinator.certificate, way, local_socket(self.membership.folder)
+
+
+class _StandardHealth(health_pb2_grpc.HealthServicer):
+    def __init__(self, service: PartyService) -> None:
+        self._service = service
+
+    async def Check(self, *_: object) -> health_pb2.HealthCheckResponse:
+        try:
+            await self._service.check_health()
+        except PpsvmError:
+            return health_pb2.HealthCheckResponse(status="NOT_SERVING")
+        return health_pb2.HealthCheckResponse(status="SERVING")
+
+
 @contextlib.asynccontextmanager
-async def listening(service: PartyService) -> AsyncIterator[health.aio.HealthServicer]:
-    membership, address = service.site.membership, service.site.config.listen
+async def listening(service: PartyService, reach: Reach | None = None) -> AsyncIterator[None]:
+    membership, config = reach or (service.site.membership, service.site.config)
+    me, coordinator = membership.me, membership.study.coordinator
     server = grpc.aio.server(
         options=[
             *keepalive(),
+            ("grpc.keepalive_permit_without_calls", 1),
             ("grpc.http2.min_ping_interval_without_data_ms", LEAST_PING_MS),
             # Otherwise a second daemon on the same port would start, and take half of the calls.
             ("grpc.so_reuseport", 0),
         ]
     )
-    server.add_generic_rpc_handlers([service.rpc_handler()])
-    status = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(status, server)
-    # The party's own certificate gets through TLS for its health check. `PartyService` refuses it.
-    callers = membership.study.coordinator.certificate + membership.me.certificate
-    own = (membership.identity.pem(), membership.me.certificate.encode())
+    server.add_generic_rpc_handlers([service.rpc_handler(membership)])
+    health_pb2_grpc.add_HealthServicer_to_server(_StandardHealth(service), server)
+    # The party's own certificate gets through TLS for its own commands. `PartyService` refuses it any other call.
+    own, callers = (membership.identity.pem(), me.certificate.encode()), coordinator.certificate + me.certificate
+    credentials = grpc.ssl_server_credentials([own], callers.encode(), require_client_auth=True)
     try:
-        server.add_secure_port(address, grpc.ssl_server_credentials([own], callers.encode(), require_client_auth=True))
+        server.add_secure_port(f"unix-abstract:{local_socket(membership.folder)}", credentials)
     except RuntimeError:
-        cause = f"cannot listen on {address}. Is a daemon already running there?"
-        raise BadInput(cause, f"Stop it, or change `listen` in {CONFIG_FILE}.", member=service.site.name) from None
-    await server.start()
-    try:
-        yield status
-    finally:
-        await server.stop(grace=None)
+        raise MachineFault(f"a daemon is already running for {membership.folder}.", member=me.name) from None
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(server.stop, None)
+        if port := config.port_of(me):
+            service.link_fault, remedy = None, f"Free it, or change `listen` in {CONFIG_FILE}."
+            try:
+                server.add_secure_port(port, credentials)
+            except RuntimeError:
+                listener(port, remedy).close()  # gRPC does not say why, and this does.
+                raise MachineFault(f"cannot listen on {port}.", remedy) from None
+        else:
+            service.link_fault = "it has not reached the coordinator yet."
+            stack.callback(asyncio.create_task(DialOut(membership, config.proxy, service.note_link).run()).cancel)
+        await server.start()
+        yield
 
 
 async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | None = None) -> None:
@@ -60,51 +99,43 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
     `lifeline` is a pipe from the program that started the daemon, which stops at once when that pipe closes.
     """
     log_to_standard_error()
+    forbid_core_dumps()
     service = PartyService(Site.open(folder, for_daemon=True))
-    site, loop = service.site, asyncio.get_running_loop()
     with lasting_objects():
         load_compiled_code()
-    stop, hurry = asyncio.Event(), asyncio.Event()
-
-    def on_stop() -> None:
-        (hurry if stop.is_set() else stop).set()
-
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(signal_number, on_stop)
-    if lifeline is not None:
-        loop.add_reader(lifeline, on_stop)  # A closed pipe stays readable, so this acts as both signals.
-    async with listening(service) as status:
-        settings = site.config.model_dump(exclude={"version"})
-        service.log.append("started", sync=True, study=site.study.fingerprint(), **settings)
-        _log_table_faults(service)
+    stopping, reach = Stopping(lifeline), Reach(service.site.membership, service.site.config)
+    async with contextlib.AsyncExitStack() as server:
+        await server.enter_async_context(listening(service, reach))
+        service.log_site("started")
         for notice in protect_folder(folder):
             service.log.append("folder", message=notice)
-        site.queries.sweep()
-        ready(site)
-        await _sweep_until(stop, site)
+        service.site.queries.sweep()
+        ready(service.site)
+        tell_supervisor()
+        sweeping = asyncio.create_task(_keep_sweeping(service.site))
+        async for _ in stopping.changes(folder / name for name in (STUDY_FILE, CONFIG_FILE, KEY_FILE)):
+            try:
+                latest = Reach(Membership.load(folder), PartyConfig.read_toml(folder / CONFIG_FILE))
+            except PpsvmError:  # Jobs are refused for it, and the server stays to say so.
+                continue
+            if latest.essence != reach.essence:
+                await server.aclose()
+                await server.enter_async_context(listening(service, reach := latest))
+        sweeping.cancel()
         service.stopping = True
-        await status.enter_graceful_shutdown()
-        deadline = time.monotonic() + site.config.stop_seconds
-        while service.admitted and time.monotonic() < deadline and not hurry.is_set():
+        deadline = time.monotonic() + service.site.config.stop_seconds
+        while service.admitted and time.monotonic() < deadline and not stopping.hurried:
             await asyncio.sleep(0.05)
     service.log.append("stopped", sync=True)
 
 
-async def _sweep_until(stop: asyncio.Event, site: Site) -> None:
-    """Keep removing what killed processes leave in the folder."""
-    while not stop.is_set():
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), _SWEEP_SECONDS)
+async def _keep_sweeping(site: Site) -> None:
+    """Remove what killed processes leave in the folder."""
+    while True:
+        await asyncio.sleep(_SWEEP_SECONDS)
         with contextlib.suppress(OSError):  # A folder went away while it was read. The next sweep finishes.
             await asyncio.to_thread(site.queries.sweep)
             await asyncio.to_thread(sweep_folder, site.folder)
-
-
-def _log_table_faults(service: PartyService) -> None:
-    """Log where each fault is, for the operator. The coordinator hears only its kind."""
-    for own in service.site.tables:
-        for error in own.faults(service.site.study):
-            service.log.append("table", **for_log(error))
 
 
 def load_compiled_code() -> None:

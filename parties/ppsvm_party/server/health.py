@@ -3,25 +3,29 @@
 from pathlib import Path
 
 import grpc
-from grpc_health.v1 import health, health_pb2
 
 from ppsvm_common.errors import Unreachable
-from ppsvm_common.net.transport import dial, silence_seconds
-from ppsvm_common.study.config import CONFIG_FILE, Membership, Party
-from ppsvm_party.config import PartyConfig
+from ppsvm_common.net.transport import SERVICE, dialling, silence_seconds
+from ppsvm_common.steps import Step
+from ppsvm_common.study.config import Membership
+from ppsvm_common.study.job import PROTOCOL_VERSION
+from ppsvm_protos import party_pb2 as wire
+
+
+class NotServing(Unreachable):
+    """No daemon answers for this folder."""
 
 
 async def check_health(folder: Path) -> None:
-    """Ask this party's own daemon, over TLS, whether it is serving."""
+    """Ask this party's own daemon, over TLS, whether it could take a job now."""
     membership = Membership.load(folder)
-    host, _, port = PartyConfig.read_toml(folder / CONFIG_FILE).listen.rpartition(":")
-    address = f"{'localhost' if host in ('0.0.0.0', '[::]') else host}:{port}"
-    own = Party(name=membership.me.name, certificate=membership.me.certificate, address=address)
-    async with dial(membership, own) as channel:
-        check: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{health.SERVICE_NAME}/Check")
+    name, start = membership.me.name, wire.Envelope(start=wire.Start(protocol_version=PROTOCOL_VERSION))
+    async with grpc.aio.secure_channel(*dialling(membership, membership.me)) as channel:
+        ask = channel.stream_stream(
+            f"/{SERVICE}/{Step.HEALTH.method}", wire.Envelope.SerializeToString, wire.Envelope.FromString
+        )
         try:
-            answer = await check(b"", timeout=silence_seconds())
+            async for answer in ask(iter([start]), timeout=silence_seconds()):
+                raise Unreachable(answer.failure.cause, answer.failure.remedy, member=name)
         except grpc.aio.AioRpcError:
-            raise Unreachable(f"its daemon does not answer at {address}.", member=own.name) from None
-    if health_pb2.HealthCheckResponse.FromString(answer).status != health_pb2.HealthCheckResponse.SERVING:
-        raise Unreachable("its daemon is stopping.", member=own.name)
+            raise NotServing("its daemon does not answer.", 'Start "ppsvm party serve".', member=name) from None

@@ -1,6 +1,5 @@
 """The party's end of one call's stream."""
 
-import asyncio
 import contextlib
 
 import grpc
@@ -8,14 +7,15 @@ import grpc
 from ppsvm_common.errors import BadInput, PpsvmError, Unreachable
 from ppsvm_common.net.channel import decode_envelope, violation
 from ppsvm_common.study.job import PROTOCOL_VERSION
+from ppsvm_party.server.callers import Callers
 from ppsvm_protos import party_pb2 as wire
 
 Context = grpc.aio.ServicerContext[bytes, wire.Envelope]
 
 
 class ServerLink:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, callers: Callers) -> None:
+        self._context, self._callers, self.caller = context, callers, ""
         self._speaks_another_version = False
 
     async def send(self, envelope: wire.Envelope) -> None:
@@ -23,11 +23,13 @@ class ServerLink:
             await self._context.write(envelope)
         except grpc.aio.BaseError:
             raise Unreachable("the coordinator hung up.", public=True) from None
+        self._callers.heard(self.caller)
 
     async def receive(self) -> wire.Envelope:
         raw = await self._context.read()
         if not isinstance(raw, bytes):
             raise Unreachable("the coordinator hung up.", public=True)
+        self._callers.heard(self.caller)
         return decode_envelope(raw, "the coordinator")
 
     async def receive_start(self) -> str:
@@ -39,9 +41,10 @@ class ServerLink:
             self._speaks_another_version = True
             cause = f"it speaks protocol version {PROTOCOL_VERSION} and the coordinator version {version}."
             raise BadInput(cause, "Install the same release at both.", public=True)
+        self.caller = envelope.start.caller[:32]
         return envelope.start.job_id
 
-    async def fail(self, error: PpsvmError, patience: float | None) -> None:
+    async def fail(self, error: PpsvmError) -> None:
         """Send a public error, then discard what arrives until the caller hangs up.
 
         If the party ended the call, a write of the caller's could meet that end, and gRPC would lose the reason.
@@ -49,8 +52,8 @@ class ServerLink:
         if self._speaks_another_version:  # A gRPC status is the one answer that every release can read.
             await self._context.abort(grpc.StatusCode.INVALID_ARGUMENT, error.text)
         cause, remedy = (text.encode(errors="replace").decode() for text in (error.cause, error.remedy))
-        with contextlib.suppress(Unreachable, TimeoutError):
-            async with asyncio.timeout(patience):
+        with contextlib.suppress(Unreachable):
+            async with self._callers.watching(self.caller):
                 await self.send(wire.Envelope(failure=wire.Failure(code=error.exit_code, cause=cause, remedy=remedy)))
                 while isinstance(await self._context.read(), bytes):
                     pass

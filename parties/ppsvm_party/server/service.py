@@ -1,18 +1,22 @@
 """The Party service: it checks the caller, keeps the open jobs, and turns each failure into a safe answer."""
 
 import asyncio
+import collections
 import contextlib
 import functools
 from collections.abc import AsyncIterator
+from typing import Any
 
 import grpc
 
-from ppsvm_common.errors import PpsvmError, Refused, Unreachable
+from ppsvm_common.errors import MachineFault, PpsvmError, Refused, Unreachable
 from ppsvm_common.net.channel import Channel
-from ppsvm_common.net.transport import SERVICE, silence_seconds
+from ppsvm_common.net.transport import SERVICE
 from ppsvm_common.steps import Step
-from ppsvm_common.study.description import Recovery
+from ppsvm_common.study.config import Membership
+from ppsvm_common.study.description import Recovery, TableInfo
 from ppsvm_common.study.disclosures import Disclosure, traits_of
+from ppsvm_common.study.enrolment import short_fingerprint
 from ppsvm_common.study.identity import parse_certificate
 from ppsvm_common.study.job import Job, Scoring, Training
 from ppsvm_party.policy.audit_log import AuditLog, Event
@@ -24,10 +28,12 @@ from ppsvm_party.policy.job_text import describe_task, own_columns, task_options
 from ppsvm_party.policy.ledger import Ledger, NeedsApproval
 from ppsvm_party.policy.meter import Meter
 from ppsvm_party.policy.migration import migrate_ledger
+from ppsvm_party.policy.readiness import check_ready
 from ppsvm_party.protocol.keys import agree_keys
 from ppsvm_party.protocol.score import score
 from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.train import train_exactly, train_privately
+from ppsvm_party.server.callers import Callers
 from ppsvm_party.server.link import Context, ServerLink
 from ppsvm_party.server.safe_errors import for_coordinator, for_log
 from ppsvm_party.site import Site
@@ -35,6 +41,7 @@ from ppsvm_party.store.staging import Staging
 from ppsvm_protos import party_pb2 as wire
 
 _OPENING_SECONDS = 60
+_OWN_STEPS = {Step.HEALTH}  # Called by this party's own commands, and never by the coordinator.
 
 
 class PartyService:
@@ -47,68 +54,130 @@ class PartyService:
         self.stopping = False
         self._ledger, self._staging = Ledger(site.folder), Staging(site.folder)
         migrate_ledger(self._ledger, self.log)
-        self._described = False
+        self.link_fault: str | None = None  # Why it cannot dial the coordinator.
+        self._described, self._pinned = False, site.membership
+        self._callers, self._reading = Callers(), asyncio.Lock()
+        self._told = collections.deque[tuple[str, tuple[TableInfo, ...]]](maxlen=64)  # The latest callers.
 
-    def rpc_handler(self) -> grpc.GenericRpcHandler:
-        methods: dict[str, grpc.RpcMethodHandler[bytes, wire.Envelope]] = {
+    def rpc_handler(self, membership: Membership) -> grpc.GenericRpcHandler:
+        """Serve the coordinator that this membership pins."""
+        self._pinned = membership
+        methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
             step.method: grpc.stream_stream_rpc_method_handler(
                 functools.partial(self._serve, step), response_serializer=wire.Envelope.SerializeToString
             )
             for step in Step
         }
+        methods["Pulse"] = grpc.unary_unary_rpc_method_handler(self._pulse, wire.Start.FromString)
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
-    def is_coordinator(self, context: Context) -> bool:
+    def may_call(self, step: Step, context: Context) -> bool:
         """TLS has checked that the caller owns its certificate. It must also be the very one that is pinned."""
         shown = next(iter(context.auth_context().get("x509_pem_cert", [])), None)
-        pinned = self.site.study.coordinator.certificate
-        return shown is not None and parse_certificate(shown) == parse_certificate(pinned)
+        pinned = self._pinned.me if step in _OWN_STEPS else self._pinned.study.coordinator
+        return shown is not None and parse_certificate(shown) == parse_certificate(pinned.certificate)
+
+    async def current_site(self, *, run_queries: bool = False) -> Site:
+        """What is on disk is in force. No file shows a change to a database, so its queries must be run again."""
+        async with self._reading:
+            changed = await asyncio.to_thread(lambda: self.site.is_outdated)
+            if changed or (run_queries and self.site.config.database):
+                self.site = await asyncio.to_thread(Site.open, self.site.folder, for_daemon=True)
+                self.budget._policy = self.site.config
+            if changed:
+                self._described = False
+                self.log_site("reloaded")
+        return self.site
+
+    async def ready_site(self, *, run_queries: bool = False) -> Site:
+        """The current site, unless a job would fail there."""
+        if self.stopping:
+            raise Unreachable("its daemon is stopping.", public=True)
+        await asyncio.to_thread(check_ready, self.site.folder)
+        return await self.current_site(run_queries=run_queries)
+
+    async def check_health(self) -> None:
+        (await self.ready_site()).study.check_dates()
+        if self.link_fault:
+            raise Unreachable(self.link_fault, public=True)
+
+    def log_site(self, event: str) -> None:
+        """Log what is now in force, and where each fault of a table is. The coordinator hears only its kind."""
+        site = self.site
+        settings = site.config.model_dump(exclude={"version", "proxy"})  # A proxy's URL may hold a password.
+        self.log.append(event, sync=True, study=short_fingerprint(site.study), **settings)
+        for error in (error for own in site.tables for error in own.faults(site.study)):
+            self.log.append("table", **for_log(error))
+
+    def note_link(self, fault: str | None) -> None:
+        """Hear whether the coordinator can be dialled. Only a change is logged, since the daemon keeps trying."""
+        before, self.link_fault = self.link_fault, fault
+        if fault != before:
+            with contextlib.suppress(PpsvmError):
+                self.log.append("link", message=fault or "it has reached the coordinator.")
+
+    async def _pulse(self, start: wire.Start, _context: object) -> bytes:
+        self._callers.heard(start.caller)
+        return b""
 
     async def _serve(self, step: Step, _requests: AsyncIterator[bytes], context: Context) -> None:
-        link, job_id, is_coordinator = ServerLink(context), "", self.is_coordinator(context)
+        link, job_id = ServerLink(context, self._callers), ""
         try:
-            if not is_coordinator:
+            if not self.may_call(step, context):
                 raise Refused("refused the call; you are not its coordinator.", public=True)
             job_id = await link.receive_start()
-            await self._dispatch(step, job_id, Channel(link, "the coordinator"))
+            async with contextlib.nullcontext() if step in _OWN_STEPS else self._callers.watching(link.caller):
+                await self._dispatch(step, job_id, link)
             return
         except Exception as error:
             details = for_log(error) | ({"reasons": error.reasons} if isinstance(error, NeedsApproval) else {})
-            with contextlib.suppress(PpsvmError):  # The log itself may be what failed.
-                event = "refused" if isinstance(error, Refused) else "failed"
-                self.log.append(event, sync=True, job=job_id[:16], step=step, **details)
+            if step != Step.HEALTH:  # A supervisor asks every few seconds.
+                with contextlib.suppress(PpsvmError):  # The log itself may be what failed.
+                    event = "refused" if isinstance(error, Refused) else "failed"
+                    self.log.append(event, sync=True, job=job_id[:16], step=step, **details)
             failure = for_coordinator(error)
-        await link.fail(failure, patience=None if is_coordinator else silence_seconds())
+            await link.fail(Unreachable(failure.cause, failure.remedy) if isinstance(error, MachineFault) else failure)
 
-    async def _dispatch(self, step: Step, job_id: str, channel: Channel) -> None:
-        if step == Step.DESCRIBE:
-            await self._describe(channel)
+    async def _dispatch(self, step: Step, job_id: str, link: ServerLink) -> None:
+        channel = Channel(link, "the coordinator")
+        if step == Step.HEALTH:
+            await self.check_health()
+        elif step == Step.DESCRIBE:
+            await self._describe(channel, link.caller)
         elif step == Step.RECOVER:
             self._recover(await channel.receive_record("recovery", Recovery))
         elif step == Step.STAND_ASIDE:
             await self._stand_aside(await channel.receive_record(Disclosure.JOB, Job))
         elif step == Step.OPEN_JOB:
-            await self._admit(channel, job_id)
+            await self._admit(channel, job_id, link.caller)
         elif job_id in self.jobs:
             await self.jobs[job_id].serve(step, channel)
         else:
             raise Unreachable("it does not know this job; its daemon may have restarted.", public=True)
 
-    async def _describe(self, channel: Channel) -> None:
-        self._check_serving()
-        if not self._described:  # Logged once, since a coordinator may ask every second.
+    async def _describe(self, channel: Channel, caller: str) -> None:
+        site = await self.ready_site(run_queries=True)
+        if not self._described:  # Logged once for each version, since a coordinator may ask every second.
             log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
-        spent = await asyncio.to_thread(self.budget.spent_or_fault)
-        await channel.send_record(Disclosure.DESCRIPTION, self.site.describe(self._in_doubt(), spent))
+        description = site.describe(self._in_doubt(), await asyncio.to_thread(self.budget.spent_or_fault))
+        self._told.append((caller, description.tables))
+        await channel.send_record(Disclosure.DESCRIPTION, description)
+
+    async def _site_for(self, job: Job, caller: str) -> Site:
+        """A job on the tables is planned from their description, and must not run on others."""
+        told = dict(self._told).get(caller)
+        site = await self.ready_site(run_queries=isinstance(job.task, Training) and not told)
+        if isinstance(job.task, Training) and told and told != tuple(own.info for own in site.tables):
+            raise Unreachable("its tables changed as the job began.", public=True)
+        return site
 
     async def _stand_aside(self, job: Job) -> None:
-        if not isinstance(job.task, Training) or job.study != self.site.study.fingerprint():
+        site = await self.ready_site()
+        if not isinstance(job.task, Training) or job.study != site.study.fingerprint():
             raise Refused("refused the job; it is not one of this study's.", public=True)
-        self.log.append(
-            "asked", job=job.id, by=self.site.study.coordinator.name, task=describe_task(job.task, self.site)
-        )
-        await asyncio.to_thread(TrainingGate(self.site, job.id, job.task).stand_aside)
+        self.log.append("asked", job=job.id, by=site.study.coordinator.name, task=describe_task(job.task, site))
+        await asyncio.to_thread(TrainingGate(site, job.id, job.task).stand_aside)
 
     def _in_doubt(self) -> tuple[str, ...]:
         """List the models whose job ended between their arrival and the word to store them."""
@@ -126,18 +195,17 @@ class PartyService:
         for declined in recovery.declined:
             self.site.queries.decline(declined)
 
-    async def _admit(self, channel: Channel, job_id: str) -> None:
+    async def _admit(self, channel: Channel, job_id: str, caller: str) -> None:
         """Consent to a job, and run it. It is dropped at once if this call ends, as when the coordinator is lost."""
-        site = self.site
         text = await channel.receive_bytes(Disclosure.JOB)
         job = Job.parse(text, "the job", public=True)
         if job.id != job_id:
             raise channel.violation("a job under the wrong id")
+        site = await self._site_for(job, caller)
         within = site_in(site, job)
         asked: Event = {"task": describe_task(job.task, within), "options": task_options(job.task, within)}
         asked |= {"own_columns": own_columns(job.task, within)} if isinstance(job.task, Training) else {}
         self.log.append("asked", job=job.id, by=site.study.coordinator.name, **asked)
-        self._check_serving()
         check_job(site, job)
         if isinstance(job.task, Scoring):
             self._ledger.check_queries(job.task.query, site.config.max_queries)
@@ -181,7 +249,3 @@ class PartyService:
         self.jobs[job.id] = session = PartySession(site, job.id, guard, keys)
         await channel.send_bytes("opened", b"")
         await session.run(program)
-
-    def _check_serving(self) -> None:
-        if self.stopping:
-            raise Unreachable("its daemon is stopping.", public=True)

@@ -19,4 +19,4 @@ def test_the_generated_code_is_current(tmp_path):
 def test_the_daemon_serves_the_contracts_methods():
     service = party_pb2.DESCRIPTOR.services_by_name["Party"]
     assert service.full_name == SERVICE
-    assert {method.name for method in service.methods} == {step.method for step in Step}
+    assert {method.name for method in service.methods} == {step.method for step in Step} | {"Pulse"}

@@ -25,7 +25,7 @@ def describe_first_party(study, caller):
     async def call():
         connection = Connection(caller, study.study.parties[0])
         try:
-            channel = Channel(await connection.call(Step.DESCRIBE, timeout=10), "party-1")
+            channel = Channel(await connection.call(Step.DESCRIBE), "party-1")
             return await channel.receive_record("description", Description)
         finally:
             await connection.close()
@@ -72,7 +72,7 @@ def test_each_defence_is_what_stops_the_caller(study, monkeypatch, who):
     with study.serving():
         with pytest.raises(Refused, match="not its coordinator"):
             describe_first_party(study, caller)
-        monkeypatch.setattr(PartyService, "is_coordinator", lambda *_: True)
+        monkeypatch.setattr(PartyService, "may_call", lambda *_: True)
         assert describe_first_party(study, caller).digests == study.study.digests()
 
 
@@ -103,7 +103,7 @@ def test_a_refusal_that_overtakes_the_callers_first_message_is_still_heard(study
         connection = Connection(caller, study.study.parties[0])
 
         async def describe():
-            await (await connection.call(Step.DESCRIBE, timeout=60)).receive()
+            await (await connection.call(Step.DESCRIBE)).receive()
 
         try:
             return await asyncio.gather(*(describe() for _ in range(200)), return_exceptions=True)

@@ -1,0 +1,142 @@
+"""Take the calls of the parties that dial out, and join each job's connections to their tunnels.
+
+A job dials the local socket that stands for a party, and does its own TLS with that party through here.
+"""
+
+import asyncio
+import contextlib
+import functools
+import os
+import socket
+import ssl
+import struct
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+
+from ppsvm_common.errors import MachineFault
+from ppsvm_common.net.transport import beat_seconds, local_socket, silence_seconds
+from ppsvm_common.net.tunnel import BEAT, FAULTS, OPEN, PIECE_BYTES, carry, tls_context
+from ppsvm_common.study.config import Membership
+from ppsvm_coordinator.daemon.hub_door import Door
+
+_MOST_SPARES = 4  # Of one party. More come only from a daemon that vanished and is back, so the oldest go.
+
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+
+@dataclass(eq=False)
+class _Spare:
+    writer: asyncio.StreamWriter
+    job: asyncio.StreamWriter | None = None  # The connection that has taken it.
+
+
+@dataclass
+class _Line:
+    """One party's tunnels."""
+
+    name: str
+    tunnels: int = 0  # Spare or in use. While there is one, the party is there.
+    spares: list[_Spare] = field(default_factory=list)
+
+
+class Hub:
+    def __init__(self, membership: Membership, report: Callable[[str], None]) -> None:
+        self._membership, self._report = membership, report
+        self._parties = [party for party in membership.study.parties if party.address is None]
+        self._lines = {ssl.PEM_cert_to_DER_cert(party.certificate): _Line(party.name) for party in self._parties}
+        self._changed = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @contextlib.asynccontextmanager
+    async def open(self, listen: str | None) -> AsyncIterator[None]:
+        """Take the parties' calls on `listen`, for the length of the block."""
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._hang_up)
+            await self._listen_locally(stack, "", self._tell_who_is_there)
+            for line in self._lines.values():
+                await self._listen_locally(stack, line.name, functools.partial(self._put_through, line))
+            if listen:
+                tls = tls_context(self._membership, self._parties, server=True)
+                door = Door(tls, functools.partial(self._start, self._keep), self._report)
+                await stack.enter_async_context(door.open(listen))
+            yield
+
+    async def _listen_locally(self, stack: contextlib.AsyncExitStack, party: str, handler: Handler) -> None:
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            caller = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            if struct.unpack("iII", caller)[1] in (0, os.geteuid()):  # Only they can read the coordinator's key.
+                self._start(handler, reader, writer)
+            else:
+                writer.close()
+
+        folder = self._membership.folder
+        try:
+            server = await asyncio.start_unix_server(accept, f"\0{local_socket(folder, party)}", limit=PIECE_BYTES)
+        except OSError:
+            raise MachineFault(f'Another "ppsvm study serve" is running for {folder}.') from None
+        stack.callback(server.close)
+
+    def _start(self, handler: Handler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        async def handle() -> None:
+            with contextlib.suppress(*FAULTS), contextlib.closing(writer):
+                await handler(reader, writer)
+
+        self._tasks.add(task := asyncio.create_task(handle()))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _hang_up(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _keep(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Keep a party's tunnel spare until a job takes it, and then carry that job's connection."""
+        line = self._lines[writer.get_extra_info("ssl_object").getpeercert(binary_form=True)]
+        spare = _Spare(writer)
+        line.spares.append(spare)
+        while len(line.spares) > _MOST_SPARES:
+            line.spares.pop(0).writer.transport.abort()
+        self._count(line, 1)
+        beating = asyncio.create_task(_beat(spare))
+        try:
+            while await asyncio.wait_for(reader.readexactly(1), silence_seconds()) == BEAT:
+                pass
+            if spare.job:
+                await carry(reader, spare.job)
+        finally:
+            beating.cancel()
+            if spare in line.spares:
+                line.spares.remove(spare)
+            if spare.job:
+                spare.job.close()
+            self._count(line, -1)
+
+    async def _put_through(self, line: _Line, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        async with asyncio.timeout(silence_seconds()):
+            while line.tunnels and not line.spares:  # The party dials another as soon as one is taken.
+                await self._changed.wait()
+        if line.spares:
+            spare = line.spares.pop()
+            spare.job = writer
+            spare.writer.write(OPEN)
+            await carry(reader, spare.writer)
+
+    async def _tell_who_is_there(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Send a line of the parties' names, and another at each change, until the job hangs up."""
+        while not reader.at_eof():
+            writer.write(" ".join(line.name for line in self._lines.values() if line.tunnels).encode() + b"\n")
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), beat_seconds())
+
+    def _count(self, line: _Line, step: int) -> None:
+        line.tunnels += step
+        if line.tunnels == max(step, 0):
+            self._report(f"{line.name} has {'dialled in' if line.tunnels else 'gone'}.")
+        self._changed.set()
+        self._changed.clear()
+
+
+async def _beat(spare: _Spare) -> None:
+    while not spare.job:
+        spare.writer.write(BEAT)
+        await asyncio.sleep(4 * beat_seconds())
