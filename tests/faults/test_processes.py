@@ -64,11 +64,11 @@ def test_a_killed_party_has_been_charged_for_the_job_that_it_left(rig, monkeypat
     assert [len(charges(party)) - 2 for party in rig.study.parties] == before
 
 
-def test_a_second_daemon_on_one_port_exits_and_the_first_serves_on(rig):
+def test_a_second_daemon_on_one_folder_exits_and_the_first_serves_on(rig):
     second = subprocess.run(
         [*PPSVM, "party", "serve", rig.study.parties[0]], capture_output=True, text=True, timeout=60
     )
-    assert second.returncode == 2 and rig.study.study.parties[0].address in second.stderr
+    assert second.returncode == 4 and "already running" in second.stderr
     assert run("party", "health", rig.study.parties[0]).code == 0
 
 

@@ -320,7 +320,7 @@ def test_a_call_that_begins_badly(study, raw, kind, cause):
         connection = Connection(study.membership, study.study.parties[0])
         try:
             stream = connection._channel.stream_stream("/ppsvm.v1.Party/Align")(iter([raw]), timeout=30)
-            await Call(stream, connection.party, Step.ALIGN).receive()
+            await Call(stream, connection, Step.ALIGN).receive()
         finally:
             await connection.close()
 

@@ -136,7 +136,8 @@ class PartyService:
                     event = "refused" if isinstance(error, Refused) else "failed"
                     self.log.append(event, sync=True, job=job_id[:16], step=step, **details)
             failure = for_coordinator(error)
-            await link.fail(Unreachable(failure.cause, failure.remedy) if isinstance(error, MachineFault) else failure)
+            # A fault of this machine is not the caller's bad input. Nor is it a loss, which would be retried.
+            await link.fail(PpsvmError(failure.cause, failure.remedy) if isinstance(error, MachineFault) else failure)
 
     async def _dispatch(self, step: Step, job_id: str, link: ServerLink) -> None:
         channel = Channel(link, "the coordinator")

@@ -1,20 +1,16 @@
 """A loopback proxy between the coordinator and one party, which a test can cut or silence."""
 
 import contextlib
-import select
 import selectors
 import socket
 import threading
+import time
 
-
-def _is_given_up(end):
-    watch = select.poll()
-    watch.register(end, select.POLLRDHUP)
-    return bool(watch.poll(0))
+from ppsvm_common.net.transport import silence_seconds
 
 
 class Wire:
-    """A fault strikes the connections that are open. New ones get through unless `down` is set, or a silence lasts."""
+    """A fault strikes the connections that are open. New ones get through unless `down` is set."""
 
     def __init__(self, address):
         host, _, port = address.rpartition(":")
@@ -24,7 +20,7 @@ class Wire:
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
-        self._other_end, self._silenced, self._awaited = {}, [], []
+        self._other_end, self._silenced, self._silent_until = {}, [], 0
         self._lock, self._closing = threading.Lock(), False
         self._thread = threading.Thread(target=self._carry, daemon=True)
 
@@ -46,9 +42,9 @@ class Wire:
                 end.close()
 
     def silence(self):
-        """As each end sees the other frozen. It lasts until the coordinator gives up the connections that it had."""
+        """As each end sees the other frozen, for long enough that a new connection meets it too."""
         with self._lock:
-            self._awaited = [end for end in self._other_end if end.getsockname() == self._listener.getsockname()]
+            self._silent_until = time.monotonic() + silence_seconds() / 2
             self._silenced += self._detach(list(self._other_end))
 
     def _detach(self, ends):
@@ -71,7 +67,7 @@ class Wire:
         if self.down:
             near.close()
             return
-        if not all(map(_is_given_up, self._awaited)):
+        if time.monotonic() < self._silent_until:
             self._silenced.append(near)
             return
         far = socket.create_connection(self._target)
