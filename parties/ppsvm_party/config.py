@@ -51,4 +51,5 @@ class PartyConfig(Policy, FileOptions):
         return f"on {port}" if port else f"to dial {membership.study.coordinator.address}"
 
     def policy(self) -> Policy:
-        return Policy(**self.model_dump(include=set(Policy.model_fields)))
+        """As the coordinator is told it, with the memory that this machine allows."""
+        return Policy(**self.model_dump(include=set(Policy.model_fields)) | {"max_memory_gb": self.memory_limit / 1e9})

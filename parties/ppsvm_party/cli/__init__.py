@@ -15,7 +15,7 @@ PARTY_COMMANDS = {
     "party init": _own(_ENROLMENT, "make a party's key, its config, and a card for the coordinator"),
     "party serve": _own(_DAEMON, "run the daemon beside this party's table", json=False),
     "party health": _own(_DAEMON, "exit 0 if this party's daemon could take a job now", json=False),
-    "party log": _own(_DAEMON, "verify and show what this party was asked, disclosed and refused"),
+    "party log": _own("ppsvm_party.cli.log", "verify, show or rotate the log of what was asked, disclosed and refused"),
     "party budget": _own("ppsvm_party.cli.budget", "show this party's privacy budget: spent, left, and on what"),
     "party approve": _own(_DAEMON, "show and approve the exact job that the ledger refused"),
     "study join": _own(_ENROLMENT, "as a party, check a study's fingerprint and consent to it"),

@@ -16,7 +16,6 @@ from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Recovery, TableInfo
 from ppsvm_common.study.disclosures import Disclosure, traits_of
-from ppsvm_common.study.enrolment import short_fingerprint
 from ppsvm_common.study.identity import parse_certificate
 from ppsvm_common.study.job import Job, Scoring, Training
 from ppsvm_party.policy.audit_log import AuditLog, Event
@@ -24,11 +23,11 @@ from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.consent import check_job, site_in
 from ppsvm_party.policy.disclosure_guard import DisclosureGuard, log_disclosure
 from ppsvm_party.policy.gate import TrainingGate
-from ppsvm_party.policy.job_text import describe_task, own_columns, task_options
+from ppsvm_party.policy.job_text import describe_site, describe_task, own_columns, task_options
 from ppsvm_party.policy.ledger import Ledger, NeedsApproval
 from ppsvm_party.policy.meter import Meter
-from ppsvm_party.policy.migration import migrate_ledger
 from ppsvm_party.policy.readiness import check_ready
+from ppsvm_party.policy.recovery import recover_records
 from ppsvm_party.protocol.keys import agree_keys
 from ppsvm_party.protocol.score import score
 from ppsvm_party.protocol.session import PartySession
@@ -53,9 +52,10 @@ class PartyService:
         self.admitted: set[str] = set()  # The open jobs, and those still agreeing their keys.
         self.stopping = False
         self._ledger, self._staging = Ledger(site.folder), Staging(site.folder)
-        migrate_ledger(self._ledger, self.log)
+        recover_records(site.folder, site.config)
         self.link_fault: str | None = None  # Why it cannot dial the coordinator.
         self._described, self._pinned = False, site.membership
+        self._last_fault: Event | None = None
         self._callers, self._reading = Callers(), asyncio.Lock()
         self._told = collections.deque[tuple[str, tuple[TableInfo, ...]]](maxlen=64)  # The latest callers.
 
@@ -104,8 +104,7 @@ class PartyService:
     def log_site(self, event: str) -> None:
         """Log what is now in force, and where each fault of a table is. The coordinator hears only its kind."""
         site = self.site
-        settings = site.config.model_dump(exclude={"version", "proxy"})  # A proxy's URL may hold a password.
-        self.log.append(event, sync=True, study=short_fingerprint(site.study), **settings)
+        self.log.append(event, sync=True, **describe_site(site) | {"proxy": bool(site.config.proxy)})  # No password.
         for error in (error for own in site.tables for error in own.faults(site.study)):
             self.log.append("table", **for_log(error))
 
@@ -131,7 +130,9 @@ class PartyService:
             return
         except Exception as error:
             details = for_log(error) | ({"reasons": error.reasons} if isinstance(error, NeedsApproval) else {})
-            if step != Step.HEALTH:  # A supervisor asks every few seconds.
+            # A supervisor, or a coordinator that waits, asks every few seconds.
+            if step != Step.HEALTH and (step != Step.DESCRIBE or details != self._last_fault):
+                self._last_fault = details
                 with contextlib.suppress(PpsvmError):  # The log itself may be what failed.
                     event = "refused" if isinstance(error, Refused) else "failed"
                     self.log.append(event, sync=True, job=job_id[:16], step=step, **details)
@@ -162,6 +163,7 @@ class PartyService:
             log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
         description = site.describe(self._in_doubt(), await asyncio.to_thread(self.budget.spent_or_fault))
+        self._last_fault = None
         self._told.append((caller, description.tables))
         await channel.send_record(Disclosure.DESCRIPTION, description)
 
@@ -177,7 +179,8 @@ class PartyService:
         site = await self.ready_site()
         if not isinstance(job.task, Training) or job.study != site.study.fingerprint():
             raise Refused("refused the job; it is not one of this study's.", public=True)
-        self.log.append("asked", job=job.id, by=site.study.coordinator.name, task=describe_task(job.task, site))
+        asked: Event = {"task": describe_task(job.task, site), "options": task_options(job.task, site)}
+        self.log.append("asked", job=job.id, by=site.study.coordinator.name, **asked)
         await asyncio.to_thread(TrainingGate(site, job.id, job.task).stand_aside)
 
     def _in_doubt(self) -> tuple[str, ...]:
