@@ -52,4 +52,5 @@ class PartyConfig(Policy, FileOptions):
 
     def policy(self) -> Policy:
         """As the coordinator is told it, with the memory that this machine allows."""
-        return Policy(**self.model_dump(include=set(Policy.model_fields)) | {"max_memory_gb": self.memory_limit / 1e9})
+        stated = self.model_dump(include=set(Policy.model_fields))
+        return Policy.model_validate(stated | {"max_memory_gb": self.memory_limit / 1e9})
