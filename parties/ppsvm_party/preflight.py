@@ -8,7 +8,7 @@ from typing import Any
 from ppsvm_common.data.columns import ColumnOptions, survey_columns
 from ppsvm_common.data.labels import check_not_a_quantity
 from ppsvm_common.dictionary.checks import check_lone_labels
-from ppsvm_common.errors import BadInput, PpsvmError
+from ppsvm_common.errors import BadInput, PpsvmError, Unreachable
 from ppsvm_common.net.transport import is_loopback
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Party, StudyConfig
@@ -24,6 +24,7 @@ from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.ledger import Ledger
 from ppsvm_party.policy.migration import old_releases
+from ppsvm_party.policy.readiness import check_ready
 from ppsvm_party.server.health import NotServing, check_health
 from ppsvm_party.site import OwnTable
 from ppsvm_party.table_checks import check_row_count, check_site_columns
@@ -51,11 +52,7 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
     report.add(name, report.findings.pop(str(folder), []))  # The party went by its folder until its name was known.
     if (folder / NEXT_KEY_FILE).exists():
         report.warn(name, "certificate", "its renewed key is unused until it joins a study that pins it.")
-    with report.noting(name, "files"):
-        Ledger(folder).verify()
-    if old_releases(Ledger(folder)):
-        text = "its ledger is from an earlier release, and can show rows. Starting its daemon erases that."
-        report.warn(name, "files", text)
+    ready = _check_records(report, name, folder)
     out_of_date = report.check_certificates(study) if study else set()
     if config:
         report.summaries[name] = (
@@ -64,7 +61,8 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
         with report.noting(name, "policy"):
             (study or _NO_STUDY).check_mode(disclose)
         report.check_policy(name, config, disclose)
-        report.check_budget(name, config, Budget(folder, config).spent_or_fault(), disclose)
+        if ready:
+            report.check_budget(name, config, Budget(folder, config).spent_or_fault(), disclose)
         _check_tables(report, name, folder, config, study, columns)
         if any("`columns." in finding.text for finding in report.findings[name]):
             local = f"A line that has only `missing` or `first_year` also works in your {CONFIG_FILE}."
@@ -72,6 +70,25 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
         if isinstance(me, Party) and name not in out_of_date:
             _check_daemon(report, folder, config, me)
     return report
+
+
+def _check_records(report: Preflight, name: str, folder: Path) -> bool:
+    """Returns whether the disk and the log would let a job through."""
+    ledger = Ledger(folder)
+    if old_releases(ledger):
+        text = "its ledger is from an earlier release, and can show rows. Starting its daemon erases that."
+        report.warn(name, "files", text)
+    try:
+        check_ready(folder)
+    except PpsvmError as error:
+        report.add(name, [Finding(topic="files", text=error.text, exit_code=Unreachable.exit_code)])
+        return False
+    with report.noting(name, "files"):
+        ledger.verify()
+        if (released := ledger.released()) and not released.inputs:
+            text = "its ledger was lost, put back or upgraded, so the next exact job waits for its owner's approval."
+            report.warn(name, "files", text)
+    return True
 
 
 def _check_tables(

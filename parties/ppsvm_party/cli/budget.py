@@ -15,7 +15,7 @@ from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.budget import CHARGED, CHARGES, MENDED, SPENT, Budget
 from ppsvm_party.policy.ledger import EXACT, Ledger
 from ppsvm_party.policy.log_chain import Event
-from ppsvm_party.policy.old_ledger import old_releases
+from ppsvm_party.policy.migration import old_releases
 from ppsvm_party.policy.recovery import recover_records
 
 
@@ -74,8 +74,8 @@ def _charges(events: list[Event]) -> list[dict[str, Any]]:
 def _exact_results(ledger: Ledger) -> dict[str, bool]:
     """Ask both the log and the ledger, since either may have been lost."""
     stored = ledger.released()
-    since = EXACT in ledger.log.totals() or (stored and stored.inputs and stored.inputs.parties and not stored.approved)
+    in_ledger = stored and stored.inputs and stored.inputs.parties and (stored.models or not stored.approved)
     return {
         "exact_before": bool(old_releases(ledger) or (stored and stored.migrated)),
-        "exact_since": bool(since or (stored and stored.models)),
+        "exact_since": bool(EXACT in ledger.log.totals() or in_ledger),
     }

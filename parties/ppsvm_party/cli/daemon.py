@@ -8,7 +8,6 @@ from ppsvm_common.cli.output import show_result
 from ppsvm_common.errors import BadInput, MachineFault, Unreachable
 from ppsvm_party.cli.operator import operator_of
 from ppsvm_party.enrolment import party_folder
-from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.gate import approve
 from ppsvm_party.policy.job_text import options_text
 from ppsvm_party.policy.ledger import Ledger
@@ -41,7 +40,7 @@ def run_approve(args: Args) -> None:
         show_result(args, {"job": None, "approved": False}, ["Nothing waits for approval."])
         return
     if not args.show:
-        approve(ledger, AuditLog(args.folder), waiting, by=operator_of(args.folder))
+        approve(ledger, waiting, by=operator_of(args.folder))
     lines = [
         f"Job {waiting.job} asked to {waiting.asked}, on {waiting.inputs.rows:,} pooled rows. Its options:",
         *(f"  {options_text({name: value})}" for name, value in waiting.options.items()),

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 
 from ppsvm_common.errors import BadInput
-from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.ledger import Ledger
 
 
 def operator_of(folder: Path) -> str:
     """Name this user for the log. Refuse one who is not the daemon's."""
-    written = next(path for path in (Ledger(folder).folder, AuditLog(folder).path, folder) if path.exists())
+    ledger = Ledger(folder)
+    written = next(path for path in (ledger.folder, ledger.log.path, folder) if path.exists())
     if (owner := written.stat().st_uid) != os.geteuid():
         remedy = f"Run this as its user: sudo -u '#{owner}' ppsvm ..."
         raise BadInput("The daemon could not read files of yours.", remedy)

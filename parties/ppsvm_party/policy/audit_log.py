@@ -20,6 +20,7 @@ from typing import Any, BinaryIO
 
 from ppsvm_common.errors import MachineFault
 from ppsvm_common.files import atomic_write, locked, read_file
+from ppsvm_common.net.supervision import Stamps, stamps
 from ppsvm_party.policy import log_chain as chain
 from ppsvm_party.policy.log_chain import Event as Event
 from ppsvm_party.policy.log_chain import Reading, Totals
@@ -27,7 +28,7 @@ from ppsvm_party.store.disk import trying_to
 
 logger = logging.getLogger("ppsvm.party")
 WAY_OUT = (
-    'No job runs until its owner restores it, or runs "ppsvm party log DIR --acknowledge". If a tool such as '
+    'No job runs until its owner runs "ppsvm party log DIR --acknowledge". If a tool such as '
     'logrotate moved or emptied it, use "ppsvm party log DIR --rotate" from now on.'
 )
 
@@ -36,7 +37,7 @@ WAY_OUT = (
 class _Known:
     """What this process has verified of a log. It holds until anyone else writes, which changes the stamp."""
 
-    stamp: tuple[int, ...]
+    stamp: Stamps
     reading: Reading = field(default_factory=Reading)
     mutex: threading.Lock = field(default_factory=threading.Lock)
 
@@ -136,7 +137,7 @@ class AuditLog:
             file.flush()
             # The system's own stamps are coarse, and would hide an edit that came just after this write.
             os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
-            known.stamp = self._stamp()
+            known.stamp = stamps([self.path])
             if sync:
                 os.fsync(file.fileno())
                 self._move_head(file.tell(), entry["hash"])
@@ -149,16 +150,10 @@ class AuditLog:
             yield file, file.seek(0, os.SEEK_END), self._head()[1]
 
     def _known(self) -> _Known:
-        stamp, known = self._stamp(), _KNOWN.get(self.path)
+        stamp, known = stamps([self.path]), _KNOWN.get(self.path)
         if known is None or known.stamp != stamp:
             known = _KNOWN[self.path] = _Known(stamp)
         return known
-
-    def _stamp(self) -> tuple[int, ...]:
-        with trying_to("read its log"), contextlib.suppress(FileNotFoundError):
-            status = self.path.stat()
-            return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-        return ()
 
     def _head(self) -> tuple[int, str]:
         match read_file(self.head_path).decode(errors="replace").split() if self.head_path.exists() else []:

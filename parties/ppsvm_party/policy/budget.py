@@ -64,7 +64,7 @@ class Budget:
     """
 
     def __init__(self, folder: Path, policy: Policy) -> None:
-        self._policy, self._log = policy, AuditLog(folder)
+        self.policy, self._log = policy, AuditLog(folder)
         self.path = folder / LEDGER_FOLDER / "budget.json"
 
     def spent(self) -> float:
@@ -80,7 +80,7 @@ class Budget:
             return Finding.of("budget", error, public=True)
 
     def check(self, rho: float) -> None:
-        self._policy.check_budget(self.spent(), rho)
+        self.policy.check_budget(self.spent(), rho)
 
     def charge(self, job_id: str, rho: float, purpose: str) -> int:
         """Spend `rho` for good. Returns the charge's number, which counts from 1 over the life of the folder."""
@@ -88,7 +88,7 @@ class Budget:
             raise BadInput("a charge to its privacy budget must be a positive number.", public=True)
         with locked(self.path.parent):
             state = self._sound_state()
-            self._policy.check_budget(state.spent, rho)
+            self.policy.check_budget(state.spent, rho)
             if state.unlogged:
                 self._enter(CHARGED, state.unlogged)
             # Rounded up, so that a charge is never too small to count.
@@ -111,7 +111,7 @@ class Budget:
             if not state.trusted and at_least is None:
                 raise BadInput(
                     f"No whole record of the budget is left: {state.fault}.",
-                    f"What is left shows that epsilon {self._policy.spent_epsilon(spent):g} or more was spent. Find "
+                    f"What is left shows that epsilon {self.policy.spent_epsilon(spent):g} or more was spent. Find "
                     'the true figure, as in the coordinator\'s last "ppsvm check", and give it with --spent-epsilon.',
                 )
             if not (state.fault and state.trusted):

@@ -3,16 +3,15 @@
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.study.job import Training
 from ppsvm_party.alignment import Alignment
-from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.inputs import Inputs, digest_input, digest_task
 from ppsvm_party.policy.job_text import describe_task, task_options
 from ppsvm_party.policy.ledger import Ledger, NeedsApproval, Release, Waiting
 from ppsvm_party.site import Site
 
 
-def approve(ledger: Ledger, log: AuditLog, waiting: Waiting, by: str) -> None:
-    log.totals()  # A damaged log takes no approval.
-    log.append("approved", sync=True, job=waiting.job, by=by, task=waiting.asked, reasons=waiting.reasons)
+def approve(ledger: Ledger, waiting: Waiting, by: str) -> None:
+    ledger.log.totals()  # A damaged log takes no approval.
+    ledger.log.append("approved", sync=True, job=waiting.job, by=by, task=waiting.asked, reasons=waiting.reasons)
     ledger.approve(waiting)
 
 
@@ -70,4 +69,4 @@ class TrainingGate:
                     reasons.for_owner,
                     public=True,
                 )
-            approve(self._ledger, AuditLog(site.folder), waiting, by="auto_approve in party.toml")
+            approve(self._ledger, waiting, by="auto_approve in party.toml")

@@ -128,7 +128,7 @@ class Ledger:
         if self.key_path.exists():
             self._read_key()
         _read(Scored, self.scored_path)
-        _read(Released, self.exact_path)
+        self.released()
         self.waiting()
 
     def totals(self) -> Totals:

@@ -8,7 +8,7 @@ from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.ledger import REVISION, SCORED, WEIGHTS, Ledger, Scored
 from ppsvm_party.policy.ledger_files import whole_record
 from ppsvm_party.policy.log_chain import RECALLED, Totals, highest
-from ppsvm_party.policy.old_ledger import migrate, old_files
+from ppsvm_party.policy.migration import migrate, old_files
 from ppsvm_party.store.staging import stored_models
 
 

@@ -83,7 +83,7 @@ class PartyService:
             changed = await asyncio.to_thread(lambda: self.site.is_outdated)
             if changed or (run_queries and self.site.config.database):
                 self.site = await asyncio.to_thread(Site.open, self.site.folder, for_daemon=True)
-                self.budget._policy = self.site.config
+                self.budget.policy = self.site.config
             if changed:
                 self._described = False
                 self.log_site("reloaded")

@@ -334,6 +334,9 @@ def test_a_lost_ledger_or_key_spares_no_approval_and_no_weight(tmp_path, lose):
     assert train(study).code == 0
     ok("party", "log", study.parties[0], "--rotate")
     lose(study.parties[0] / "ledger")
+    assert ("next exact job waits" in ok("check", study.parties[0], "--disclose", "kernel").out) == (
+        lose is shutil.rmtree
+    )
     rewrite(study.parties[0] / "data.csv", with_cell("a", "17"))
     assert "party-1" in train(study).err
     assert approve_everywhere(study) == [True, True] and train(study).code == 0

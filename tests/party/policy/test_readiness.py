@@ -1,12 +1,19 @@
-"""A party's folder on a disk that is really full or read-only: a small tmpfs in a mount namespace of its own."""
+"""Whatever would stop a job shows beforehand. A full or read-only disk is a real one, in a private mount namespace."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 
 from ppsvm_party.policy.audit_log import AuditLog
+from ppsvm_party.policy.job_text import describe_site
 from ppsvm_party.policy.readiness import check_ready
+from ppsvm_party.site import Site
+from tests.support.charges import spent_rho
+from tests.support.daemons import running
+from tests.support.enrolled import ok
+from tests.support.studies import LocalStudy, patients, run
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 # For each line of input: spoil the folder by that command, and print what the party then says.
@@ -75,3 +82,38 @@ def test_it_leaves_nothing_behind(tmp_path):
     AuditLog(tmp_path).append("started", sync=True)
     check_ready(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"log.jsonl", "log.head"}
+
+
+def test_a_real_daemon_stops_every_job_for_a_damaged_log_until_one_command(tmp_path):
+    study, linear = LocalStudy(tmp_path, patients(), parties=2), ["--kernel", "linear"]
+    party = study.parties[0]
+    with running(study.parties):
+        assert study.train(*linear).code == 0
+        ok("party", "log", party, "--rotate")
+        assert study.train(*linear, "--disclose", "kernel").code == 0
+        spent = spent_rho(party)
+        (party / "log.jsonl").write_text("")
+        jobs = [study.train(*linear, "--disclose", mode) for mode in ("model", "kernel")]
+        for result in *jobs, run("party", "health", party), run("check", party), run("check", study.coordinator):
+            assert result.code == 4 and (result.out or result.err).count("--acknowledge") == 1
+        ok("party", "log", party, "--acknowledge")
+        ok("party", "health", party)
+        assert spent_rho(party) == spent > 0 and study.train(*linear, "--disclose", "kernel").code == 0
+
+
+def test_check_tries_the_folder_without_a_daemon(tmp_path):
+    party = LocalStudy(tmp_path, patients(), parties=2).parties[0]
+    (party / "models").touch()
+    result = run("check", party)
+    assert result.code == 4 and "cannot write to its models/ folder" in result.out
+
+
+def test_the_log_names_the_study_as_people_do_and_a_table_by_its_time_alone(tmp_path):
+    study, shown = LocalStudy(tmp_path, patients(), parties=2), []
+    party = study.parties[0]
+    for cell in 1, 1234.5:
+        study.write(0, study.read(0).assign(a=cell))
+        os.utime(party / "data.csv", (0, 86_400))
+        shown.append(describe_site(Site.open(party)))
+    assert shown[0] == shown[1] and shown[0]["study"] == ok("study", "show", party, "--json").json["fingerprint"]
+    assert shown[0]["tables"] == {"data.csv": {"rows": 200, "modified": "1970-01-02T00:00:00.000+00:00"}}
