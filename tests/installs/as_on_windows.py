@@ -25,7 +25,7 @@ MODULES = "fcntl grp pty pwd resource syslog termios tty"
 FUNCTIONS = {
     os: "chown fchmod fchown fdatasync fork fstatvfs getegid geteuid getgid getloadavg getpgid getuid killpg lockf "
     "mkfifo nice pipe2 posix_fallocate pread pwrite register_at_fork sched_getaffinity setsid statvfs sysconf uname "
-    "wait4 O_CLOEXEC O_DIRECTORY O_NOFOLLOW O_NONBLOCK O_SYNC O_TMPFILE",
+    "wait4 O_CLOEXEC O_DIRECTORY O_NOFOLLOW O_NONBLOCK O_SYNC",
     signal: "SIGALRM SIGCHLD SIGCONT SIGHUP SIGKILL SIGPIPE SIGQUIT SIGSTOP SIGUSR1 SIGUSR2 SIG_BLOCK alarm "
     "pthread_sigmask setitimer",
     socket: "AF_UNIX SO_PEERCRED SO_REUSEPORT",
@@ -40,10 +40,10 @@ def open_with_windows_defaults(file, mode="r", buffering=-1, encoding=None, erro
     return real_open(file, mode, buffering, encoding, errors, newline, *rest, **named)
 
 
-def open_no_folder(path, *rest, **named):
-    if os.path.isdir(path):
+def open_no_folder(path, flags, *rest, **named):
+    if os.path.isdir(path) and flags & os.O_TMPFILE != os.O_TMPFILE:  # `tempfile` has another way on Windows.
         raise PermissionError(errno.EACCES, "Permission denied", path)
-    return real_os_open(path, *rest, **named)
+    return real_os_open(path, flags, *rest, **named)
 
 
 def refuse_to_move_open_files(event, arguments):

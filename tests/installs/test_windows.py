@@ -57,7 +57,8 @@ OF_A_STUDY = [
     "study drop s/coordinator party-3",
     "evaluate m.ppsvm s/coordinator",
     "compare s/coordinator party-1",
-    *(f"{name} s/coordinator" for name in ("train", "tune", "describe", "check", "study renew", "study answer")),
+    *(f"{name} s/coordinator" for name in ("train", "tune", "describe", "check")),
+    *(f"study {name} s/coordinator" for name in ("renew", "answer", "serve")),
     *(f"{name} s/party-1" for name in ("check", "study renew")),
     *(f"{name} s/party-1" for name in ("party serve", "party health", "party log", "party budget")),
 ]
@@ -121,6 +122,8 @@ def test_python_fits_saves_and_loads_but_opens_no_study(folder, tmp_path):
 import os, sys, ppsvm, pytest
 table, study = sys.argv[2:]
 model = ppsvm.fit(table, "label", kernel="linear")
+from ppsvm_coordinator.solvers import newton
+assert newton._descend_compiled.stats.cache_hits  # The fixture has compiled it.
 model.save("m.ppsvm")
 assert (ppsvm.load_model("m.ppsvm").predict(table) == model.predict(table)).all()
 with open("m.ppsvm"), pytest.raises(ppsvm.BadInput, match="open in another program"):
