@@ -8,7 +8,6 @@ COPY --from=build /opt/ppsvm /opt/ppsvm
 # A new volume takes its owner and mode from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --no-create-home ppsvm \
     && install -d -o ppsvm -g ppsvm -m 0700 /study/coordinator /study/party-1 /study/party-2 /study/party-3
-# The installed code is read-only, so compiled code is cached elsewhere.
-ENV PATH=/opt/ppsvm/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
+ENV PATH=/opt/ppsvm/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001:10001
 CMD ["ppsvm", "--help"]
