@@ -8,6 +8,7 @@ from ppsvm_common.errors import BadInput, NotConverged, Notice, PpsvmError, Refu
 if TYPE_CHECKING:
     from ppsvm.api.description import TableDescription
     from ppsvm.api.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM, SurrogateSVC
+    from ppsvm.api.forecast import Forecast
     from ppsvm.api.model import TrainedModel, load_model, read_table
     from ppsvm.api.study import Study, fit, simulate
 
@@ -15,6 +16,7 @@ __all__ = [
     "SVC",
     "SVR",
     "BadInput",
+    "Forecast",
     "NotConverged",
     "Notice",
     "NuSVC",
@@ -35,7 +37,7 @@ __all__ = [
 
 _MODULE_OF = dict.fromkeys(["Study", "fit", "simulate"], "study")
 _MODULE_OF |= dict.fromkeys(["TrainedModel", "load_model", "read_table"], "model")
-_MODULE_OF["TableDescription"] = "description"
+_MODULE_OF |= {"TableDescription": "description", "Forecast": "forecast"}
 
 
 def __getattr__(name: str) -> Any:

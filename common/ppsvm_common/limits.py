@@ -26,7 +26,7 @@ NO_LIMIT = 1e18  # In bytes.
 MEMORY_VARIABLE = "PPSVM_MEMORY_GB"
 # Of a cap on the address space, so much goes to what threads and allocators reserve and never fill.
 _RESERVED_ADDRESSES = 2.1e9
-_CGROUPS = Path("/sys/fs/cgroup")
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_memory(part: float = 0.9, reserved: float = _RESERVED_ADDRESSES) -> float:
@@ -46,7 +46,7 @@ def _cgroup_memory() -> float:
     """The least limit of this process's group and those above it, in either version of cgroups."""
     files = []
     with contextlib.suppress(OSError):
-        for kind, group in re.findall(r"^\d+:(memory|):/(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE):
+        for kind, group in re.findall(r"^\d+:(memory|):/(.*)$", _OWN_CGROUPS.read_text(), re.MULTILINE):
             names = ["memory.limit_in_bytes"] if kind else ["memory.max", "memory.high"]
             files += [_CGROUPS / kind / each / name for each in (group, *Path(group).parents) for name in names]
     return min((_figure(file, r"(\d+)") for file in files), default=NO_LIMIT)

@@ -22,3 +22,9 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Lay out a table as lines. The first column is flush left, and the others are flush right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([title.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for title, *cells in rows]
+
+
+def in_bytes(count: float) -> str:
+    """Show an estimate of memory or traffic."""
+    amount, unit = (count / 1e9, "GB") if count >= 1e9 else (count / 1e6, "MB")
+    return f"{amount:,.0f} {unit}" if amount >= 10 else f"{amount:.2g} {unit}"

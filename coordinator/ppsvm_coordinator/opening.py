@@ -1,7 +1,6 @@
-"""How every job on the study's rows begins: plan it, check the budgets, open it, and match the rows."""
+"""How every job on the study's rows begins: plan it, check its budgets and its size, open it, and match the rows."""
 
 import asyncio
-import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -9,12 +8,15 @@ from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.errors import Refused
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Job, new_id
-from ppsvm_coordinator.plan import Request, plan_training
+from ppsvm_common.study.writable import check_writable
+from ppsvm_coordinator.diagnosis import await_dialling_in
+from ppsvm_coordinator.plan import Plan, Request, plan_training
+from ppsvm_coordinator.private.figures import FOLDER as FIGURES
 from ppsvm_coordinator.private.quote import Quote
 from ppsvm_coordinator.protocol.align import align, relay_digests
 from ppsvm_coordinator.protocol.session import OpenJob, Session, Watch, joint_refusal
+from ppsvm_coordinator.protocol.sizing import check_matched, check_size, noting
 
 _Result = TypeVar("_Result")
 
@@ -30,8 +32,9 @@ async def run_once(
     async with Session(membership, watch, request.sites(membership.study)) as session:
         descriptions = await session.describe()
         plan = await asyncio.to_thread(plan_training, membership, descriptions, request)
+        await asyncio.to_thread(_check_plan, membership, plan)
         if plan.quote:
-            _check_budgets(session, descriptions, plan.quote, plan.quote.again * bool(request.alone))
+            session.watch.stated(stated_epsilon(plan, plan.quote), plan.quote.delta)
         plan.notices[:0] = notices
         job = Job(id=new_id(), study=membership.study.fingerprint(), task=plan.task)
         charges: list[float] = []
@@ -43,6 +46,8 @@ async def run_once(
         async def match_and_work() -> _Result:
             async with session.step(Step.ALIGN) as context:
                 matching = await align(context, session.study, plan)
+                if not plan.least.horizontal:
+                    check_matched(plan, matching.rows)
                 if not plan.quote:
                     await relay_digests(context)
             return await work(OpenJob(job.id, session, plan, matching, charges))
@@ -54,17 +59,45 @@ async def run_once(
         return result
 
 
-def _check_budgets(session: Session, descriptions: Sequence[Description], quote: Quote, next_rho: float) -> None:
-    """Refuse as the parties would, before any of them opens the job. Otherwise state its cost.
+async def plan_only(membership: Membership, request: Request, watch: Watch) -> Plan:
+    """For a dry run. The parties only describe themselves."""
+    membership.study.check_mode(request.disclose)
+    sites = request.sites(membership.study)
+    await await_dialling_in(membership, membership.study.among(sites).parties, watch.delayed)
+    async with Session(membership, parties=sites) as session:
+        return await asyncio.to_thread(plan_training, membership, await session.describe(), request)
 
-    `next_rho` is for a job that must follow, without which this one would be wasted.
-    """
-    refusals = []
-    for party, description in zip(session.study.party_names, descriptions, strict=True):
-        try:
-            description.check_budget(quote.least + next_rho, quote.floor)
-        except Refused as refusal:
-            refusals.append(dataclasses.replace(refusal, member=party))
+
+def _check_plan(membership: Membership, plan: Plan) -> None:
+    check_folders(membership, plan)
+    check_budgets(plan)
+    if plan.least.horizontal:  # Otherwise few of the rows may be matched, and to match them costs no budget.
+        check_size(plan, plan.least)
+
+
+def check_folders(membership: Membership, plan: Plan) -> None:
+    """Refuse a job whose results could not be kept."""
+    names = {"model": ["models"], "description": ["descriptions"], "evaluation": []}[plan.task.goal]
+    for name in names + [FIGURES] * bool(names and plan.quote):
+        check_writable(membership.folder / name, f"to {membership.folder / name}")
+
+
+def check_budgets(plan: Plan) -> None:
+    """Refuse as the parties would, before any of them opens the job."""
+    if (quote := plan.quote) is None:
+        return
+    refusals: list[Refused] = []
+    for party, description in plan.described.items():
+        with noting(refusals, party):
+            description.check_budget(quote.least + _next_rho(plan, quote), quote.floor)
     if refusals:
         raise joint_refusal(refusals)
-    session.watch.stated(epsilon_of(quote.most + next_rho, quote.delta), quote.delta)
+
+
+def stated_epsilon(plan: Plan, quote: Quote) -> float:
+    return epsilon_of(quote.most + _next_rho(plan, quote), quote.delta)
+
+
+def _next_rho(plan: Plan, quote: Quote) -> float:
+    """For a job that must follow, without which this one would be wasted."""
+    return quote.again * bool(plan.request.alone)

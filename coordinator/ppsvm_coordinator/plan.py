@@ -19,12 +19,15 @@ from ppsvm_common.study.config import Membership, StudyConfig
 from ppsvm_common.study.description import Description
 from ppsvm_common.study.job import Goal, Mode, Training, keeps_rows
 from ppsvm_common.study.model_file import ModelName
+from ppsvm_common.study.shape import Shape
 from ppsvm_common.svm.selection import Selection
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.private.encode import FigureParts
 from ppsvm_coordinator.private.figures import Figures
-from ppsvm_coordinator.private.quote import Quote
+from ppsvm_coordinator.private.quote import Quote, most_rows
 from ppsvm_coordinator.selection.cluster import check_workers
+
+USUAL_LEVELS = 10  # Of a text column, until its levels are named.
 
 
 class Request(Schema):
@@ -45,6 +48,8 @@ class Request(Schema):
     evaluated_digest: str | None = None
     # A like job of this party alone follows. The two share `dp_epsilon`, and there must be budget for both.
     alone: str | None = None
+    centres: int = 0  # Of the model that is to be evaluated.
+    simulated: bool = False  # All members then share this machine's memory.
 
     def sites(self, study: StudyConfig) -> tuple[str, ...] | None:
         """The parties that take part, unless all do."""
@@ -89,6 +94,10 @@ class Plan:
     quote: Quote | None  # In the default mode.
     file_shape: FileShape | None
     request: Request
+    described: dict[str, Description]  # By each party that takes part.
+    # The job's shape, where what is not yet known is at its least, and where it is as in a usual table.
+    least: Shape
+    likely: Shape
 
 
 def plan_training(membership: Membership, descriptions: Sequence[Description], request: Request) -> Plan:
@@ -162,7 +171,20 @@ def plan_training(membership: Membership, descriptions: Sequence[Description], r
         raise fault
     check_label_is_held(study, label or "", any(table.answers for table in tables))
     positions = positions_of(info.name for each in descriptions for table in each.tables for info in table.columns)
-    return Plan(task, tables, notices, quote, positions and FileShape(positions=positions), request)
+    rows = most_rows(study.partition, descriptions, task.options)
+    least, likely = (_shape(task, study, request, quote, rows, levels) for levels in (1, USUAL_LEVELS))
+    file_shape = positions and FileShape(positions=positions)
+    return Plan(task, tables, notices, quote, file_shape, request, described, least, likely)
+
+
+def _shape(task: Training, study: StudyConfig, request: Request, quote: Quote | None, rows: int, levels: int) -> Shape:
+    shape = Shape.before_encoding(task, study, rows, levels)
+    if known := request.evaluated:
+        return dataclasses.replace(shape.encoded(len(known.classes), known.encoding), centres=request.centres)
+    if quote and quote.serving:
+        known, _ = quote.serving.for_job(task.columns, rows, task.scale)
+        return shape.encoded((task.options.classifies and len(known.classes)) or shape.classes, known.encoding)
+    return dataclasses.replace(shape, buys_figures=bool(quote))
 
 
 def _own_epsilon(request: Request, descriptions: Sequence[Description]) -> float | None:

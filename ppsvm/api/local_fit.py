@@ -7,18 +7,25 @@ import numpy as np
 from ppsvm.api.model import TrainedModel
 from ppsvm.api.options import Settings
 from ppsvm.column_roles import ColumnRoles
-from ppsvm_common.data.columns import ColumnOptions, job_dictionary
+from ppsvm_common.data.columns import Column, ColumnOptions, job_dictionary
+from ppsvm_common.data.encoding import Summary
 from ppsvm_common.data.labels import class_cells, sample_weights, targets_of, unused_groups
 from ppsvm_common.data.statistics import Statistics
 from ppsvm_common.dictionary.file_shape import FileShape
 from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput
+from ppsvm_common.limits import usable_memory
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.study.job import new_id
+from ppsvm_common.study.job import Training, new_id
 from ppsvm_common.study.policy import DEFAULT_MIN_ROWS
+from ppsvm_common.study.shape import Shape
+from ppsvm_common.sums.oversize import check_machine
+from ppsvm_common.sums.sizing import Size, idle_bytes
 from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_common.svm.ranking import SearchResult
+from ppsvm_common.svm.selection import Selection
+from ppsvm_common.svm.solver_memory import solver_memory
 from ppsvm_common.tables import Table
 from ppsvm_common.text import listed, quoted
 from ppsvm_coordinator.outcome import TrainingResult
@@ -38,6 +45,7 @@ def pose(
     columns: ColumnOptions,
     min_rows: int = DEFAULT_MIN_ROWS,
     positive: str | None = None,
+    selection: Selection | None = None,
 ) -> tuple[Problem, ReadTable, list[str]]:
     """Encode the table as a study would encode it. Also returns it as it was read, and notices for the user."""
     read = source if isinstance(source, Interpretation) else roles.read(source)
@@ -53,6 +61,7 @@ def pose(
     summary = stats.summarize(planned, table.rows, columns.scale, min_rows, declared=declared)
     summary = summary.with_positive(positive or read.declared.positive_of(None if roles.label_groups else roles.label))
     check_problem(options, summary.classes, summary.class_counts)
+    _check_size(table, summary, planned, options, selection)
     targets = targets_of(table, roles.label, roles.label_groups, options, summary.classes)
     weights = sample_weights(table, columns.weight, every_row)
     problem = Problem(summary, summary.encoding.encode(table), targets, weights)
@@ -65,6 +74,26 @@ def pose(
         notices.append(f"Very few rows have these classes, so check their spelling: {listed(rare, 10)}")
     notices += unused_groups(roles.label_groups, summary.classes)
     return problem, read.whole.with_entries(entries), [*notices, *stats.notices(planned, min_rows)]
+
+
+def _check_size(
+    table: Table, summary: Summary, columns: tuple[Column, ...], options: SvmOptions, selection: Selection | None
+) -> None:
+    def size_of(it: Shape) -> Size:
+        solving = solver_memory(it.rows, it.features, it.classes, it.task.options, it.task.selection)
+        return Size(idle_bytes(table.rows * len(table.names)), solving)
+
+    task = Training.model_construct(  # Unchecked, since a study refuses some folds that one table allows.
+        disclose="kernel",
+        options=options,
+        scale="standard",
+        columns=columns,
+        selection=selection,
+        min_rows=1,
+        min_rows_per_weight=0,
+    )
+    widths = tuple(column.width for column in summary.encoding.columns)
+    check_machine(Shape(task, True, 1, table.rows, widths, len(summary.classes)), size_of, usable_memory())
 
 
 def fit_table(
@@ -85,7 +114,7 @@ def fit_table(
     if selection and selection.fold_by:
         every_row = np.arange(cohort.table.rows)
         groups = group_numbers(cohort.table, selection.fold_by, every_row, every_row, selection.seed)
-    problem, read, notices = pose(cohort, roles, options, columns, min_rows, settings.positive)
+    problem, read, notices = pose(cohort, roles, options, columns, min_rows, settings.positive, selection)
     search_result = SearchResult(options)
     if selection:
         check_folds(selection, problem.summary, 1)

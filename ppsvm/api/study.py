@@ -6,10 +6,11 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack, get_args
 
 from ppsvm.api.comparison import Comparison
 from ppsvm.api.description import TableDescription, description_settings
+from ppsvm.api.forecast import Forecast
 from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import Data, PathLike, TrainedModel, as_table, load_model, warn
 from ppsvm.api.options import Options, Settings, names_of
@@ -32,7 +33,8 @@ from ppsvm_common.study.stored_models import StoredModel, list_models
 from ppsvm_common.svm.metrics import Validation
 from ppsvm_common.tables import Table
 from ppsvm_common.text import quoted
-from ppsvm_coordinator.evaluation import Evaluation
+from ppsvm_coordinator.description.reuse import is_stored
+from ppsvm_coordinator.evaluation import Evaluation, check_fits
 from ppsvm_coordinator.jobs import answer_queries, evaluate, train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.preflight import check_parties
@@ -43,6 +45,7 @@ from ppsvm_party.server import daemon
 # It is told the stage of a job, and the fraction of it that is done. It may be called from another thread.
 StageProgress = Callable[[str, float], None]
 Stated = Callable[[float, float], None]
+JobName = Literal["train", "tune", "describe", "evaluate", "compare"]
 Groups = Mapping[str, Sequence[Any]]
 
 
@@ -121,9 +124,8 @@ class Study:
 
         `model` may also be the name or the id of one of this study's.
         """
-        if not isinstance(model, TrainedModel):
-            model = load_model(self.folder, name=str(getattr(model, "id", model)))
-        evaluation = self.judge(model, disclose, Settings.of({"parties": parties, "dp_epsilon": dp_epsilon}), send_rows)
+        settings = Settings.of({"parties": parties, "dp_epsilon": dp_epsilon})
+        evaluation = self.judge(self._model(model), disclose, settings, send_rows)
         warn(evaluation.notices, depth=1)
         return evaluation.validation
 
@@ -134,10 +136,21 @@ class Study:
         if model.model.holds_rows and not send_rows:
             cause = "This model's support vectors are rows of its own table, and every party would see them."
             raise BadInput(cause, "Use --send-rows if they may, or a linear model.")
+        request = self._evaluation(model, disclose, settings)
+        return wait_for(evaluate(self._membership, request, model.model, self._watch(stated)))
+
+    def _model(self, model: object) -> TrainedModel:
+        if isinstance(model, TrainedModel):
+            return model
+        return load_model(self.folder, name=str(getattr(model, "id", model)))
+
+    def _evaluation(self, model: TrainedModel, disclose: Mode, settings: Settings) -> Request:
         if settings.parties and self._membership.study.partition != "horizontal":
             raise BadInput("--parties chooses the rows to evaluate on, so it needs a horizontal study.")
         request = self._request(disclose, dataclasses.replace(settings, options=model.header.options), "evaluation")
-        return wait_for(evaluate(self._membership, request, model.model, self._watch(stated)))
+        centres = model.model.predictor.centres
+        about = {"evaluated": model.header.summary, "centres": 0 if centres is None else len(centres)}
+        return request.model_copy(update=about)
 
     def compare(self, party: str, *, disclose: Mode = "model", **options: Unpack[Options]) -> Comparison:
         """Train on all the data, then on one party's own, and validate both on the same rows."""
@@ -147,6 +160,14 @@ class Study:
 
     def contrast(self, party: str, disclose: Mode, settings: Settings, stated: Stated = _quiet) -> Comparison:
         """`compare`, with checked options."""
+        own = self._alone(party, disclose, settings)
+        together = self.run(disclose, settings, stated, alone=party)
+        if spent := together.privacy:  # Both models get the same noise.
+            own = dataclasses.replace(own, dp_epsilon=epsilon_of(spent.rho - spent.figures_rho, spent.delta))
+        return Comparison(party, self.run(disclose, own), together)
+
+    def _alone(self, party: str, disclose: Mode, settings: Settings) -> Settings:
+        """The settings of a comparison's second job."""
         if settings.parties or (settings.selection and settings.selection.leave_site_out):
             raise BadInput("A comparison takes neither --parties nor --leave-site-out.")
         if disclose != "model" and self._membership.study.partition == "horizontal":
@@ -155,10 +176,7 @@ class Study:
         name = settings.name and f"{settings.name}-alone"
         own = dataclasses.replace(settings, parties=(party,), name=name, asked=settings.asked | {"parties": [party]})
         own.request(disclose).sites(self._membership.study)  # Refuses before anything is spent.
-        together = self.run(disclose, settings, stated, alone=party)
-        if spent := together.privacy:  # Both models get the same noise.
-            own = dataclasses.replace(own, dp_epsilon=epsilon_of(spent.rho - spent.figures_rho, spent.delta))
-        return Comparison(party, self.run(disclose, own), together)
+        return own
 
     def describe(self, *, disclose: Mode = "model", again: bool = False, **options: Any) -> TableDescription:
         """Describe each column, pooled and by site. A stored description that fits costs nothing, unless `again`."""
@@ -173,12 +191,44 @@ class Study:
         request, watch = self._request(disclose, settings, "description"), self._watch(stated)
         return TableDescription.of_study(self._membership, request, watch, again=again, for_sample=for_sample)
 
+    def dry_run(
+        self, job: JobName = "train", subject: Any = None, *, disclose: Mode = "model", **options: Any
+    ) -> Forecast:
+        """Say what the method named `job` would cost with these options. No job opens, and nothing is spent.
+
+        `subject` is the model to evaluate, or the party to compare.
+        """
+        if job not in get_args(JobName) or (subject is None) == (job in ("evaluate", "compare")):
+            raise BadInput("A dry run is of train, tune or describe, of evaluate with a model or compare with a party.")
+        again = bool(job == "describe" and options.pop("again", False))
+        if job == "describe":
+            return self.forecast(job, disclose, description_settings(options), again=again)
+        settings = Settings.of(options, secure=disclose != "kernel", tune=job == "tune", validate=job == "compare")
+        return self.forecast(job, disclose, settings, subject)
+
+    def forecast(
+        self, job: JobName, disclose: Mode, settings: Settings, subject: Any = None, *, again: bool = False
+    ) -> Forecast:
+        """`dry_run`, with checked options."""
+        if job == "evaluate":
+            check_fits((model := self._model(subject)).model, self._membership.study)
+            return Forecast.of(self._membership, [self._evaluation(model, disclose, settings)], self._following)
+        requests = [self._request(disclose, settings, "description" if job == "describe" else "model")]
+        if job == "describe" and not again and is_stored(self._membership, requests[0]):
+            return Forecast(assumed=["the stored description is shown, which costs nothing. --again buys new figures."])
+        if job == "compare":
+            alone = self._request(disclose, self._alone(subject, disclose, settings))
+            requests = [requests[0].model_copy(update={"alone": subject}), alone]
+        return Forecast.of(self._membership, requests, self._following)
+
     def _watch(self, stated: Stated) -> Watch:
         return dataclasses.replace(self._following, stated=stated)
 
     def _request(self, disclose: Mode, settings: Settings, goal: Goal = "model") -> Request:
         columns = self._columns(settings.columns)
-        request = settings.request(disclose, goal).model_copy(update={"columns": columns})
+        request = settings.request(disclose, goal).model_copy(
+            update={"columns": columns, "simulated": bool(self._owner)}
+        )
         if self._owner:
             self._owner.check(settings.options, columns)
         _load_compiled_code(disclose)
@@ -227,6 +277,9 @@ def simulate(
     min_rows: int = DEFAULT_MIN_ROWS,
     min_rows_per_weight: float = Policy.model_fields["min_rows_per_weight"].default,
     progress: StageProgress = _quiet,
+    moved: Callable[[int], None] = _quiet,
+    delayed: Callable[[str], None] = _quiet,
+    first_job: Request | None = None,
 ) -> Iterator[Study]:
     """Run a study of real daemons on this machine, for the length of a `with` block.
 
@@ -235,7 +288,7 @@ def simulate(
     `dictionary` is the path of a data dictionary, or the same as a dict.
     You act for every party: `allow`, `min_rows` and `min_rows_per_weight` are their policy. Their privacy budget
     never runs out, and a job has the noise that it would have in a real study. `seed` decides which rows go where,
-    and never reaches a mask or the noise.
+    and never reaches a mask or the noise. If the command line's `first_job` would not fit, no daemon is started.
     """
     policy = {"allow": allow, "min_rows": min_rows, "min_rows_per_weight": min_rows_per_weight} | OWNERS_POLICY
     how = Split.parse({"partition": split, "parties": parties, "seed": seed, "policy": policy}, "the split options")
@@ -250,8 +303,8 @@ def simulate(
     else:
         tables, roles = _labelled(data, label, id, groups, dictionary, columns)
     progress("starting daemons", 0)
-    with simulation(tables, roles, how, columns, lambda: _load_compiled_code(allow)) as running:
-        study = Study(running.coordinator.folder, progress=progress)
+    with simulation(tables, roles, how, columns, lambda: _load_compiled_code(allow), first_job) as running:
+        study = Study(running.coordinator.folder, progress=progress, moved=moved, delayed=delayed)
         study.notices, study._owner = running.owner.notices, running.owner
         yield study
 

@@ -4,12 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ppsvm.api.description import TableDescription
+from ppsvm.api.options import Settings
 from ppsvm.api.study import Study
 from ppsvm.cli import records
-from ppsvm.cli.privacy_text import state_cost
+from ppsvm.cli.privacy_text import show_forecast, state_cost
 from ppsvm_common.cli.flags import Args, check_outputs, given
-from ppsvm_common.cli.output import notify, show_progress, show_result
+from ppsvm_common.cli.output import notify, show_result
 from ppsvm_common.errors import BadInput
+from ppsvm_common.study.job import Mode
 from ppsvm_common.tables.options import FileOptions
 from ppsvm_common.tables.writing import write_table
 from ppsvm_coordinator.description.sample import MARK, check_rows
@@ -19,7 +21,15 @@ _SAMPLE_FILE = Path("made-up.csv")
 
 def run_describe(args: Args) -> None:
     out = _sample_path(args)
-    description = _of_study(args) if args.source.is_dir() else _of_table(args)
+    if not args.source.is_dir():
+        description = _of_table(args)
+    elif args.dry_run:
+        study, disclose, settings = _study_of(args)
+        show_forecast(args, study.forecast("describe", disclose, settings, again=args.again))
+        return
+    else:
+        study, disclose, settings = _study_of(args)
+        description = study.profile(disclose, settings, args.again, state_cost, for_sample=bool(args.sample))
     notify(description.notices)
     result = description.as_json()
     try:
@@ -55,19 +65,16 @@ def _sample_path(args: Args) -> Path | None:
     return out
 
 
-def _of_study(args: Args) -> TableDescription:
+def _study_of(args: Args) -> tuple[Study, Mode, Settings]:
     unused = ["label", "group", "dictionary", *FileOptions.model_fields]
     records.refuse(args, unused, "is for a table. A study's own files settle it.")
     settings = records.settings_of(args)
-    study = Study(args.source, progress=show_progress)
-    notify(study.notices)
-    return study.profile(args.disclose or "model", settings, args.again, state_cost, for_sample=bool(args.sample))
+    return records.study_in(args.source), args.disclose or "model", settings
 
 
 def _of_table(args: Args) -> TableDescription:
-    records.refuse(
-        args, ["disclose", "dp_epsilon", "parties", "again"], "is for a study. A local table is described exactly."
-    )
+    unused = ["disclose", "dp_epsilon", "parties", "again", "dry_run"]
+    records.refuse(args, unused, "is for a study. A local table is described exactly.")
     roles, args.table = records.roles_of(args), args.source
     args.type = args.type or (None if roles.label else "one-class")
     return TableDescription.of_table(records.table_of(args, roles), roles, records.settings_of(args))

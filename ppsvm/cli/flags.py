@@ -201,6 +201,8 @@ def add_privacy(parser: Parser) -> None:
         "(default: auto, the least that serves a table of this size)"
     )
     parser.add_argument("--dp-epsilon", type=_epsilon, metavar="E|auto", help=text)
+    text = "print the job's privacy cost, memory, bytes and rounds, and whether a party would refuse it; spend nothing"
+    parser.add_argument("--dry-run", action="store_true", help=text)
 
 
 def add_parties(parser: Parser) -> None:

@@ -2,13 +2,12 @@
 
 from ppsvm.api.judging import judge_table
 from ppsvm.api.model import TrainedModel
-from ppsvm.api.study import Study
 from ppsvm.cli import records
-from ppsvm.cli.privacy_text import describe_balances, state_cost
+from ppsvm.cli.privacy_text import describe_balances, show_forecast, state_cost
 from ppsvm.cli.validation_text import estimate_lines, validation_json
 from ppsvm.report.formats import privacy_cost
 from ppsvm_common.cli.flags import Args, file_options
-from ppsvm_common.cli.output import notify, say, show_progress, show_result
+from ppsvm_common.cli.output import notify, say, show_result
 from ppsvm_common.study.model_file import Model, Privacy
 from ppsvm_common.study.stored_models import find_model
 from ppsvm_common.svm.verdicts import FIGURES, weakness, with_interval
@@ -24,14 +23,18 @@ def run_evaluate(args: Args) -> None:
     left, budget_lines = describe_balances({})
     if args.source.is_dir():
         records.refuse(args, ["by"], "is for a table. A horizontal study gives its figures by site.")
-        study = Study(args.source, progress=show_progress)
+        study = records.study_in(args.source)
         args.disclose = args.disclose or "model"
+        if args.dry_run:
+            show_forecast(args, study.forecast("evaluate", args.disclose, records.settings_of(args), trained))
+            return
         validation, privacy, notices = study.judge(
             trained, args.disclose, records.settings_of(args), args.send_rows, state_cost
         )
         left, budget_lines = describe_balances(study.balances)
     else:
-        records.refuse(args, ["disclose", "dp_epsilon", "parties", "send_rows"], "needs a coordinator's folder.")
+        unused = ["disclose", "dp_epsilon", "parties", "send_rows", "dry_run"]
+        records.refuse(args, unused, "needs a coordinator's folder.")
         own = own_config(model, trained.home)
         table, trained.wait = read_rows(model, args.source, own, file_options(args, own or NO_OPTIONS)), args.wait
         if own and header.origin and (header.private or header.origin.partition != "horizontal"):
@@ -53,9 +56,12 @@ def run_evaluate(args: Args) -> None:
 
 
 def run_compare(args: Args) -> None:
-    study = Study(args.folder, progress=show_progress)
-    notify(study.notices)
-    found = study.contrast(args.party, args.disclose, records.settings_of(args, validate=True), state_cost)
+    study = records.study_in(args.folder)
+    settings = records.settings_of(args, validate=True)
+    if args.dry_run:
+        show_forecast(args, study.forecast("compare", args.disclose, settings, args.party))
+        return
+    found = study.contrast(args.party, args.disclose, settings, state_cost)
     notify(found.notices)
     table = [["", f"{args.party} alone", "together", "difference"]]
     for name, gain in found.gains.items():

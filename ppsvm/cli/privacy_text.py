@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ppsvm.api.forecast import Forecast
 from ppsvm.report.formats import noisy_percent, points, privacy_cost
-from ppsvm_common.cli.output import say
+from ppsvm_common.cli.flags import Args
+from ppsvm_common.cli.output import Reported, say, show_result
 from ppsvm_common.study.model_file import Header
 from ppsvm_common.study.policy import Balance
 from ppsvm_common.svm.metrics import Estimate
@@ -13,6 +15,13 @@ from ppsvm_common.svm.verdicts import with_interval
 
 def state_cost(epsilon: float, delta: float) -> None:
     say(f"This job may spend up to {privacy_cost(epsilon, delta)} of each party's privacy budget.")
+
+
+def show_forecast(args: Args, forecast: Forecast) -> None:
+    """End a dry run with the exit code of the refusal that the job would meet."""
+    show_result(args, forecast.as_json(), forecast.lines())
+    if forecast.exit_code:
+        raise Reported(forecast.exit_code)
 
 
 def describe_balances(balances: Mapping[str, Balance]) -> tuple[dict[str, Any], list[str]]:

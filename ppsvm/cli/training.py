@@ -9,7 +9,7 @@ from ppsvm.api.local_fit import fit_table
 from ppsvm.api.model import TrainedModel
 from ppsvm.api.study import Study, simulate
 from ppsvm.cli import records
-from ppsvm.cli.privacy_text import describe_balances, describe_privacy, state_cost
+from ppsvm.cli.privacy_text import describe_balances, describe_privacy, show_forecast, state_cost
 from ppsvm.cli.reading_text import describe_reading
 from ppsvm.cli.records import POLICY_FLAGS
 from ppsvm.cli.validation_text import describe_selection
@@ -45,9 +45,13 @@ def run_simulate(args: Args, tune: bool = False) -> None:
     how = {"split": args.split, "id": roles.id_column, "groups": roles.label_groups, "dictionary": roles.dictionary}
     how |= given(args, ["parties", "seed"])
     columns = settings.columns.model_dump(exclude={"scale"})
-    with simulate(table, roles.label, progress=show_progress, **how, **columns, **policy) as study:
+    how |= records.SHOWN | {"first_job": request}
+    with simulate(table, roles.label, **how, **columns, **policy) as study:
         notify(study.notices)
-        _finish(args, study.run(args.disclose, settings, state_cost), scored)
+        if args.dry_run:
+            show_forecast(args, study.forecast("train", args.disclose, settings))
+        else:
+            _finish(args, study.run(args.disclose, settings, state_cost), scored)
 
 
 def run_train(args: Args, tune: bool = False) -> None:
@@ -58,10 +62,12 @@ def run_train(args: Args, tune: bool = False) -> None:
         raise BadInput("--test cannot be used here.", FROM_A_PARTY)
     check_outputs([args.scores, args.model], [args.test])
     scored = _read_test(args, ())
-    study = Study(args.folder, progress=show_progress)
-    notify(study.notices)
+    study = records.study_in(args.folder)
     if scored and args.with_id:
         scored.column(Membership.load(args.folder).study.id_column)  # Refuses before any budget is spent.
+    if args.dry_run:
+        show_forecast(args, study.forecast("train", args.disclose, settings))
+        return
     trained = study.run(args.disclose, settings, state_cost)
     try:
         _finish(args, trained, scored, study)
@@ -81,7 +87,7 @@ def run_tune(args: Args) -> None:
             raise BadInput("With --split, --parties is how many there are.")
         args.parties = int(args.parties[0])
     elif not args.split:
-        unused = ["disclose", "dp_epsilon", "parties", "min_rows_per_weight"]
+        unused = ["disclose", "dp_epsilon", "parties", "min_rows_per_weight", "dry_run"]
         records.refuse(args, unused, "needs --split, or a coordinator's folder.")
         run_fit(args, tune=True)
         return

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.simulation.launcher import launched
 from ppsvm.simulation.owner import Owner, SiteTables, WholeTable
+from ppsvm.simulation.room import check_room
 from ppsvm.simulation.scratch import scratch_folder
 from ppsvm.simulation.split import Split, deal, split
 from ppsvm_common.data.columns import ColumnOptions
-from ppsvm_common.limits import MAX_BUDGET_EPSILON, MAX_ROWS
+from ppsvm_common.limits import MAX_BUDGET_EPSILON, MAX_ROWS, NO_LIMIT
 from ppsvm_common.study.config import COORDINATOR, Membership
 from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import Table
@@ -20,6 +21,9 @@ from ppsvm_coordinator.plan import Request
 OWNERS_POLICY = {
     "dp_epsilon": MAX_BUDGET_EPSILON,
     "max_queries": MAX_ROWS,
+    # The coordinator sizes a simulated job for all members together, and no byte leaves the machine.
+    "max_memory_gb": NO_LIMIT / 1e9,
+    "max_traffic_gb": NO_LIMIT / 1e9,
     "allow_id_categories": True,
     "auto_approve": True,
 }
@@ -44,10 +48,11 @@ def simulation(
     how: Split,
     columns: ColumnOptions,
     meanwhile: Callable[[], object],
+    first_job: Request | None = None,
 ) -> Iterator[Simulation]:
     """Run a study on one table to cut, or on each party's own by name. On leaving, its daemons and files are gone.
 
-    `meanwhile` is called while the daemons start.
+    `meanwhile` is called while the daemons start. They are not started for a `first_job` that would not fit.
     """
     parties = how.parties if isinstance(table, Table) else len(table)
     # The launcher is there before any table is written, so that it can remove them whenever this process is killed.
@@ -55,6 +60,8 @@ def simulation(
         owner: Owner
         if isinstance(table, Table):
             owner = WholeTable.settle(table, roles, columns)
+            if first_job:
+                check_room(owner, how, first_job)
             study, notices = split(
                 owner.read,
                 owner.roles,

@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ppsvm.column_roles import ColumnRoles
 from ppsvm.simulation.ports import free_ports
@@ -34,11 +35,17 @@ DEFAULT_PARTIES = 3
 
 class Split(Schema):
     partition: Partition
-    parties: int = Field(DEFAULT_PARTIES, ge=2, le=MAX_PARTIES)
+    parties: int = DEFAULT_PARTIES
     seed: int = Field(0, ge=0)  # Which rows go where. It never reaches a key or a mask.
     policy: Policy = Field(default_factory=Policy)
     addresses: tuple[Address, ...] = ()  # Where the coordinator dials the parties; by default, free loopback ports.
     address: Address | None = None  # Or the coordinator's, which they all dial.
+
+    @model_validator(mode="after")
+    def _check_parties(self) -> Self:
+        if not 2 <= self.parties <= MAX_PARTIES:
+            raise ValueError(f"--parties takes 2 to {MAX_PARTIES}, not {self.parties:,}")
+        return self
 
 
 @dataclass(frozen=True)

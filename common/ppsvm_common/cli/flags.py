@@ -12,6 +12,7 @@ from ppsvm_common.files import check_replaceable
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.job import Mode
 from ppsvm_common.study.policy import Policy
+from ppsvm_common.study.writable import check_writable
 from ppsvm_common.tables.options import NO_OPTIONS, DateOrder, FileOptions
 
 Parser = argparse.ArgumentParser
@@ -92,7 +93,7 @@ def comma_list(text: str) -> list[str]:
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Refuse, before any work, a result that would replace an input, another result, or something that is no file."""
+    """Refuse, before any work, a result that would replace an input, another result, or that cannot be written."""
     # Where standard output goes to a file, that file is taken too.
     taken = [os.path.realpath(path) for path in [*inputs, "/dev/stdout", "/dev/stderr"] if path]
     for path in filter(None, outputs):
@@ -101,4 +102,5 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None
             raise BadInput(f"{path} is named twice, so writing it would lose a file.", "Choose another name.")
         if any(map(os.path.isfile, Path(target).parents)):
             raise BadInput(f"{path} lies under a file, not a folder.", "Choose another name.")
+        check_writable(Path(target).parent, path)
         taken.append(target)

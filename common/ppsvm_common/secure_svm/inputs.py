@@ -33,6 +33,8 @@ class SecureJob:
     min_rows: int
     horizontal: bool  # If so, a party holds whole rows, and can work out their features alone.
     made_up: MadeUpRows | None = None  # At the coordinator, unless the kernel is linear.
+    # Told a feature map's width before its memory is taken, and may refuse it.
+    check_width: Callable[[int], None] = lambda _width: None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ Inputs: each party, its cells and labels; the coordinator, who holds which; ever
 Outputs: every role, the classifier's weights. `Disclosure` lists the few bits and totals that are opened on the way.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ppsvm_common.arrays import Indices
@@ -82,13 +83,15 @@ async def train_on_shares(
     task: Training,
     partition: Partition,
     made_up: MadeUpRows | None = None,
+    check_width: Callable[[int], None] = lambda _width: None,
 ) -> tuple[OpenedModel, SearchResult]:
     """Validate the candidates, if the task has any, and train the best on all rows.
 
     `folds` has one for each of a party's `label_rows`. It is None at the coordinator, and without validation.
     """
     check_supported(task.options, task.weight)
-    job = SecureJob(engine, own, summary, task.max_weights(summary), task.min_rows, partition == "horizontal", made_up)
+    horizontal = partition == "horizontal"
+    job = SecureJob(engine, own, summary, task.max_weights(summary), task.min_rows, horizontal, made_up, check_width)
     if task.selection:
         solver, labels, result = await search(job, folds, task.selection, task.options, shared_features)
     else:

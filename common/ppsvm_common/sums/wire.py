@@ -13,17 +13,17 @@ MAX_NUMBERS = 1 << 25
 
 
 def pack(record: Schema) -> tuple[bytes, Floats]:
-    matrices: list[Floats] = [np.zeros(0)]
+    matrices: list[Floats] = []
     text = record.model_dump_json(context=matrices).encode()
-    return text, np.concatenate(matrices)
+    return text, np.concatenate([np.zeros(0), *matrices], axis=None)
 
 
 def _locate(matrix: Floats, info: SerializationInfo) -> list[int]:
     """Write a matrix as its start among the numbers, and then its shape."""
     assert info.context is not None  # `pack` passes it.
-    start = sum(map(len, info.context))
-    info.context.append(matrix.reshape(-1))
-    return [start, *matrix.shape]
+    if not info.context or info.context[-1] is not matrix:  # Pydantic may ask twice for one field.
+        info.context.append(matrix)
+    return [sum(each.size for each in info.context[:-1]), *matrix.shape]
 
 
 def _fetch(value: Any, info: ValidationInfo) -> Floats:

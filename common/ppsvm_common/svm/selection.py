@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.limits import MAX_FOLDS, MAX_GRID_VALUES
+from ppsvm_common.limits import MAX_FITS, MAX_FOLDS, MAX_GRID_VALUES
 from ppsvm_common.options import Gamma, SvmOptions
 from ppsvm_common.schema import Schema
 
@@ -19,10 +19,10 @@ LOPSIDED = 0.75  # Of the rows, in one class. Accuracy then says little.
 class Selection(Schema):
     """Validate every candidate, then train the best on all rows. Without a grid there is one candidate."""
 
-    C: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # If empty, the options' C is used.
-    gamma: tuple[Gamma, ...] = Field((), max_length=MAX_GRID_VALUES)
-    gamma_factors: tuple[PositiveFloat, ...] = Field((), max_length=MAX_GRID_VALUES)  # Times the options' gamma.
-    folds: int | None = Field(None, ge=2, le=MAX_FOLDS)
+    C: tuple[PositiveFloat, ...] = ()  # If empty, the options' C is used.
+    gamma: tuple[Gamma, ...] = ()
+    gamma_factors: tuple[PositiveFloat, ...] = ()  # Times the options' gamma.
+    folds: int | None = None
     holdout: float | None = Field(None, gt=0, lt=1)  # A fraction of the rows, in place of folds.
     leave_site_out: bool = False  # Each party's rows are one fold. A job's `folds` is then its number of parties.
     fold_by: str | None = Field(None, min_length=1)  # A column. Rows that have one value in it are held out together.
@@ -35,6 +35,11 @@ class Selection(Schema):
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
+        if self.folds is not None and not 2 <= self.folds <= MAX_FOLDS:
+            raise ValueError(f"--folds takes 2 to {MAX_FOLDS}, not {self.folds:,}")
+        for flag, values in ("--C", self.C), ("--gamma", self.gamma or self.gamma_factors):
+            if len(values) > MAX_GRID_VALUES:
+                raise ValueError(f"{flag} takes at most {MAX_GRID_VALUES} values, not {len(values):,}")
         if self.holdout is not None and self.folds is not None:
             raise ValueError("--holdout takes the place of --folds; give one or the other")
         if self.gamma and self.gamma_factors:
@@ -105,7 +110,17 @@ class Selection(Schema):
             return "auc" if len(class_counts) <= 2 else "balanced-accuracy"
         return "balanced-accuracy" if options.class_weight else "accuracy"
 
+    def check_fits(self) -> None:
+        if (fits := self.candidates * self.splits) > MAX_FITS:
+            raise BadInput(
+                f"{self.candidates:,} candidates of --C and --gamma, each on --folds {self.splits}, make {fits:,} "
+                f"fits; the limit is {MAX_FITS:,}.",
+                "Try fewer values, or use fewer --folds.",
+                public=True,
+            )
+
     def check(self, options: SvmOptions) -> None:
+        self.check_fits()
         if options.type == "one-class":
             raise BadInput("--type one-class has no labels to validate against, so it cannot be validated or tuned.")
         for flag in "probability", "sensitivity", "specificity":

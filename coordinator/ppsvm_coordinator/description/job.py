@@ -1,6 +1,7 @@
 """The coordinator's job that describes the rows. A party's is in `ppsvm_party.protocol.train`."""
 
 import asyncio
+import functools
 from collections.abc import Iterable, Sequence
 
 from ppsvm_common.accounting import epsilon_of
@@ -18,6 +19,7 @@ from ppsvm_coordinator.description.store import Kept
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.private.purchase import PaidJob
 from ppsvm_coordinator.protocol.session import OpenJob
+from ppsvm_coordinator.protocol.sizing import check_matched
 from ppsvm_coordinator.protocol.summarize import summarize
 
 
@@ -30,7 +32,14 @@ async def describe_rows(job: OpenJob) -> Kept:
     if plan.quote:
         async with session.step(Step.PROFILE) as context:
             sums, tables = job.sums(context), [table.columns for table in plan.tables]
-            paid = PaidJob(sums, session.membership, job.id, task, plan.quote)
+            paid = PaidJob(
+                sums,
+                session.membership,
+                job.id,
+                task,
+                plan.quote,
+                functools.partial(check_matched, plan, matching.rows),
+            )
             prepared = await paid.prepare()
             measured = await measure_privately(sums, prepared, tables, binary, cohort=study.has_cohort)
             await sums.tell(Finish())

@@ -39,6 +39,11 @@ async def describe(
     return await run_job(membership, request, watch, describe_rows), [f"{each} These are new." for each in remarks]
 
 
+def is_stored(membership: Membership, request: Request) -> bool:
+    scope = scope_of(membership.study, request)
+    return any(isinstance(kept, Kept) and kept.profile.scope == scope for kept in stored(membership.folder))
+
+
 def _difference(old: Scope, new: Scope) -> str:
     if terms := [term for term in old.terms | new.terms if old.terms.get(term) != new.terms.get(term)]:
         return f"made before the study's {' and '.join(terms)} changed"

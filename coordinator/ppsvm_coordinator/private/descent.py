@@ -8,15 +8,15 @@ import numpy as np
 
 from ppsvm_common.arrays import Floats
 from ppsvm_common.sums.bounds import EDGES, MAX_NORM, MAX_RADIUS
+from ppsvm_common.sums.costs import POWER_STEPS, STEPS
 from ppsvm_common.sums.queries import Folds, Gradient, Lengths, Spread
 from ppsvm_coordinator.private.feature_map import FeatureMap
 from ppsvm_coordinator.private.sums import Sums
 
-STEPS = 30
 _MOMENTUM, _STEP = 0.8, 1.3
 _AGREEING, _FASTER, _SLOWER = 0.25, 1.5, 0.6
 _WITHIN_RADIUS = 0.7  # Of the rows. The others are weighted down.
-_LENGTHS_PART, _POWER_STEPS = 0.25, 5
+_LENGTHS_PART = 0.25
 _NOISE_RIDGE = 40
 # A regression's slope reaches 1 over so many of the label's deviations. That weakens the loss, and so the ridges too.
 SLOPE_WIDTH = 0.5
@@ -46,9 +46,9 @@ class Descent:
         radius = float(EDGES[min(int((within < _WITHIN_RADIUS * sums.rows).sum()), int((EDGES < MAX_RADIUS).sum()))])
         direction = np.random.default_rng().normal(size=(len(features.norms), 1))
         direction[-1] = np.linalg.norm(direction)
-        for _ in range(_POWER_STEPS):
+        for _ in range(POWER_STEPS):
             direction /= np.linalg.norm(direction)
-            query = Spread(rho=rho * (1 - _LENGTHS_PART) / _POWER_STEPS, radius=radius, directions=direction)
+            query = Spread(rho=rho * (1 - _LENGTHS_PART) / POWER_STEPS, radius=radius, directions=direction)
             direction = await sums.total(query)
         measured = math.sqrt(max(0.0, (direction**2).sum() - len(direction) * sums.noise.total(query) ** 2))
         expected = sums.rows * float(features.mean_squares.max())

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from ppsvm_common.arrays import Floats
+from ppsvm_common.sums.costs import STEPS
 from ppsvm_common.sums.queries import Folds, Gradient
 from ppsvm_common.svm.metrics import Estimate
-from ppsvm_coordinator.private.descent import STEPS, Descent
+from ppsvm_coordinator.private.descent import Descent
 from ppsvm_coordinator.private.judging.scores import Scorer
 
 _PLACING, _COUNTING = 0.2, 0.06  # Parts of the cost. The gradients get the rest.

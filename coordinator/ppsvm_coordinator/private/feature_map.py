@@ -15,10 +15,9 @@ from scipy.linalg import lapack, solve_triangular
 from ppsvm_common.arrays import Floats
 from ppsvm_common.data.encoding import NumberColumn, Summary
 from ppsvm_common.errors import BadInput
-from ppsvm_common.limits import MAX_MAP_WIDTH
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.basis import lengths
-from ppsvm_common.secure_svm.features.width import landmarks_for
+from ppsvm_common.secure_svm.features.width import private_landmarks
 from ppsvm_common.sums.local_rows import basis_values
 from ppsvm_common.sums.queries import Features
 from ppsvm_common.sums.shared_rows import PROJECTION_BITS
@@ -26,7 +25,6 @@ from ppsvm_common.svm.predictor import Predictor
 from ppsvm_coordinator.private.population import Population
 
 _MADE_UP_ROWS = 3000
-_MANY_FEATURES = 20
 _SHRINK = 0.8  # Landmarks that lie a little towards a centre are near more rows.
 _LEAST_NOVELTY = 1e-4  # A landmark is left out if the others span all but this much of its squared length.
 _FLOOR = 33  # A direction that holds less than this many rows' variance is not magnified further.
@@ -48,9 +46,7 @@ class FeatureMap:
     @classmethod
     def make(cls, summary: Summary, population: Population, kernel: Kernel, most_width: int) -> Self:
         encoding, rows, random = summary.encoding, summary.rows, np.random.default_rng()
-        count = 0 if kernel.name == "linear" else landmarks_for(rows, len(summary.classes))
-        if encoding.features > _MANY_FEATURES:  # A landmark is then near fewer rows.
-            count = min(2 * count, MAX_MAP_WIDTH)
+        count = 0 if kernel.name == "linear" else private_landmarks(rows, len(summary.classes), encoding.features)
         shrinks = np.repeat([_SHRINK, 1.0], [count, max(_MADE_UP_ROWS, 2 * encoding.features)])
         landmarks, made_up = np.split(population.draw(encoding, shrinks, random), [count])
         query = Features(kernel=kernel, landmarks=landmarks, projection=np.zeros((1, 1)))

@@ -10,13 +10,13 @@ from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.options import Kernel
 from ppsvm_common.sums.bounds import MAX_NORM, MAX_RADIUS
-from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS, MAX_COVARIANCE_WIDTH
+from ppsvm_common.sums.costs import NOISY_CLUSTER_ROUNDS, NOISY_CLUSTERS, exact_clusters
+from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_COVARIANCE_WIDTH
 from ppsvm_common.sums.queries import Clusters, Features, Spread
 from ppsvm_coordinator.private.sums import Sums
 
 _RADIUS = 2 ** (1 / 6)
 _CONSTANT = 0.35  # The last feature of every row. Sums with it give counts and means.
-_MOST_CLUSTERS, _CLUSTER_ROUNDS = 48, 3
 _CLUSTERS_PART = 0.5
 _ROWS_PER_NOISE = 5
 _LEAST_WITHIN = 0.04  # Of the whole covariance.
@@ -79,8 +79,8 @@ async def find_population(
     spread = math.sqrt(max(1.0, float(variances.sum())))
     await sums.tell(standardised_features(encoding, spread, _CONSTANT))
 
-    round_rho = rho and rho * _CLUSTERS_PART / _CLUSTER_ROUNDS
-    clusters = _exact_clusters(sums.rows, min_rows) if round_rho is None else _noisy_clusters(sums, width, round_rho)
+    round_rho = rho and rho * _CLUSTERS_PART / NOISY_CLUSTER_ROUNDS
+    clusters = exact_clusters(sums.rows, min_rows) if round_rho is None else _noisy_clusters(sums, width, round_rho)
     if clusters < 4 or not clustered:
         clusters = 0
     mean, covariance = await _gaussian(sums, width, rho and rho * (1 - _CLUSTERS_PART * bool(clusters)))
@@ -102,12 +102,7 @@ def _at_least(covariance: Floats, least: Floats) -> Floats:
 def _noisy_clusters(sums: Sums, width: int, rho: float) -> int:
     """A centre's error is about one sum's noise times the root of the width, over its rows."""
     noise = sums.noise.total(Clusters(rho=rho, radius=_RADIUS, weights=np.zeros((1, 1, 1))))
-    return min(_MOST_CLUSTERS, int(sums.rows / max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))))
-
-
-def _exact_clusters(rows: int, min_rows: int) -> int:
-    """A small table gains from many. A large one has fewer, since on shares each costs comparisons for every row."""
-    return min(MAX_CLUSTERS, int(rows / 1.4 / max(10, min_rows)), max(_MOST_CLUSTERS, 2**19 // rows))
+    return min(NOISY_CLUSTERS, int(sums.rows / max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))))
 
 
 def _radius(rho: float | None) -> float:
@@ -139,7 +134,7 @@ async def _clusters(
     """Lloyd's algorithm, from centres near the mean. Returns the fractions and centres of the clusters that last."""
     random = np.random.default_rng(0)
     centres = mean + 0.5 * random.multivariate_normal(0 * mean, covariance, count, check_valid="ignore", method="eigh")
-    for left in reversed(range(CLUSTER_ROUNDS if rho is None else _CLUSTER_ROUNDS)):
+    for left in reversed(range(CLUSTER_ROUNDS if rho is None else NOISY_CLUSTER_ROUNDS)):
         # The nearest centre has the highest x'c - c'c / 2.
         weights = np.vstack([centres.T, -(centres**2).sum(axis=1) / 2 / _CONSTANT])
         weights *= MAX_NORM / 16 / np.linalg.norm(weights, axis=0).max()

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import Membership, StudyConfig
 from ppsvm_common.study.job import Training
 from ppsvm_common.sums.bounds import MAX_WIDTH
+from ppsvm_common.sums.costs import is_clustered
 from ppsvm_common.sums.queries import LABEL, Charge, Encode, Tallies
 from ppsvm_common.svm.folds import check_fold_count
 from ppsvm_common.text import listed, quoted
@@ -32,7 +34,6 @@ from ppsvm_coordinator.private.search import folds_of
 from ppsvm_coordinator.private.sums import Sums
 
 _COUNT_RHO, _COUNT_PART = 0.002, 0.03  # A cohort's first count, and of the job's most, what a second may cost.
-_FEW_ROWS = 5000  # A study of no more could not afford to buy its figures twice.
 _SECOND_NAMING = 0.25  # Of the job's most, where the first leaves many rows without a class.
 _CHECK_PART = 0.03  # Of the model's cost.
 _WIDE_CLIP, _SIGNAL_PER_DEVIATION = 5.0, 12
@@ -55,6 +56,8 @@ class PaidJob:
     job_id: str
     task: Training
     quote: Quote
+    # Refuses a job that is too large with so many classes and, once they are known, such features of each column.
+    check_size: Callable[[int, Encoding | None], None]
     spent: float = 0.0
 
     @property
@@ -89,6 +92,7 @@ class PaidJob:
         task.options.class_weights(summary.classes, summary.class_counts)  # A wrong name then costs nothing more.
         if task.selection and summary.classes:
             task.selection.check_classes(len(summary.classes))
+        self.check_size(len(summary.classes), summary.encoding)
         await self.sums.tell(Encode(summary=summary))
 
         rho = min(self.quote.spending.model(rows, len(summary.classes)) - checking, task.rho - self.spent)
@@ -216,14 +220,15 @@ class PaidJob:
     async def _buy_figures(self, rho: float, most: float) -> Figures:
         sums, study, columns = self.sums, self.study, self.task.columns
         parts, (classes, target, rho) = FigureParts.of(study, columns), await self._buy_label(rho, most)
+        self.check_size(len(classes), None)
         await self._charge(Charge(rho=rho * (parts.columns + parts.population), purpose="encoding"))
         entries = entries_of(study, columns)
         encoded = await encode_columns(sums, columns, entries, rho * parts.columns, self.task.min_rows)
         encoding = Encoding(rows=sums.rows, scale="standard", columns=tuple(encoded), clip=CLIP)
         summary = summary_of(encoding, classes, target)
+        self.check_size(len(classes), encoding)
         await sums.tell(Encode(summary=summary))
-        # On shares, k-means sends twice the bytes of all the rest of a linear job.
-        clustered = sums.noise.horizontal or not self.quote.spending.linear or sums.rows <= _FEW_ROWS
+        clustered = is_clustered(sums.rows, horizontal=sums.noise.horizontal, linear=self.quote.spending.linear)
         population = await find_population(sums, summary.encoding, rho * parts.population, clustered=clustered)
         figures = Figures.of(self.membership.folder, self.job_id, study, rho, summary, population, clustered, columns)
         await asyncio.to_thread(figures.save)

@@ -27,6 +27,7 @@ class Quote:
     most: float
     again: float = 0.0  # What one more such job would cost, with the figures that this one has or buys.
     floor: float = 0.0  # A smaller --dp-epsilon is no way round a short budget, since the noise would drown the job.
+    serving: Figures | None = None  # Those of `stored` that the job is likely to reuse.
 
     @classmethod
     def of(
@@ -63,9 +64,7 @@ class Quote:
             alone_part,
         )
         stored = [each for each in stored if each.bought.for_kernels or spending.linear]
-        rows = _most_rows(descriptions, labelled=options.type != "one-class")
-        if partition == "vertical":
-            rows = min(rows, *(max(1, each.rows) for each in descriptions))
+        rows = most_rows(partition, descriptions, options)
         serving = next((each for each in stored if each.serves(rows, spending.encoding(rows))), None)
         reused, many = evaluated or (serving and serving.bought.summary), MANY_CLASSES if options.classifies else 0
         known = len(reused.classes) if reused and options.classifies else 0
@@ -87,10 +86,17 @@ class Quote:
             max(least, min(most, left)),
             spending.model(rows, known or 2),
             spending.least_asked(rows, columns, encodes=not any(each.serves(rows, 0) for each in stored)),
+            serving,
         )
 
 
-def _most_rows(descriptions: Sequence[Description], *, labelled: bool) -> int:
+def most_rows(partition: Partition, descriptions: Sequence[Description], options: SvmOptions) -> int:
+    """In a horizontal study, the job's rows. In any other, the most that can be matched."""
+    rows = _rows_with_cells(descriptions, labelled=options.type != "one-class")
+    return min(rows, *(max(1, each.rows) for each in descriptions)) if partition == "vertical" else rows
+
+
+def _rows_with_cells(descriptions: Sequence[Description], *, labelled: bool) -> int:
     """A row that a job uses has the label or, if the job needs none, each column."""
     tables = [table for each in descriptions for table in each.tables]
     if labelled:

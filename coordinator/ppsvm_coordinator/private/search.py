@@ -8,12 +8,13 @@ import numpy as np
 from ppsvm_common.arrays import Floats
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.sums.bounds import MAX_WIDTH
+from ppsvm_common.secure_svm.features.width import private_width
+from ppsvm_common.sums.costs import LATER_STEPS, STEPS
 from ppsvm_common.sums.queries import Folds
 from ppsvm_common.svm.metrics import Estimate, Validation
 from ppsvm_common.svm.ranking import Ranking, SearchResult
 from ppsvm_common.svm.selection import Selection
-from ppsvm_coordinator.private.descent import STEPS, Descent
+from ppsvm_coordinator.private.descent import Descent
 from ppsvm_coordinator.private.detector import train_detector
 from ppsvm_coordinator.private.feature_map import FeatureMap
 from ppsvm_coordinator.private.judging.decision import TrainedFolds, as_trained
@@ -25,11 +26,8 @@ from ppsvm_coordinator.private.sums import Sums
 # Parts of the cost. The gradients get the rest.
 _PREPARING, _JUDGING, _RANKING = 0.06, 0.18, 0.08
 _REFIT = 0.55  # Of the gradients' part, where the best candidate is trained again on all rows.
-_LATER_STEPS = 9  # For each C of a path but the first, which starts where the last ended.
 _NEARLY = 10  # Noise flatters a C that is within this factor of the most that it allows.
 _TIE = 1e-9  # Orders candidates that share an RMSE.
-# The most features of all rows together. On shares every role keeps 16 bytes for each, and otherwise one party 4.
-_MOST_CELLS = {True: 1 << 29, False: 1 << 27}
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Search:
         paths, is_ranked = ranking.paths, selection.candidates > 1
         gradients = rho * (1 - _PREPARING - _JUDGING - _RANKING * is_ranked)
         refit = gradients * _REFIT * (is_ranked or bool(folds.holdout))
-        steps = [STEPS] if len(paths[0]) == 1 else [2 * _LATER_STEPS] + [_LATER_STEPS] * (len(paths[0]) - 1)
+        steps = [STEPS] if len(paths[0]) == 1 else [2 * LATER_STEPS] + [LATER_STEPS] * (len(paths[0]) - 1)
         path_rho = (gradients - refit) / len(paths)
         for path in paths:
             descent = await self._prepare(path[0], rho * _PREPARING / len(paths))
@@ -113,7 +111,7 @@ class Search:
         return Trained(descent, weights, pulls, ranking.search_result(validation, platt, threshold))
 
     async def _prepare(self, options: SvmOptions, rho: float) -> Descent:
-        width = min(MAX_WIDTH, _MOST_CELLS[self.sums.noise.horizontal] // self.sums.rows)
+        width = private_width(self.sums.rows, self.sums.noise.horizontal)
         features = await asyncio.to_thread(
             FeatureMap.make, self.summary, self.population, self.summary.kernel(options), width
         )

@@ -5,10 +5,10 @@ from typing import Any
 from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.data.encoding import NumberColumn, Summary
 from ppsvm_common.study.model_file import Privacy
+from ppsvm_common.sums.costs import STEPS
 from ppsvm_common.sums.queries import Folds
 from ppsvm_common.svm.estimates import Estimates
 from ppsvm_coordinator.outcome import TrainingResult
-from ppsvm_coordinator.private.descent import STEPS
 from ppsvm_coordinator.private.judging.regression import judge_regression
 from ppsvm_coordinator.private.judging.scores import Scorer
 from ppsvm_coordinator.private.outskirts import with_far_groups, with_tails

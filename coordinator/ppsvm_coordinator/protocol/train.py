@@ -29,6 +29,7 @@ from ppsvm_coordinator.protocol.labels import gather_by_row
 from ppsvm_coordinator.protocol.landmarks import find_landmarks
 from ppsvm_coordinator.protocol.publish import publish
 from ppsvm_coordinator.protocol.session import OpenJob, Session
+from ppsvm_coordinator.protocol.sizing import check_matched
 from ppsvm_coordinator.protocol.summarize import summarize
 from ppsvm_coordinator.selection.own_rows import on_own_rows
 from ppsvm_coordinator.selection.search import select
@@ -40,10 +41,11 @@ async def train_and_publish(job: OpenJob, started: float, dask: str | None) -> O
     """`started` is when the first attempt began."""
     session, plan, matching = job.session, job.plan, job.matching
     study, task, notices, coefficients = session.study, plan.task, list[str](), None
+    check_size = functools.partial(check_matched, plan, matching.rows)
     if plan.quote:
         async with session.step(Step.NOISY_SUMS) as context:
             sums = job.sums(context)
-            summary, result = await PrivateJob(sums, session.membership, job.id, task, plan.quote).run()
+            summary, result = await PrivateJob(sums, session.membership, job.id, task, plan.quote, check_size).run()
             await sums.tell(Finish())
         layouts = matching.layouts(summary.encoding)
     else:
@@ -51,6 +53,7 @@ async def train_and_publish(job: OpenJob, started: float, dask: str | None) -> O
             summary, notices = await summarize(context, study, task, matching.rows)
         notices += unused_groups(study.label_groups, summary.classes)
         check_problem(task.options, summary.classes, summary.class_counts)
+        check_size(len(summary.classes), summary.encoding)
         if task.selection:
             check_folds(task.selection, summary, task.min_rows)
         layouts = matching.layouts(summary.encoding)

@@ -11,9 +11,9 @@ from ppsvm_common.compute.kernels import KernelFunction, Points, Reals, add_rows
 from ppsvm_common.compute.threads import in_parts
 from ppsvm_common.errors import NotConverged
 from ppsvm_common.options import Kernel
+from ppsvm_common.svm.solver_memory import CACHE_BYTES
 from ppsvm_coordinator.solvers.remedies import Remedy
 
-CACHE_BYTES = 256 << 20
 _WORK_BETWEEN_TICKS = 1e10  # Multiply-adds: a fraction of a second.
 
 

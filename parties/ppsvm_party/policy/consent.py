@@ -103,12 +103,14 @@ def _check_ids(site: Site, task: Training) -> None:
                 f"refused to read column {quoted(column.header)} as categories; it looks like an id, and the model "
                 "would name each value that has many rows.",
                 "Leave it out of --keep, or ask the owner of every party that holds it to consider "
-                "allow_id_categories = true in party.toml, and to restart its daemon.",
+                "allow_id_categories = true in party.toml.",
                 public=True,
             )
 
 
 def _check_folds(site: Site, task: Training) -> None:
+    if task.selection:
+        task.selection.check_fits()
     if task.selection and task.selection.leave_site_out and site.study.partition != "horizontal":
         raise BadInput("the job leaves out sites that do not hold whole rows.", public=True)
     name = task.selection and task.selection.fold_by

@@ -7,13 +7,14 @@ from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.study.job import Training
 from ppsvm_common.sums.exact import only_standardises, without_small_clusters
 from ppsvm_common.sums.queries import Clusters, Features, Finish, Spread
+from ppsvm_party.policy.room import Room
 from ppsvm_party.protocol.sums import map_rows, next_query, own_total
 
 _NOT_NEEDED = "a query that the landmarks do not need"
 
 
 async def answer_for_landmarks(
-    context: PartyContext, task: Training, summary: Summary, local: LocalData, horizontal: bool
+    context: PartyContext, task: Training, summary: Summary, local: LocalData, horizontal: bool, room: Room
 ) -> None:
     """Answer, without noise, for the covariance of the encoded columns and for rounds of k-means.
 
@@ -25,11 +26,13 @@ async def answer_for_landmarks(
         return
     if not (isinstance(features, Features) and features.fits(summary) and only_standardises(features)):
         raise context.channel.violation(_NOT_NEEDED)
+    room.fit_query(features)
     rows = await map_rows(role, summary, local, features, horizontal)
 
     while not isinstance(query := await next_query(context), Finish):
         if not (isinstance(query, Spread | Clusters) and query.rho is None and query.fits(*rows.sizes)):
             raise context.channel.violation(_NOT_NEEDED)
+        room.fit_query(query)
         own = await own_total(rows, query)
         if isinstance(query, Clusters):
             own = await without_small_clusters(Engine(role), own, features, task.min_rows)

@@ -34,6 +34,7 @@ from ppsvm_common.sums.column_sums import NumberCells
 from ppsvm_common.sums.queries import COUNT_BITS, LABEL, Tallies
 from ppsvm_party.alignment import Alignment, Placed
 from ppsvm_party.cells import own_numbers, own_tallies
+from ppsvm_party.policy.room import Room
 
 
 class Counted(NamedTuple):
@@ -56,12 +57,13 @@ async def count_cells(context: PartyContext, study: StudyConfig, task: Training,
 
 
 async def summarize(
-    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, counted: Counted
+    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, counted: Counted, room: Room
 ) -> tuple[Summary, LocalData]:
     await context.contribute(Disclosure.LEVELS, counted.names)
     await context.contribute(Disclosure.SUMS, counted.sums, WIDE)
     summary = await context.channel.receive_record(Disclosure.MOMENTS, Summary)
     check_fits(context.channel, study, task, alignment, summary)
+    room.fit_summary(summary)
     local = await asyncio.to_thread(encode_cells, study, task, alignment, summary)
     if task.options.classifies and local.targets.min(initial=0) < 0:
         raise BadInput("the coordinator's list of classes lacks one that was counted.", public=True)

@@ -41,14 +41,15 @@ from ppsvm_common.sums.wire import MAX_NUMBERS
 from ppsvm_party.alignment import Alignment
 from ppsvm_party.cells import own_levels, own_numbers, own_tallies
 from ppsvm_party.policy.meter import Meter, NoMeter
+from ppsvm_party.policy.room import Room
 from ppsvm_party.protocol.summarize import check_fits, encode_cells
 
 
 async def answer_queries(
-    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter | NoMeter
+    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter | NoMeter, room: Room
 ) -> tuple[Summary, LocalData]:
     """Answer until the coordinator has finished, and return the encoding that it last set."""
-    answers = _Answers(context, study, task, alignment, meter)
+    answers = _Answers(context, study, task, alignment, meter, room)
     # A query can make a cell overflow. Its row stays within the bounds, and must not cause so much as a warning.
     with np.errstate(all="ignore"):
         while not isinstance(query := await next_query(context), Finish):
@@ -82,10 +83,16 @@ class _Answers:
     """One job's state. Only `_name_levels`, `_count_levels` and `_release` send anything that is ever opened."""
 
     def __init__(
-        self, context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter | NoMeter
+        self,
+        context: PartyContext,
+        study: StudyConfig,
+        task: Training,
+        alignment: Alignment,
+        meter: Meter | NoMeter,
+        room: Room,
     ) -> None:
         self._context, self._study, self._task, self._alignment, self._meter = context, study, task, alignment, meter
-        self._channel, self._role = context.channel, PartyRole(context)
+        self._channel, self._role, self._room = context.channel, PartyRole(context), room
         self._noise = Noise(context.parties, study.partition == "horizontal")
         # A job reads the label in one way at most: as classes, or as values to fit.
         self._as_classes = study if task.options.classifies else study.model_copy(update={"label": None})
@@ -117,6 +124,7 @@ class _Answers:
 
     async def _encode(self, summary: Summary) -> None:
         check_fits(self._channel, self._study, self._task, self._alignment, summary)
+        self._room.fit_summary(summary)
         self._encoded = self._rows = None  # Frees their memory first.
         local = await asyncio.to_thread(encode_cells, self._study, self._task, self._alignment, summary)
         self._encoded = summary, local
@@ -125,6 +133,7 @@ class _Answers:
         summary, local = self.encoded
         if not query.fits(summary):
             raise self._misfit()
+        self._room.fit_query(query)
         self._rows = None  # Frees their memory first.
         self._rows = await map_rows(self._role, summary, local, query, self._noise.horizontal)
 
@@ -143,6 +152,7 @@ class _Answers:
 
     async def _release(self, query: ColumnSum | RowSum) -> None:
         """Pay for a sum, add this party's part of the noise to its part of the sum, and send that under masks."""
+        self._room.fit_query(query)
         self._meter.spend(query.rho)
         own = await self._own_part(query)
         # A total by site hides among no others, so it gets all the noise and needs no mask.

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import sys
+from collections.abc import AsyncIterator
 
 from ppsvm_common.data.blocks import LocalData
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import NotConverged, PpsvmError, Unsupported
 from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
+from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.secure_svm.train import train_on_shares
 from ppsvm_common.steps import SUMS_STEPS, Step
 from ppsvm_common.study.job import Training
@@ -22,6 +24,7 @@ from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.consent import check_weights
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.meter import Meter, NoMeter
+from ppsvm_party.policy.room import Room
 from ppsvm_party.protocol.align import align, exchange_digests
 from ppsvm_party.protocol.gram import assemble_gram, open_weights
 from ppsvm_party.protocol.labels import disclose_labels, own_folds
@@ -34,46 +37,65 @@ from ppsvm_party.site import Site
 
 
 async def train_privately(session: PartySession, meter: Meter, task: Training) -> None:
+    with Room.of(session.site, task) as room:
+        await _train_privately(session, room, meter, task)
+
+
+async def train_exactly(session: PartySession, gate: TrainingGate, task: Training) -> None:
+    with Room.of(session.site, task) as room:
+        await _train_exactly(session, room, gate, task)
+
+
+@contextlib.asynccontextmanager
+async def _step(session: PartySession, room: Room, step: Step) -> AsyncIterator[PartyContext]:
+    async with session.step(step) as context:
+        room.count(context.channel)
+        yield context
+
+
+async def _train_privately(session: PartySession, room: Room, meter: Meter, task: Training) -> None:
     """The default mode. The meter, and not the guard's sizes, limits how much the noisy sums disclose."""
     site, guard = session.site, session.guard
     guard.sizes |= {"tables": len(site.tables), "own_rows": site.rows, "budget": sys.maxsize}
 
-    async with session.step(Step.ALIGN) as context:
+    async with _step(session, room, Step.ALIGN) as context:
         alignment = await align(context, site, task)
+        room.fit_rows(alignment.rows)
         guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
 
-    async with session.step(SUMS_STEPS[task.goal]) as context:
-        summary, local = await answer_queries(context, site.study, task, alignment, meter)
+    async with _step(session, room, SUMS_STEPS[task.goal]) as context:
+        summary, local = await answer_queries(context, site.study, task, alignment, meter, room)
     if task.goal != "model":
         return
 
-    async with session.step(Step.PUBLISH) as context:
+    async with _step(session, room, Step.PUBLISH) as context:
         header = await publish(context.channel, session, task, summary, local, None)
     await asyncio.to_thread(_warn_owner, site, header)
 
 
-async def train_exactly(session: PartySession, gate: TrainingGate, task: Training) -> None:
+async def _train_exactly(session: PartySession, room: Room, gate: TrainingGate, task: Training) -> None:
     """Each call of the gate asks the ledger, which may refuse, before the next thing leaves."""
     site, guard, selection = session.site, session.guard, task.selection
     guard.sizes |= {"tables": len(site.tables), "own_rows": site.rows, "columns": len(task.columns)}
 
-    async with session.step(Step.ALIGN) as context:
+    async with _step(session, room, Step.ALIGN) as context:
         alignment = await align(context, site, task)
+        room.fit_rows(alignment.rows)
         digests = await exchange_digests(context, await asyncio.to_thread(gate.own_digest, alignment))
         await asyncio.to_thread(gate.check_inputs, alignment, digests)
         guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
 
     if task.goal == "evaluation":
         guard.sizes["evaluation_counts"] = most_evaluation_counts(task.classes)
-        async with session.step(Step.EVALUATE) as context:
+        async with _step(session, room, Step.EVALUATE) as context:
             await asyncio.to_thread(gate.record)
-            await answer_queries(context, site.study, task, alignment, NoMeter())
+            await answer_queries(context, site.study, task, alignment, NoMeter(), room)
         return
 
-    async with session.step(Step.SUMMARIZE) as context:
+    async with _step(session, room, Step.SUMMARIZE) as context:
         await asyncio.to_thread(gate.record)
         counted = await count_cells(context, site.study, task, alignment)
-        summary, local = await summarize(context, site.study, task, alignment, counted)
+        summary, local = await summarize(context, site.study, task, alignment, counted, room)
         if task.goal == "description":
             await send_site_figures(context, site.study, task, alignment, summary)
             return
@@ -88,11 +110,11 @@ async def train_exactly(session: PartySession, gate: TrainingGate, task: Trainin
     guard.sizes["parts"] = 1 + len(site.study.parties) * (site.study.partition == "horizontal")  # Pooled, and by site.
     if task.disclose == "kernel":
         opened = None
-        await _train_on_kernel(session, gate, task, alignment, summary, local)
+        await _train_on_kernel(session, room, gate, task, alignment, summary, local)
     else:
-        opened = await _train_on_shares(session, gate, task, alignment, summary, local)
+        opened = await _train_on_shares(session, room, gate, task, alignment, summary, local)
 
-    async with session.step(Step.PUBLISH) as context:
+    async with _step(session, room, Step.PUBLISH) as context:
         header = await publish(context.channel, session, task, summary, local, opened)
     await asyncio.to_thread(_warn_owner, site, header)
 
@@ -106,16 +128,24 @@ def _warn_owner(site: Site, header: Header) -> None:
 
 
 async def _train_on_shares(
-    session: PartySession, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
+    session: PartySession,
+    room: Room,
+    gate: TrainingGate,
+    task: Training,
+    alignment: Alignment,
+    summary: Summary,
+    local: LocalData,
 ) -> Predictor:
-    async with session.step(Step.TRAIN_ON_SHARES) as context:
+    async with _step(session, room, Step.TRAIN_ON_SHARES) as context:
         await asyncio.to_thread(gate.record)
         role, partition = PartyRole(context), session.site.study.partition
         if task.options.kernel != "linear":
-            await answer_for_landmarks(context, task, summary, local, partition == "horizontal")
+            await answer_for_landmarks(context, task, summary, local, partition == "horizontal", room)
         folds = own_folds(alignment, local, summary, task, session.site.name) if task.selection else None
         try:
-            trained, _ = await train_on_shares(Engine(role), local, folds, summary, task, partition)
+            trained, _ = await train_on_shares(
+                Engine(role), local, folds, summary, task, partition, None, room.fit_width
+            )
         except (NotConverged, Unsupported):  # Raised only before the weights are opened.
             gate.withdraw_model()
             await role.flush()  # The others give up at the same place, but need these shares to get there.
@@ -124,16 +154,22 @@ async def _train_on_shares(
 
 
 async def _train_on_kernel(
-    session: PartySession, gate: TrainingGate, task: Training, alignment: Alignment, summary: Summary, local: LocalData
+    session: PartySession,
+    room: Room,
+    gate: TrainingGate,
+    task: Training,
+    alignment: Alignment,
+    summary: Summary,
+    local: LocalData,
 ) -> None:
-    async with session.step(gram_step(summary.encoding, task.columns)) as context:
+    async with _step(session, room, gram_step(summary.encoding, task.columns)) as context:
         await asyncio.to_thread(gate.record)
         plan = GramPlan.make(summary, task.columns, task.sharpest_kernel(summary), session.public)
         gram = await assemble_gram(context, plan, local)
 
-    async with session.step(Step.DISCLOSE_LABELS) as context:
+    async with _step(session, room, Step.DISCLOSE_LABELS) as context:
         await disclose_labels(context, task, alignment, summary, local, session.site.name)
 
     if not task.keeps_rows:
-        async with session.step(Step.OPEN_WEIGHTS) as context:
+        async with _step(session, room, Step.OPEN_WEIGHTS) as context:
             await open_weights(context, gram, task.options.outputs(len(summary.classes)))

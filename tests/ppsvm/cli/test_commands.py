@@ -96,7 +96,7 @@ def test_fit_writes_a_model_that_predict_reads(table, tmp_path):
         (["--kernel", "sigmoid"], "needs --disclose kernel"),
         (["--type", "nu-svc"], "needs --disclose kernel"),
         (["--solver", "decomposition"], "needs --disclose kernel"),
-        (["--parties", "1"], "parties: "),
+        (["--parties", "1"], "--parties takes 2 to 64"),
         (["--group", "x=fair", "--group", "x=good"], "same name"),
     ],
 )

@@ -29,6 +29,7 @@ async def kernel_features(job: SecureJob, kernel: Kernel) -> SharedFeatures:
     features_of = whole_row_features if job.horizontal else split_row_features
     basis, retained = await _announce_basis(job, kernel, await _tightest_bounds(engine, own, summary, kernel))
     bounds = basis.bounds
+    job.check_width(basis.width + 1)
 
     matrix = Masked.zeros((summary.rows, basis.width + 1))
     for tile in row_tiles(summary.rows, len(basis.landmarks)):

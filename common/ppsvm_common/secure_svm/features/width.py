@@ -13,6 +13,7 @@ _MOST_CELLS = 1 << 27
 _MOST_ROWS = _MOST_CELLS // 128
 # A small table allows few weights but can afford many landmarks, among which the best directions are kept.
 _AFFORDABLE_CELLS, _MOST_CANDIDATES = 1 << 20, 768
+_MANY_FEATURES = 20
 _LITTLE_RETAINED = 0.5
 _EXACT = "The exact kernel needs --disclose kernel, to which every party must consent."
 
@@ -20,6 +21,16 @@ _EXACT = "The exact kernel needs --disclose kernel, to which every party must co
 def landmarks_for(rows: int, classes: int) -> int:
     """More rows can fit a finer boundary, so the landmarks grow with them."""
     return 256 if rows < 400 else 512 if rows < (20_000 if classes == 2 else 4000) else MAX_MAP_WIDTH
+
+
+def private_landmarks(rows: int, classes: int, features: int) -> int:
+    """Among many features a landmark is near fewer rows, so there are twice as many."""
+    return min(landmarks_for(rows, classes) * (2 if features > _MANY_FEATURES else 1), MAX_MAP_WIDTH)
+
+
+def private_width(rows: int, horizontal: bool) -> int:
+    """The most features of a private map. A party with whole rows keeps a quarter of the bytes for each."""
+    return _MOST_CELLS * (4 if horizontal else 1) // rows
 
 
 def map_size(summary: Summary, max_weights: int) -> tuple[int, int]:
@@ -35,8 +46,12 @@ def map_size(summary: Summary, max_weights: int) -> tuple[int, int]:
         cause = f"{summary.rows:,} rows of {summary.encoding.features:,} encoded columns leave no feature to train on."
         remedy = "Use more rows, or ask each party's owner to consider a lower min_rows_per_weight in party.toml."
         raise BadInput(cause, remedy, public=True)
-    width = min(landmarks_for(summary.rows, len(summary.classes)), _MOST_CELLS // summary.rows)
-    return max(width, min(_AFFORDABLE_CELLS // summary.rows, _MOST_CANDIDATES)), min(width, max_weights - 1)
+    return exact_map_size(summary.rows, len(summary.classes), max_weights)
+
+
+def exact_map_size(rows: int, classes: int, max_weights: int) -> tuple[int, int]:
+    width = min(landmarks_for(rows, classes), _MOST_CELLS // rows)
+    return max(width, min(_AFFORDABLE_CELLS // rows, _MOST_CANDIDATES)), min(width, max_weights - 1)
 
 
 def map_notices(kernel: Kernel, retained: float) -> list[str]:

@@ -24,6 +24,10 @@ SCORE_BITS, SCORE_RANGE = 20, 28
 _BATCH_CELLS = 1 << 20
 
 
+def folds_side_by_side(rows: int, outputs: int) -> int:
+    return max(1, _BATCH_CELLS // (rows * outputs))
+
+
 @dataclass(frozen=True)
 class SharedFolds:
     labels: SharedLabels  # Of all rows.
@@ -62,7 +66,7 @@ class SharedFolds:
     @property
     def batches(self) -> list[slice]:
         """The runs of folds that are solved together."""
-        size = max(1, _BATCH_CELLS // (self.folds.shape[0] * self.outputs))
+        size = folds_side_by_side(self.folds.shape[0], self.outputs)
         return [slice(start, start + size) for start in range(0, self.folds.shape[1], size)]
 
     async def left_out(self, batch: slice) -> Fixed:
