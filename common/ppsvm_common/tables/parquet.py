@@ -42,6 +42,7 @@ def read_parquet(source: str, stream: BinaryIO) -> Table:
         data.validate(full=True)
         header = data.column_names
         uuids = {column.path for column in file.schema if column.logical_type.type == "UUID"}
+        uuids |= {field.name for field in data.schema if field.type == pa.uuid()}  # As older Arrow writes them.
     except (pa.ArrowException, OSError, UnicodeDecodeError):
         raise unusable(source, "is a damaged or encrypted Parquet file.", "Copy it again.") from None
     columns = [
