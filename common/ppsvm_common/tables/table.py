@@ -62,6 +62,11 @@ def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> N
     ]:
         if count > limit:
             raise unusable(source, f"has more than {limit:,} {what}, which is the limit.", "Use a part of it.")
+    # A number takes 8 bytes, and reading it more.
+    if (needed := 12 * rows * columns) > 1e8 and needed > (room := limits.usable_memory()):
+        cause = f"{source} has {rows * columns:,} cells, which need over {needed / 1e9:.3g} GB of memory"
+        cause += f", and this machine has room for {room / 1e9:.3g} GB."
+        raise BadInput(cause, "Use a part of it.", public="its table needs more memory than its machine has.")
 
 
 class Table:

@@ -185,6 +185,13 @@ def test_an_endless_line_is_refused(read, refusal):
     )
 
 
+def test_a_table_that_the_machine_cannot_hold_is_refused_before_it_is_parsed(read, refusal, monkeypatch):
+    monkeypatch.setenv(limits.MEMORY_VARIABLE, "0.1")
+    monkeypatch.delattr(delimited, "_gather")
+    text = "a,b,c,d,e,f,g,h,i,j\n" + "1,2,3,4,5,6,7,8,9,0\n" * 1_000_000
+    refusal(lambda: read(text), "10,000,000 cells", "0.12 GB", "room for 0.1 GB")
+
+
 def test_pandas_and_numba_are_never_imported(tmp_path):
     (tmp_path / "in.csv").write_text(FORMS["blank rows"]([HEADER, *clean_rows(1200)]))
     script = """
