@@ -9,8 +9,13 @@ x-member: &member
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-x-party: &party
+# The parties open no port. They dial out to `hub`, the coordinator's daemon.
+x-daemon: &daemon
   <<: *member
+  restart: on-failure
+  stop_grace_period: 30s  # Longer than a party's stop_seconds.
+  environment:
+    no_proxy: hub  # Docker may hand the host's proxy to its containers.
   depends_on:
     split: { condition: service_completed_successfully, restart: true }
 
@@ -31,7 +36,7 @@ services:
       - --label=${PPSVM_LABEL:-label}
       - --split=${PPSVM_SPLIT:-horizontal}
       - --parties=3
-      - --addresses=party-1:7443,party-2:7443,party-3:7443
+      - --address=hub:7443
       - --allow=kernel
       - --out=/study
       - --replace
@@ -46,8 +51,13 @@ services:
       - party-2:/study/party-2
       - party-3:/study/party-3
 
+  hub:
+    <<: *daemon
+    command: [ppsvm, study, serve, /study/coordinator]
+    volumes: ["coordinator:/study/coordinator"]
+
   party-1:
-    <<: *party
+    <<: *daemon
     command: [ppsvm, party, serve, /study/party-1]
     volumes: ["party-1:/study/party-1"]
     healthcheck:
@@ -55,7 +65,7 @@ services:
       test: [CMD, ppsvm, party, health, /study/party-1]
 
   party-2:
-    <<: *party
+    <<: *daemon
     command: [ppsvm, party, serve, /study/party-2]
     volumes: ["party-2:/study/party-2"]
     healthcheck:
@@ -63,7 +73,7 @@ services:
       test: [CMD, ppsvm, party, health, /study/party-2]
 
   party-3:
-    <<: *party
+    <<: *daemon
     command: [ppsvm, party, serve, /study/party-3]
     volumes: ["party-3:/study/party-3"]
     healthcheck:
@@ -79,9 +89,7 @@ services:
         ppsvm check /study/coordinator --disclose kernel
         ppsvm train /study/coordinator --disclose model
         ppsvm train /study/coordinator --disclose kernel
-    environment:
-      # Docker may hand the host's proxy to its containers.
-      no_grpc_proxy: party-1,party-2,party-3
+    network_mode: service:hub  # A job reaches the parties through that daemon's local sockets.
     volumes: ["coordinator:/study/coordinator"]
     depends_on:
       party-1: { condition: service_healthy }

@@ -69,10 +69,10 @@ class Connection:
             self._pulse.close()
         await self._channel.close()
 
-    def note(self, envelope: wire.Envelope, size: int) -> None:
-        if not envelope.HasField("start"):  # gRPC takes that one before it has reached anyone.
-            self._heard = time.monotonic()
-            self._moved(size)
+    def heard(self, size: int = 0) -> None:
+        """A message of this size has arrived, or was taken."""
+        self._heard = time.monotonic()
+        self._moved(size)
 
     async def unreachable(self, step: Step, details: str = "") -> Unreachable:
         """Why a call ended with no word from the party."""
@@ -129,7 +129,7 @@ class Call:
             await self._unless_silent(self._call.write(envelope))
         except (grpc.aio.AioRpcError, grpc.aio.InternalError, asyncio.InvalidStateError):
             raise await self._broken() from None
-        self._connection.note(envelope, envelope.ByteSize())
+        self._connection.heard(envelope.ByteSize())
 
     async def receive(self) -> wire.Envelope:
         if (envelope := await self._read()) is None:
@@ -151,7 +151,7 @@ class Call:
         if not isinstance(raw, bytes):
             return None
         envelope = decode_envelope(raw, self._party.name)
-        self._connection.note(envelope, len(raw))
+        self._connection.heard(len(raw))
         if not envelope.HasField("failure"):
             return envelope
         self._call.cancel()  # The party keeps the stream open until it knows that it was heard.

@@ -47,7 +47,7 @@ class Container:
 
     def local(self, command):
         moved = [re.sub(r"/(study|input)\b", rf"{self.root}/\1", word) for word in command]
-        return [re.sub(r"party-\d:\d+", lambda found: self.addresses.get(found[0], found[0]), word) for word in moved]
+        return [re.sub(r"hub:\d+", lambda found: self.addresses.get(found[0], found[0]), word) for word in moved]
 
     def start(self, command=None):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -82,10 +82,15 @@ def test_each_member_is_unprivileged_and_mounts_only_its_own_volume():
     services = services_with()
     dockerfile = (ROOT / "Dockerfile").read_text()
     assert re.findall(r"^USER (\d+)", dockerfile, re.MULTILINE) == ["10001"]
-    for name in "coordinator", *PARTIES:
-        assert services[name]["volumes"] == [f"{name}:/study/{name}"]
+    for service, name in {
+        "hub": "coordinator",
+        "coordinator": "coordinator",
+        **{name: name for name in PARTIES},
+    }.items():
+        assert services[service]["volumes"] == [f"{name}:/study/{name}"]
         assert f"/study/{name}" in dockerfile
-        assert not {"user", "ports", "privileged"} & set(services[name])
+        assert not {"user", "ports", "privileged"} & set(services[service])
+    assert int(services["party-1"]["stop_grace_period"].removesuffix("s")) > PartyConfig().stop_seconds
     assert services["coordinator"]["depends_on"] == {name: {"condition": "service_healthy"} for name in PARTIES}
 
 
@@ -102,20 +107,20 @@ def test_split_lets_containers_reach_each_other_and_can_run_again(tmp_path):
         assert run(*split.local(split.service["command"])[1:]).code == 0
     study = StudyConfig.read_toml(split.root / "study/coordinator/study.toml")
     assert (study.partition, study.label) == ("vertical", "outcome")
-    assert [party.address for party in study.parties] == [f"{name}:7443" for name in PARTIES]
-    assert PartyConfig.read_toml(split.root / "study/party-2/party.toml").listen == "0.0.0.0:7443"
+    assert [member.address for member in study.members] == ["hub:7443", None, None, None]
 
 
 def test_the_services_own_commands_train_with_noise_and_on_the_kernel(tmp_path):
-    addresses = {f"{name}:7443": f"127.0.0.1:{port}" for name, port in zip(PARTIES, free_ports(3), strict=True)}
+    addresses = {"hub:7443": f"127.0.0.1:{free_ports(1)[0]}"}
     containers = {name: Container(tmp_path, name, service, addresses) for name, service in services_with().items()}
     assert finish(containers["split"].start())[1] == 0
     assert finish(containers["party-1"].health())[1] == 4
     with contextlib.ExitStack() as stack:
-        daemons = [stack.enter_context(containers[name].start()) for name in PARTIES]
+        daemons = [stack.enter_context(containers[name].start()) for name in ("hub", *PARTIES)]
         for daemon in daemons:
             stack.callback(daemon.terminate)
         assert all("ready" in daemon.stdout.readline() for daemon in daemons)
+        assert all("dialled in" in daemons[0].stdout.readline() for _ in PARTIES)
         checks = [containers[name].health() for name in PARTIES]
         assert [finish(check)[1] for check in checks] == [0, 0, 0]
         out, code = finish(containers["coordinator"].start())

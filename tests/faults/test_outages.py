@@ -146,10 +146,15 @@ def test_a_refusal_is_heard_though_the_coordinator_is_writing(study, monkeypatch
 
 
 def test_retries_come_to_an_end(study):
-    attempts = []
-    with pytest.raises(Unreachable, match="party-2"):
-        train_watched(study, progress=lambda stage, _: stage == Step.ALIGN and (attempts.append(1), study.wire.cut()))
-    assert len(attempts) == 3
+    attempts, said = [], []
+
+    def cut(stage, _):
+        if stage == Step.ALIGN:
+            attempts.append(study.wire.cut())
+
+    with pytest.raises(Unreachable, match=r"party-2.*attempt 3"):
+        train_watched(study, progress=cut, delayed=said.append)
+    assert len(attempts) == 3 and [line[-15:] for line in said] == ["attempt 2 of 3.", "attempt 3 of 3."]
 
 
 @pytest.mark.parametrize(
@@ -162,10 +167,10 @@ def test_a_party_that_missed_the_broadcast_gets_the_model_later(study, job, faul
 
     outcome = train_watched(study, job, observer=observe)
     file = f"{outcome.model.header.id}.ppsvm"
-    assert any("party-2" in notice and "next job" in notice for notice in outcome.model.header.run.notices)
+    assert any("party-2" in notice and "ppsvm check" in notice for notice in outcome.model.header.run.notices)
     assert [file in models(party) for party in study.parties] == [True, False]
     eventually(lambda: not study.services[1].admitted)
-    assert run("study", "answer", study.coordinator).code == 0
+    assert run("check", study.coordinator).code == 0
     patients(100, seed=1).to_csv(tmp_path / "new.csv", index=False)
     assert run("predict", study.parties[1] / "models" / file, tmp_path / "new.csv", "--json").json["accuracy"] > 0.7
 

@@ -20,8 +20,19 @@ def running(folders):
                 daemon.kill()
 
 
-def start(folder, sharing=1, launcher=()):
-    command = [*launcher, sys.executable, "-m", "ppsvm", "party", "serve", "--until-stdin-closes", str(folder)]
+@contextlib.contextmanager
+def hub(folder, *flags, launcher=()):
+    """`ppsvm study serve`, once it is ready."""
+    with start(folder, 1, launcher, ["study", "serve", *flags]) as daemon:
+        try:
+            wait_until_ready(folder, daemon)
+            yield daemon
+        finally:
+            daemon.kill()
+
+
+def start(folder, sharing=1, launcher=(), words=("party", "serve", "--until-stdin-closes")):
+    command = [*launcher, sys.executable, "-m", "ppsvm", *words, str(folder)]
     threads = {"OPENBLAS_NUM_THREADS": str(max(1, os.cpu_count() // sharing))}
     with (folder / "daemon.err").open("wb") as errors:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}

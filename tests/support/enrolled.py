@@ -26,8 +26,12 @@ def halves(frame):
 class Enrolled(LocalStudy):
     """`tables` maps each party's name to a frame, or to a list of frames. `allow=None` leaves the default policy."""
 
-    def __init__(self, root, tables, split="horizontal", *flags, allow="kernel", label="label", joined=True):
+    def __init__(
+        self, root, tables, split="horizontal", *flags, allow="kernel", label="label", joined=True, dialling_out=()
+    ):
         self.root, self.coordinator = root, root / "hub"
+        self.dialling_out = dialling_out
+        flags += ("--address", f"127.0.0.1:{free_ports(1)[0]}") * bool(dialling_out)
         cards = [self.init(name, frames, allow) for name, frames in tables.items()]
         ok("study", "create", self.coordinator, *cards, "--split", split, "--label", label, *flags)
         if joined:
@@ -54,9 +58,9 @@ class Enrolled(LocalStudy):
         for at, frame in enumerate(frames if isinstance(frames, list) else [frames]):
             frame.to_csv(self.root / f"{name}-{at}.csv", index=False)
             tables += ["--table", self.root / f"{name}-{at}.csv"]
-        address = f"127.0.0.1:{free_ports(1)[0]}"
+        address = [] if name in self.dialling_out else ["--address", f"127.0.0.1:{free_ports(1)[0]}"]
         policy = ["--allow", allow] if allow else []
-        made = ok("party", "init", self.root / name, *tables, "--address", address, *policy, "--json")
+        made = ok("party", "init", self.root / name, *tables, *address, *policy, "--json")
         return made.json["card"]
 
     def join(self, name, fingerprint=None):

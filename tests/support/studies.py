@@ -19,6 +19,7 @@ from ppsvm.simulation.split import Split, split
 from ppsvm_common.limits import MAX_BUDGET_EPSILON
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.policy import Policy
+from ppsvm_coordinator.daemon.hub import Hub
 from ppsvm_party.server.daemon import listening
 from ppsvm_party.server.service import PartyService
 from ppsvm_party.site import Site
@@ -94,9 +95,10 @@ def run_process(*args, **options):
 class LocalStudy:
     """The folders that `ppsvm split` makes. Edit them, then enter `serving`."""
 
-    def __init__(self, folder, frame, partition="horizontal", parties=3, label="label", **policy):
+    def __init__(self, folder, frame, partition="horizontal", parties=3, label="label", address=None, **policy):
+        """With the coordinator's `address`, the parties dial out."""
         policy = {"allow": "kernel", "min_rows_per_total_weight": 0} | policy
-        how = Split(partition=partition, parties=parties, policy=Policy(**policy))
+        how = Split(partition=partition, parties=parties, policy=Policy(**policy), address=address)
         split(table_from(frame), ColumnRoles(label=label), how, folder)
         self._open(folder)
 
@@ -137,6 +139,8 @@ class LocalStudy:
             return asyncio.run_coroutine_threadsafe(coroutine, loop).result(60)
 
         try:
+            if address := self.study.coordinator.address:
+                on_thread(servers.enter_async_context(Hub(self.membership, lambda _: None).open(address)))
             for service in services:
                 on_thread(servers.enter_async_context(listening(service)))
             yield services

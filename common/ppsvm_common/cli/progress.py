@@ -2,8 +2,8 @@
 
 import sys
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic
 
 _CLEAR_LINE = "\r\033[K"
 _BAR = 12
@@ -23,7 +23,7 @@ class ProgressLine:
 
     def show(self, stage: str, fraction: float) -> None:
         with self._lock:
-            now = time.monotonic()
+            now = monotonic()
             if not self._stage:
                 self._job_began, self._bytes = now, 0
             if stage != self._stage or fraction < self._fraction:
@@ -60,7 +60,7 @@ class ProgressLine:
     def _draw(self) -> None:
         with self._lock:
             if self._timer is threading.current_thread():
-                text = self.text(time.monotonic())
+                text = self.text(monotonic())
                 self._write(_CLEAR_LINE + text if _on_terminal() else text + "\n")
                 self._draw_later()
 

@@ -10,6 +10,9 @@ from ppsvm_common.study.policy import Policy
 
 def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
     lines = [f'Who learns what, in the jobs that your daemon takes part in. Your config has allow = "{policy.allow}".']
+    if study.hosted_by:
+        lines += _hosting(study)
+        policy = policy.model_copy(update={"allow": "model", "max_queries": 0})
     lines += _default_jobs(study, policy) if policy.dp_epsilon else ["With dp_epsilon = 0, it refuses default jobs."]
     if policy.allow != "model":
         lines += _exact_jobs(study, policy)
@@ -22,6 +25,21 @@ def consent_text(study: StudyConfig, policy: Policy) -> list[str]:
     for audience in get_args(Audience):
         lines += ["", f"In detail, {audience} may {'learn' if audience == ALL else 'also learn'}:"]
         lines += [f"  - {entry.sentence}" for entry in possible if entry.audience == audience]
+    return lines
+
+
+def _hosting(study: StudyConfig) -> list[str]:
+    host, others = study.hosted_by, len(study.parties) - 1
+    lines = [
+        f"THE COORDINATOR IS HOSTED BY {host}, which is also a party. So your daemon refuses all but default jobs, "
+        f"whatever `allow` says. {host} sees the noisy sums, and can subtract its own part and its own noise: what "
+        "is left still has all the noise that your budget pays for."
+    ]
+    if others > 1:
+        lines.append(
+            f"That does not hold if {host} shares its keys with further parties. Each would take away 1/{others} of "
+            f"the noise's variance, so that a job could cost up to {others} times the rho that it is charged."
+        )
     return lines
 
 
@@ -62,6 +80,8 @@ def _exact_jobs(study: StudyConfig, policy: Policy) -> list[str]:
 def _collusion(study: StudyConfig, policy: Policy) -> str:
     if study.partition != "horizontal":
         return "the coordinator colludes with no party"
+    if study.hosted_by:
+        return f"{study.hosted_by} colludes with no other party"
     exact = "" if policy.allow == "model" else ", or with none in an exact job"
     return f"the coordinator colludes with at most one party{exact}"
 

@@ -15,8 +15,9 @@ from ppsvm_party.policy.consent_text import consent_text
 MODES = get_args(Mode)
 
 
-def text_for(partition="horizontal", parties=2, **policy):
-    return "\n".join(consent_text(SimpleNamespace(partition=partition, parties=range(parties)), Policy(**policy)))
+def text_for(partition="horizontal", parties=2, host=None, **policy):
+    study = SimpleNamespace(partition=partition, parties=range(parties), hosted_by=host)
+    return "\n".join(consent_text(study, Policy(**policy)))
 
 
 def listed_in(text):
@@ -47,6 +48,13 @@ def test_only_a_horizontal_study_bears_a_coordinator_that_colludes():
     assert "colludes with no party" in text_for("vertical") and "in the overlap and have a label" in text_for(
         "vertical"
     )
+
+
+def test_a_hosted_study_names_its_host_and_promises_only_default_jobs():
+    text = text_for(parties=4, host="north", allow="kernel")
+    assert "HOSTED BY north" in text and "up to 3 times" in text and "CAN SHOW ROWS" not in text
+    assert listed_in(text) == listed_in(text_for(max_queries=0))
+    assert "further parties" not in text_for(parties=2, host="north")
 
 
 def test_it_follows_the_rest_of_the_policy():
