@@ -11,6 +11,6 @@ ENDING_SIGNALS = {each for each in signal.Signals if each.name in ("SIGTERM", "S
 
 
 def require_linux() -> None:
-    """Refuse on any other system. All that a member does starts with a key or a lock, so those call this."""
+    """Refuse on any other system. All that a member does starts with its key, its folder or a lock, which call this."""
     if not LINUX:
         raise BadInput("A study's daemons, keys and folders need Linux.", "On Windows, run this in WSL.", public=True)

@@ -20,11 +20,13 @@ from ppsvm_common.study.enrolment import (
     short_fingerprint,
 )
 from ppsvm_common.study.identity import KEY_FILE, Identity
+from ppsvm_common.system import require_linux
 from ppsvm_party.config import PartyConfig
 
 
 def party_folder(folder: Path) -> Path:
     """Return the folder, or refuse it if it is not a party's."""
+    require_linux()
     if not is_party_folder(folder):
         raise BadInput(f"{folder} is not a party's folder: it has no {CONFIG_FILE}.", '"ppsvm party init" makes one.')
     return folder

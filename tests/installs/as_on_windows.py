@@ -46,7 +46,9 @@ def open_no_folder(path, flags, *rest, **named):
     return real_os_open(path, flags, *rest, **named)
 
 
-def refuse_to_move_open_files(event, arguments):
+def refuse_as_windows_does(event, arguments):
+    if event == "ctypes.dlopen" and arguments[0] is None:
+        raise TypeError("A library must be named")
     if event in ("os.rename", "os.remove"):
         held = {os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()}
         if held & {os.path.realpath(path) for path in arguments if not isinstance(path, int)}:
@@ -61,7 +63,7 @@ for module, names in FUNCTIONS.items():
 signal.Signals = enum.IntEnum("Signals", {name: getattr(signal, name) for name in ("SIGINT", "SIGTERM")})
 builtins.open = io.open = open_with_windows_defaults
 os.open = open_no_folder
-sys.addaudithook(refuse_to_move_open_files)
+sys.addaudithook(refuse_as_windows_does)
 sys.stdout.reconfigure(encoding="cp1252", newline="\r\n")
 with mock.patch("sys.platform", "win32"):
     import ppsvm_common.system  # noqa: F401

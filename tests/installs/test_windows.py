@@ -60,7 +60,7 @@ OF_A_STUDY = [
     *(f"{name} s/coordinator" for name in ("train", "tune", "describe", "check")),
     *(f"study {name} s/coordinator" for name in ("renew", "answer", "serve")),
     *(f"{name} s/party-1" for name in ("check", "study renew")),
-    *(f"{name} s/party-1" for name in ("party serve", "party health", "party log", "party budget")),
+    *(f"party {name} s/party-1" for name in ("serve", "health", "log", "log --rotate", "budget --mend", "approve")),
 ]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ppsvm_common.errors import MachineFault
 from ppsvm_common.net.transport import host_and_port
+from ppsvm_common.system import require_linux
 
 _LOOK_SECONDS = 0.25
 _PR_SET_DUMPABLE = 4
@@ -75,4 +76,5 @@ def tell_supervisor() -> None:
 
 def forbid_core_dumps() -> None:
     """One would hold the key and the table. A limit on its size does not stop one that is piped to a program."""
+    require_linux()
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

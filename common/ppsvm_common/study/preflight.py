@@ -11,7 +11,6 @@ from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.description import Finding, Topic
 from ppsvm_common.study.job import Mode
 from ppsvm_common.study.policy import Balance, Policy
-from ppsvm_common.system import require_linux
 
 WHOLE_STUDY = ""
 _EXPIRY_WARNING = datetime.timedelta(days=30)
@@ -23,9 +22,6 @@ class Preflight:
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # By member, or WHOLE_STUDY.
     summaries: dict[str, str] = field(default_factory=dict)  # By party: its address and its policy.
     balances: dict[str, Balance] = field(default_factory=dict)  # By party, unless its records are damaged.
-
-    def __post_init__(self) -> None:
-        require_linux()  # Or else each check would list it as a finding.
 
     @property
     def exit_code(self) -> int:

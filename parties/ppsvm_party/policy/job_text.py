@@ -21,7 +21,8 @@ def describe_site(site: Site) -> dict[str, Any]:
         with trying_to("read one of its tables"):
             changed = datetime.datetime.fromtimestamp((site.folder / name).stat().st_mtime, datetime.UTC)
         versions[name] = {"rows": own.info.rows, "modified": changed.isoformat(timespec="milliseconds")}
-    return {"study": short_fingerprint(site.study), **site.config.model_dump(exclude={"version"}), "tables": versions}
+    settings = site.config.model_dump(exclude={"version", "proxy"})  # A proxy's URL may hold a password.
+    return {"study": short_fingerprint(site.study), **settings, "tables": versions}
 
 
 def describe_task(task: Training | Scoring, site: Site) -> str:

@@ -104,7 +104,7 @@ class PartyService:
     def log_site(self, event: str) -> None:
         """Log what is now in force, and where each fault of a table is. The coordinator hears only its kind."""
         site = self.site
-        self.log.append(event, sync=True, **describe_site(site) | {"proxy": bool(site.config.proxy)})  # No password.
+        self.log.append(event, sync=True, **describe_site(site))
         for error in (error for own in site.tables for error in own.faults(site.study)):
             self.log.append("table", **for_log(error))
 

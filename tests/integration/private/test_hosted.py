@@ -35,6 +35,7 @@ def test_default_jobs_run_and_the_exact_modes_do_not(study):
 @pytest.mark.parametrize("job", ["weights", "shares"])
 def test_a_party_refuses_them_itself(study, job):
     with study.serving(), pytest.raises(Refused, match=r"(north|south), while agreeing keys: .* hosted by north"):
+        ok("check", study.coordinator)
         asyncio.run(run_once(study.membership, JOBS[job], None, [], None))  # Past the coordinator's own check.
     tags = {event.get("tag") for party in study.parties for event in AuditLog(party).read().events}
     assert tags == {None, "description"}

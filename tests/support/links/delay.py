@@ -28,15 +28,19 @@ def delayed(
 
     async def listen(port: int) -> asyncio.Server:
         async def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
-            await asyncio.gather(carry(reader, far_writer, 0), carry(far_reader, writer, 1))
+            with contextlib.suppress(ConnectionError, asyncio.CancelledError), contextlib.closing(writer):
+                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+                with contextlib.closing(far_writer):
+                    await asyncio.gather(carry(reader, far_writer, 0), carry(far_reader, writer, 1))
 
         return await asyncio.start_server(connect, host, 0)
 
     async def close() -> None:
         for server in servers:
             server.close()
-        await asyncio.gather(*(asyncio.all_tasks() - {asyncio.current_task()}), return_exceptions=True)
+        for task in (tasks := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     servers = [loop.run_until_complete(listen(port)) for port in ports]
     thread = threading.Thread(target=loop.run_forever, daemon=True)

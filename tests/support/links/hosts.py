@@ -37,6 +37,10 @@ class Host:
         """Silently drop packets that arrive over a link."""
         self.run(f"nft add rule inet faults arriving iifname link{number} {which} counter drop")
 
+    def block_inbound(self):
+        """Drop every attempt to open a connection to this host."""
+        self.run("nft add rule inet faults arriving tcp flags & (syn | ack) == syn drop")
+
     def dropped(self):
         words = self.run("nft list chain inet faults arriving").split()
         return sum(int(words[at + 1]) for at, word in enumerate(words) if word == "packets")
