@@ -10,15 +10,17 @@ from ppsvm_common.compute.ring import from_ring, to_ring
 from ppsvm_common.data.blocks import LocalData, RoleInput, row_tiles
 from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import Engine, Fixed
+from ppsvm_common.mpc.fixed_point import join
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.secure_svm.features.basis import lengths
 from ppsvm_common.secure_svm.features.bounds import KERNEL_BITS
-from ppsvm_common.secure_svm.features.kernel_values import kernel_values
+from ppsvm_common.secure_svm.features.kernel_values import kernel_values, rbf_values
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.predictor import Predictor
 
 _SCORE_BUDGET_BITS = 61
+_FACTOR_BITS = 30  # The product of two such factors can still be truncated.
 _LARGEST_ERROR = 0.01
 
 
@@ -34,14 +36,12 @@ async def score_for(
     predictor, is_client = model.predictor, engine.role.index == client
     landmarks = predictor.centres
     plan = _Linear(predictor, bound_bits) if landmarks is None else _Expansion(model, landmarks, bound_bits)
-    scores, secret = np.empty((rows, len(predictor.intercepts))), Prg.fresh()
-    for tile in row_tiles(rows, max(predictor.coefficients.shape)):
-        shared = await plan.scores(engine, own, np.arange(tile.start, tile.stop))
-        mask = secret.draw("scores", shared.shape) if is_client else None
-        opened = await engine.open(shared.secret + engine.input(mask, shared.shape), Disclosure.SCORES)
-        if mask is not None:
-            scores[tile] = from_ring(opened - mask, shared.scale) + predictor.intercepts
-    return scores if is_client else None
+    tiles = row_tiles(rows, max(predictor.coefficients.shape))
+    # All are opened together, which takes one round trip however many rows there are.
+    shared = join([await plan.scores(engine, own, np.arange(tile.start, tile.stop)) for tile in tiles])
+    mask = Prg.fresh().draw("scores", shared.shape) if is_client else None
+    opened = await engine.open(shared.secret + engine.input(mask, shared.shape), Disclosure.SCORES)
+    return None if mask is None else from_ring(opened - mask, shared.scale) + predictor.intercepts
 
 
 class _Linear:
@@ -78,11 +78,19 @@ class _Expansion:
         # Split the bits so that rounding the values and rounding the coefficients do equal harm.
         value_harm = max(float(np.linalg.norm(self._coefficients, axis=0).max()), 1.0)
         coefficient_harm = math.sqrt(len(landmarks)) * usual / 2.0**longest_bits
-        bits = min(KERNEL_BITS, round((budget + math.log2(value_harm / coefficient_harm)) / 2))
+        # One RBF score needs no truncation, which saves a round trip and two thirds of the bytes.
+        self._is_one_product = kernel.name == "rbf" and coefficients.shape[1] == 1
+        most_bits = _FACTOR_BITS if self._is_one_product else KERNEL_BITS
+        bits = min(most_bits, round((budget + math.log2(value_harm / coefficient_harm)) / 2))
         self._value_bits, self._coefficient_bits = bits - longest_bits, budget - bits
         _check_error(value_harm * 2.0**-self._value_bits)
 
     async def scores(self, engine: Engine, own: RoleInput, rows: Indices) -> Fixed:
+        if self._is_one_product:
+            shift = self._coefficient_bits - self._value_bits
+            weights = np.ldexp(self._coefficients[:, 0], shift)
+            terms = await rbf_values(engine, own, self._kernel, self._landmarks, rows, self._value_bits, weights)
+            return terms.sum(1).ldexp(-shift)
         values = await kernel_values(engine, own, self._kernel, self._landmarks, rows, self._longest_bits)
         values = await values.truncate(to=self._value_bits)
         return await values.matmul_public(self._coefficients, self._coefficient_bits)

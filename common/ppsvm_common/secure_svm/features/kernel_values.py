@@ -52,7 +52,7 @@ async def kernel_values(
     No row is longer than 2^longest_bits. Every factor is scaled into [-1, 1], so no product of two can wrap.
     """
     if kernel.name == "rbf":
-        return await _rbf_values(engine, own, kernel, landmarks, rows, bits // 2)
+        return await rbf_values(engine, own, kernel, landmarks, rows, bits // 2)
     return await _polynomial_values(engine, own, kernel, landmarks, rows, longest_bits, bits)
 
 
@@ -69,12 +69,19 @@ async def total_squared_length(engine: Engine, own: RoleInput, kernel: Kernel, b
     return (await _power(bases, kernel.degree, SUM_BITS)).sum().ldexp(2 * bounds.longest_bits)
 
 
-async def _rbf_values(
-    engine: Engine, own: RoleInput, kernel: Kernel, landmarks: Floats, rows: Indices, factor_bits: int
+async def rbf_values(
+    engine: Engine,
+    own: RoleInput,
+    kernel: Kernel,
+    landmarks: Floats,
+    rows: Indices,
+    factor_bits: int,
+    weights: Floats | None = None,
 ) -> Fixed:
     """Squared distances add over cells, so a kernel value is the product of one factor from each party.
 
-    A party brings a factor for every row, 1 where it holds no cell of it.
+    A party brings a factor for every row, 1 where it holds no cell of it. The last party, whose product is not
+    truncated, also multiplies in the landmarks' `weights`.
     """
     shape = (len(rows), len(landmarks))
     everything = [Region(np.arange(shape[0]), np.arange(shape[1]))]
@@ -83,6 +90,8 @@ async def _rbf_values(
         product = np.ones(shape)
         for places, columns, cells in _own_cells(local, rows):
             product[places] *= kernel_matrix(kernel, cells, landmarks[:, columns])
+        if weights is not None and engine.role.index == engine.role.parties - 1:
+            product *= weights
         return to_ring(product, factor_bits)
 
     own_factors = await at_party(own, factors)
