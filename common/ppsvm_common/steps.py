@@ -20,6 +20,8 @@ class Step(StrEnum):
     TRAIN_ON_SHARES = "training on shares"
     PUBLISH = "publishing the model"
     SCORE = "scoring rows"
+    LISTEN = "waiting for queries"
+    ASK = "taking rows to score"
     RECOVER = "catching up"
     HEALTH = "checking its health"
 

@@ -6,10 +6,11 @@ import dataclasses
 import functools
 import hashlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
 from ppsvm_common.errors import PpsvmError, Unreachable
+from ppsvm_common.net.contexts import together
 from ppsvm_common.net.transport import retry_seconds
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.model_file import Model, model_path
@@ -19,7 +20,7 @@ from ppsvm_coordinator.evaluation import Evaluation, check_fits, judge_finished
 from ppsvm_coordinator.opening import run_once
 from ppsvm_coordinator.outcome import Outcome
 from ppsvm_coordinator.plan import Request
-from ppsvm_coordinator.protocol.score import score
+from ppsvm_coordinator.protocol.queries import QueryScorer
 from ppsvm_coordinator.protocol.session import OpenJob, Session, Watch
 from ppsvm_coordinator.protocol.train import train_and_publish
 
@@ -78,17 +79,28 @@ async def run_job(
 
 async def answer_queries(membership: Membership, answered: Callable[[str, int], None]) -> list[PpsvmError]:
     """Score each waiting query, and tell `answered` its party and rows. A failure stops no other, and is returned."""
-    async with Session(membership) as session:
-        descriptions = await session.describe()
-    failures = []
-    for client, description in enumerate(descriptions):
-        for query in description.queries:
-            try:
-                await score(membership, client, query)
-                answered(membership.study.party_names[client], query.rows)
-            except PpsvmError as error:
-                failures.append(error)
+    failures: list[PpsvmError] = []
+
+    async def answer(party: str) -> None:
+        """Each party is asked apart, so that it can be told that another is down."""
+        async with Session(membership, parties=[party]) as session:
+            with _noting(failures):
+                for query in (await session.describe())[0].queries:
+                    with _noting(failures):
+                        await scorer.answer(session, query)
+                        answered(party, query.rows)
+
+    async with QueryScorer(membership.folder) as scorer:
+        await together(map(answer, membership.study.party_names))
     return failures
+
+
+@contextlib.contextmanager
+def _noting(failures: list[PpsvmError]) -> Iterator[None]:
+    try:
+        yield
+    except PpsvmError as error:
+        failures.append(error)
 
 
 async def _all_answer_within(membership: Membership, request: Request, seconds: float) -> bool:

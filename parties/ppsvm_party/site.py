@@ -18,9 +18,9 @@ from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.description import Description, Finding, TableInfo
 from ppsvm_common.study.identity import KEY_FILE
+from ppsvm_common.tables import Table
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.pseudonyms import digest_cells, digest_ids
-from ppsvm_party.store.queries import Queries
 from ppsvm_party.table_checks import check_row_count, check_site_columns, check_table, table_faults
 
 
@@ -88,6 +88,7 @@ class Site:
     config: PartyConfig
     tables: list[OwnTable]
     stamps: Stamps  # Of its files, from before they were read.
+    _scoring_tables: dict[str, tuple[object, Table]] = field(default_factory=dict, repr=False)  # With their stamps.
 
     @classmethod
     def open(cls, folder: Path, *, for_daemon: bool = False) -> Self:
@@ -119,6 +120,19 @@ class Site:
     def is_outdated(self) -> bool:
         return self.stamps != stamps([*_own_files(self.folder), *(self.folder / name for name in self.config.tables)])
 
+    def scoring_stamps(self) -> list[object]:
+        """No file shows a change to a database, so a query's stamp is like no other."""
+        paths = [self.folder / name for name in self.config.scoring_tables]
+        return [object() if path.suffix.lower() == ".sql" else stamps([path]) for path in paths]
+
+    def scoring_tables(self) -> list[Table]:
+        """Read those that have changed since they were last read."""
+        names, kept = self.config.scoring_tables, self._scoring_tables
+        for name, stamp in zip(names, self.scoring_stamps(), strict=True):
+            if name not in kept or kept[name][0] != stamp:
+                kept[name] = stamp, self.config.read_table(self.folder / name, [self.study.id_column])
+        return [kept[name][1] for name in names]
+
     def among(self, parties: Collection[str] | None) -> Self:
         """This site in a job that only these parties take part in."""
         return replace(self, membership=replace(self.membership, study=self.study.among(parties)))
@@ -140,10 +154,6 @@ class Site:
         return self.study.party_names.index(self.name)
 
     @property
-    def queries(self) -> Queries:
-        return Queries(self.folder)
-
-    @property
     def rows(self) -> int:
         return sum(own.info.rows for own in self.tables)
 
@@ -156,7 +166,6 @@ class Site:
             budget_fault=spent if isinstance(spent, Finding) else None,
             tables=tuple(own.info for own in self.tables),
             findings=check_row_count(self.rows, self.config.min_rows),
-            queries=self.queries.waiting(),
             staged=staged,
         )
 

@@ -27,8 +27,9 @@ from ppsvm_common.study.stored_models import find_model
 from ppsvm_common.svm.metrics import Grid, Validation
 from ppsvm_common.tables import FileOptions, Table
 from ppsvm_common.text import listed
+from ppsvm_party.client.asking import Asking
 from ppsvm_party.client.own_columns import read_locally
-from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS, Predictions, home_of, own_config, read_rows
+from ppsvm_party.client.predictions import Predictions, find_fallback, home_of, own_config, read_rows
 
 PathLike = str | os.PathLike[str]
 # A pandas or polars DataFrame, a dict of columns, a list of records, a 2-D array, or the path of a table.
@@ -42,13 +43,15 @@ class TrainedModel:
     Columns are found by name, in any order. An array's columns are taken to be the model's, in its order.
     One record may be a dict. A result always has one entry for each row, so for a record it has length 1.
     Scoring is offline unless the support vectors are private or some columns are at other parties; then it goes
-    through the study of the member's folder `home`, and waits up to `wait` seconds for its coordinator.
+    through the study of the member's folder `home`, and waits up to `wait` seconds for its coordinator. A row that
+    another party does not know is scored by the model `fallback`, if there is one, and is otherwise NaN or None.
     """
 
     def __init__(self, model: Model, home: Path | None = None, fold_scores: tuple[tuple[float, ...], ...] = ()) -> None:
         self.model = model
         self.home = home
-        self.wait = DEFAULT_WAIT_SECONDS
+        self.wait: float | None = None
+        self.fallback: TrainedModel | None = None
         # The scores of each candidate of `grid`, by fold. They are not stored, and training on shares opens none.
         self.fold_scores = fold_scores
         # What the sites of a simulated study would tell their own operators. It has no noise, so it is not stored.
@@ -139,15 +142,13 @@ class TrainedModel:
     def predict(self, rows: Data) -> NDArray[Any]:
         """Each row's class or fitted value; for one-class, 1 inside and -1 outside."""
         scorers.check_caller(self.header, self.classes_, "predict")
-        scores = _all_known(self._noted(rows).scores)
-        classifies = bool(self.header.summary.classes)
-        return self.classes_[self.model.winners(scores)] if classifies else self.model.predictions(scores)
+        found, classes = self._noted(rows), self.classes_
+        return found.by_row(lambda model, scores: classes[model.winners(scores)]) if len(classes) else found.predictions
 
     def decision_function(self, rows: Data) -> Floats:
         """With two classes one score a row, positive for `classes_[1]`.
 
         With more, one for each pair of classes as in LIBSVM, or under `model` and `exact-model`, one for each class.
-        A row that the other parties do not know has NaN.
         """
         scorers.check_caller(self.header, self.classes_, "decision_function")
         scores = self._noted(rows).scores
@@ -157,7 +158,7 @@ class TrainedModel:
         """One column for each of `classes_`. The model must have been trained with `probability=True`."""
         self.model.probabilities(np.zeros((0, self.header.outputs)))  # Refuses before any row is sent.
         scorers.check_caller(self.header, self.classes_, "predict_proba")
-        return self.model.probabilities(_all_known(self._noted(rows).scores))
+        return self._noted(rows).probabilities
 
     def score(self, rows: Data, y: Any = _NOT_GIVEN, sample_weight: Any = None) -> float:
         """Accuracy, or for regression the root mean squared error, on rows that include the label column.
@@ -166,7 +167,7 @@ class TrainedModel:
         """
         if y is not _NOT_GIVEN:
             targets = scorers.targets(self.header, y)
-            return scorers.default_score(self.model, _all_known(self._noted(rows).scores), targets, sample_weight)
+            return scorers.default_score(self.model, _all_scored(self._noted(rows)), targets, sample_weight)
         if sample_weight is not None:
             raise BadInput("sample_weight needs the labels as y.")
         for figure in self._noted(rows).quality().values():
@@ -192,9 +193,11 @@ class TrainedModel:
         return scorers.tags(self.header)
 
     def predictions(self, rows: Data) -> Predictions:
-        """Return scores, predictions and notices from one pass over the rows."""
+        """Return ids, statuses, scores, predictions and notices from one pass over the rows."""
         table, site = self._table(rows)
-        return predict(self.model, table, self.home, self.wait, site=site)
+        fallback = self.fallback.model if self.fallback else None
+        asking = Asking(self.wait, fallback, lambda notice: warn([notice], depth=0))
+        return predict(self.model, table, self.home, asking, site)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. A private model's copy remembers its member's folder."""
@@ -249,10 +252,10 @@ def _by_name(rows: NDArray[Any] | list[Any], names: list[str]) -> Data:
     raise BadInput(cause)
 
 
-def _all_known(scores: Floats) -> Floats:
-    if unknown := int(np.isnan(scores[:, 0]).sum()):
-        raise BadInput(f"The other parties do not know {unknown:,} of the rows; decision_function shows which.")
-    return scores
+def _all_scored(found: Predictions) -> Floats:
+    if left := found.table.rows - len(found.scored):
+        raise BadInput(f"The study did not score {left:,} of the rows; predictions(rows).statuses shows which.")
+    return found.scores
 
 
 def warn(notices: Iterable[str], depth: int) -> None:
@@ -261,13 +264,20 @@ def warn(notices: Iterable[str], depth: int) -> None:
         warnings.warn(notice, Notice, stacklevel=depth + 2)
 
 
-def load_model(path: PathLike, *, name: str | None = None, study: PathLike | None = None) -> TrainedModel:
+def load_model(
+    path: PathLike, *, name: str | None = None, study: PathLike | None = None, fallback: PathLike | None = None
+) -> TrainedModel:
     """Open a model file or, in a member's folder, the latest model or the one with that `name` or id.
 
     `study` is your member's folder, if the model needs it and the file is kept elsewhere.
+    `fallback` is the file, name or id of a model that scores offline the rows that the study does not.
     """
     model = Model.load(find_model(Path(path), name))
-    return TrainedModel(model, Path(study) if study else home_of(model, Path(path)))
+    home = Path(study) if study else home_of(model, Path(path))
+    trained = TrainedModel(model, home)
+    if fallback:
+        trained.fallback = load_model(find_fallback(Path(fallback), home), study=home)
+    return trained
 
 
 def read_table(path: PathLike, **options: Any) -> Table:

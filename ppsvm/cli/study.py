@@ -1,7 +1,7 @@
 """The coordinator's commands that manage a study."""
 
 import asyncio
-import time
+import sys
 from pathlib import Path
 
 from ppsvm.cli import records
@@ -9,11 +9,12 @@ from ppsvm.column_roles import dictionary_from
 from ppsvm.event_loop import wait_for
 from ppsvm_common.cli.flags import Args, given
 from ppsvm_common.cli.output import Reported, notify, say
-from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
+from ppsvm_common.errors import BadInput
 from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig, check_address
 from ppsvm_common.study.enrolment import short_fingerprint, terms_text
 from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.text import printable
+from ppsvm_coordinator.daemon.answering import answered_text
 from ppsvm_coordinator.daemon.serving import serve
 from ppsvm_coordinator.enrolment import add_parties, amend_study, create_study, drop_parties, renew_coordinator
 from ppsvm_coordinator.jobs import answer_queries
@@ -63,7 +64,11 @@ def run_renew(args: Args) -> None:
 
 def run_serve(args: Args) -> None:
     listen = args.listen and check_address(args.listen)
-    asyncio.run(serve(_opened(args.folder), listen, lambda line: print(printable(line), flush=True)))
+    asyncio.run(serve(_opened(args.folder), listen, _report))
+
+
+def _report(line: str) -> None:
+    print(printable(line), file=sys.stderr if line.startswith("error:") else sys.stdout, flush=True)
 
 
 def _announce(args: Args, study: StudyConfig) -> None:
@@ -90,25 +95,10 @@ def run_check(args: Args) -> None:
 
 
 def run_answer(args: Args) -> None:
-    _opened(args.folder)
-    shown: set[str] = set()
-    while True:
-        failures = _answer_waiting(args.folder)
-        for message in {str(failure) for failure in failures} - shown:
+    membership = _opened(args.folder)
+    if args.watch:
+        asyncio.run(serve(membership, None, _report, takes_calls=False))
+    elif failures := wait_for(answer_queries(membership, lambda *query: _report(answered_text(*query)))):
+        for message in dict.fromkeys(map(str, failures)):
             say(f"error: {message}")
-        if not args.watch:
-            break
-        shown = {str(failure) for failure in failures}  # A failure that lasts is shown only once.
-        time.sleep(1)
-    if failures:
         raise Reported(max(failure.exit_code for failure in failures))
-
-
-def _answer_waiting(folder: Path) -> list[PpsvmError]:
-    def show(party: str, rows: int) -> None:
-        print(f"Scored {rows:,} rows for {party}.", flush=True)
-
-    try:
-        return wait_for(answer_queries(Membership.load(folder), show))
-    except (Refused, Unreachable) as error:
-        return [error]

@@ -1,38 +1,41 @@
 """Scoring in a study that `split` made. Its one owner holds every folder, and so plays the coordinator too."""
 
+import functools
+from dataclasses import replace
 from pathlib import Path
 
 from ppsvm.event_loop import wait_for
 from ppsvm_common.dictionary.entries import SiteColumns
-from ppsvm_common.study.config import COORDINATOR, STUDY_FILE, Membership, StudyConfig
+from ppsvm_common.study.config import COORDINATOR, STUDY_FILE, StudyConfig
 from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.tables import Table
 from ppsvm_party.client import predictions
-from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS, Predictions
+from ppsvm_party.client.asking import PLAINLY, Asking
+from ppsvm_party.client.predictions import Predictions
 
 # A file of this name marks a member's folder as part of such a study.
 LOCAL_MARK = "made-by-split"
 
 
 def predict(
-    model: Model,
-    table: Table,
-    folder: Path | None = None,
-    wait: float = DEFAULT_WAIT_SECONDS,
-    site: SiteColumns | None = None,
+    model: Model, table: Table, folder: Path | None = None, asking: Asking = PLAINLY, site: SiteColumns | None = None
 ) -> Predictions:
-    """Score as a party does, but answer the query at once if `folder` is in such a study."""
-    if not (folder and (members := local_members(folder.resolve()))):
-        return predictions.predict(model, table, folder, wait, site=site)
-    coordinator, party = members
+    """Score as a party does. If `folder` is in such a study and nobody else answers the query, answer it at once."""
+    if folder and (members := local_members(folder.resolve())):
+        coordinator, folder = members
+        asking = replace(asking, stand_in=functools.partial(_answer, coordinator))
+    return predictions.predict(model, table, folder, asking, site)
 
-    def answer(client: int, query: Query) -> None:
-        from ppsvm_coordinator.protocol.score import score  # Offline scoring does without gRPC and numba.
 
-        wait_for(score(Membership.load(coordinator), client, query))
+def _answer(coordinator: Path, client: str, query: Query) -> None:
+    from ppsvm_coordinator.protocol.queries import QueryScorer  # Offline scoring does without gRPC and numba.
 
-    return predictions.predict(model, table, party, wait, answer, site)
+    async def answer() -> None:
+        async with QueryScorer(coordinator) as scorer:
+            await scorer.score(client, query)
+
+    wait_for(answer())
 
 
 def local_members(folder: Path) -> tuple[Path, Path] | None:

@@ -1,20 +1,18 @@
 """A connection is cut or falls silent in each step. Each end then sees the other killed, or frozen."""
 
-import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import ppsvm
 from ppsvm_common.errors import Refused, Unreachable
 from ppsvm_common.steps import SOLVE, Step
 from ppsvm_common.study.model_file import Model, model_path
-from ppsvm_coordinator.protocol.score import score
+from ppsvm_coordinator.protocol.queries import QueryScorer
 from ppsvm_coordinator.protocol.session import Watch
 from ppsvm_party.protocol import summarize
-from ppsvm_party.protocol.new_rows import pack_rows
-from ppsvm_party.store.queries import Queries
 from tests.support.charges import assert_all_is_charged, charges
 from tests.support.links.wires import Wire
 from tests.support.small_jobs import JOBS
@@ -122,14 +120,14 @@ def test_a_lasting_outage_ends_the_job_and_names_the_party(study, monkeypatch, j
     assert not any(path for party in study.parties for path in party.glob("staged/*"))
 
 
-@pytest.mark.parametrize("step", [Step.ALIGN, Step.MASKED_PRODUCT, Step.SCORE])
-def test_an_outage_while_scoring_names_the_party_and_the_rows_wait(study, step):
-    model = train_watched(study, "support vectors").model
-    queries = Queries(study.parties[0])
-    with queries.submitted(model.header.id, pack_rows(np.ones((3, model.predictor.features)), None)) as query:
-        with pytest.raises(Unreachable, match=f"party-2, while {step}: it was lost"):
-            asyncio.run(score(study.membership, 0, query, Watch(once_in(step, study.wire.cut))))
-        assert run("study", "answer", study.coordinator).code == 0 and queries.scores(query).shape == (3, 1)
+@pytest.mark.parametrize("step", [Step.ALIGN, Step.SCORE])
+def test_an_outage_while_scoring_names_the_party_and_the_next_query_is_answered(study, monkeypatch, step):
+    model = ppsvm.load_model(study.parties[0], name=train_watched(study, "support vectors").model.header.id)
+    watch = Watch(once_in(step, study.wire.cut))
+    monkeypatch.setattr("ppsvm_coordinator.protocol.queries.QueryScorer", lambda folder: QueryScorer(folder, watch))
+    with pytest.raises(Unreachable, match=f"party-2, while {step}: "):
+        model.predict(patients(3))
+    assert model.predictions(patients(3)).counts == {"scored": 3}
 
 
 @pytest.mark.parametrize("job", ["weights", "noisy"])

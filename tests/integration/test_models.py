@@ -52,7 +52,7 @@ def test_support_vectors_stay_with_their_owners(tmp_path, new_rows):
     kept = [KeptRows.load(folder, model_id) for folder in study.parties]
     assert [len(party.coefficients) for party in kept] == [400, 0, 0]
     assert sum(block.values.shape[1] for party in kept for block in party.local.blocks) == 10
-    assert not list(study.coordinator.rglob("*.rows")) and not list(tmp_path.glob("*/queries/*"))
+    assert not list(study.coordinator.rglob("*.rows"))
     assert run("predict", tmp_path / "copy", new_rows).code == 4
 
 
@@ -60,7 +60,7 @@ def test_between_organisations_a_party_asks_and_the_coordinator_answers(tmp_path
     study = LocalStudy(tmp_path, patients(), "arbitrary")
     for mark in tmp_path.glob("*/made-by-split"):
         mark.unlink()
-    with study.serving():
+    with study.serving() as services:
         model_id = study.train("--disclose", "kernel").json["id"]
         refused = run("predict", model_path(study.coordinator, model_id), new_rows)
         assert refused.code == 2 and "never from the coordinator" in refused.err
@@ -68,7 +68,7 @@ def test_between_organisations_a_party_asks_and_the_coordinator_answers(tmp_path
         command = ["predict", model_path(study.parties[1], model_id), new_rows, "--scores", tmp_path / "out.csv"]
         submitted = threading.Thread(target=run_process, args=[*command, "--wait", 100])
         submitted.start()
-        while submitted.is_alive() and not list(study.parties[1].glob("queries/*.json")):
+        while submitted.is_alive() and not services[1].queries.untold():
             time.sleep(0.05)
         assert "50 rows for party-2" in run("study", "answer", study.coordinator).out
         submitted.join()

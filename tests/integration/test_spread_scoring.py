@@ -7,8 +7,9 @@ import pytest
 import ppsvm
 from ppsvm.frames import table_from
 from ppsvm.simulation.scoring import predict
+from ppsvm_common.net.prg import Prg
 from ppsvm_common.study.model_file import model_path
-from ppsvm_coordinator.protocol.score import score
+from ppsvm_coordinator.protocol.queries import QueryScorer
 from ppsvm_coordinator.protocol.session import Watch
 from tests.support.studies import ENDLESS, LocalStudy, patients, run
 
@@ -61,26 +62,30 @@ def test_the_command_leaves_unknown_rows_blank(study, tmp_path):
     result = run("predict", path, tmp_path / "mine.csv", "--scores", tmp_path / "out.csv")
     written = pd.read_csv(tmp_path / "out.csv")
     assert "10 of 120 rows have no score" in result.err
-    assert written[:10].isna().all(axis=None) and list(written.prediction[10:]) == list(model.predict(NEW[10:]))
+    assert written[["prediction", "score"]][:10].isna().all(axis=None) and list(written.prediction[10:]) == list(
+        model.predict(NEW[10:])
+    )
+
+
+class Unmasked(Prg):
+    def draw(self, stream, shape):
+        return super().draw(stream, shape) * np.uint64(stream != "scores")
 
 
 def test_only_the_asker_sees_the_scores(study, monkeypatch):
     model, seen = at_second_party(study, "--kernel", "linear"), []
     watch = Watch(observer=lambda _party, _way, tag, array: tag.startswith("open/") and seen.append(array))
-    monkeypatch.setattr("ppsvm_coordinator.protocol.score.score", lambda *job: score(*job, watch))
+    monkeypatch.setattr("ppsvm_coordinator.protocol.queries.QueryScorer", lambda folder: QueryScorer(folder, watch))
     table = table_from(NEW[10:][own_columns(study, 1)])
 
     def opened_signs_are_fair():
         seen.clear()
-        predict(model.model, table, study.parties[1], 10)
+        predict(model.model, table, study.parties[1])
         top_bits = seen[0].ravel() >> np.uint64(62)
         return len(set(top_bits.tolist())) == 4  # An unmasked score's two top bits are equal.
 
     assert opened_signs_are_fair()
-    unmasked = type(
-        "Unmasked", (), {"fresh": lambda: unmasked(), "draw": lambda _, __, shape: np.zeros(shape, np.uint64)}
-    )
-    monkeypatch.setattr("ppsvm_common.secure_svm.predict.Prg", unmasked)
+    monkeypatch.setattr("ppsvm_common.secure_svm.predict.Prg", Unmasked)
     assert not opened_signs_are_fair()
 
 

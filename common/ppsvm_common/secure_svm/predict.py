@@ -16,12 +16,19 @@ from ppsvm_common.secure_svm.features.basis import lengths
 from ppsvm_common.secure_svm.features.bounds import KERNEL_BITS
 from ppsvm_common.secure_svm.features.kernel_values import kernel_values, rbf_values
 from ppsvm_common.study.disclosures import Disclosure
+from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.svm.predictor import Predictor
 
 _SCORE_BUDGET_BITS = 61
 _FACTOR_BITS = 30  # The product of two such factors can still be truncated.
+_SMALL_TILE, _LARGE_TILE = 1 << 17, 1 << 19  # A small one is quicker, unless each tile takes a round trip.
 _LARGEST_ERROR = 0.01
+
+
+def for_query(prg: Prg, query: Query) -> Prg:
+    """Give one query its own streams, so that a job's queries share no mask, in whatever order they run or fail."""
+    return Prg(prg.subkey(f"query/{query.id}"))
 
 
 async def score_for(
@@ -36,7 +43,7 @@ async def score_for(
     predictor, is_client = model.predictor, engine.role.index == client
     landmarks = predictor.centres
     plan = _Linear(predictor, bound_bits) if landmarks is None else _Expansion(model, landmarks, bound_bits)
-    tiles = row_tiles(rows, max(predictor.coefficients.shape))
+    tiles = row_tiles(rows, max(predictor.coefficients.shape), plan.tile_cells)
     # All are opened together, which takes one round trip however many rows there are.
     shared = join([await plan.scores(engine, own, np.arange(tile.start, tile.stop)) for tile in tiles])
     mask = Prg.fresh().draw("scores", shared.shape) if is_client else None
@@ -46,6 +53,8 @@ async def score_for(
 
 class _Linear:
     """Each party's part of a dot product is already its share of the score."""
+
+    tile_cells = _LARGE_TILE
 
     def __init__(self, predictor: Predictor, bound_bits: int) -> None:
         self._weights = predictor.coefficients
@@ -80,6 +89,7 @@ class _Expansion:
         coefficient_harm = math.sqrt(len(landmarks)) * usual / 2.0**longest_bits
         # One RBF score needs no truncation, which saves a round trip and two thirds of the bytes.
         self._is_one_product = kernel.name == "rbf" and coefficients.shape[1] == 1
+        self.tile_cells = _SMALL_TILE if self._is_one_product else _LARGE_TILE
         most_bits = _FACTOR_BITS if self._is_one_product else KERNEL_BITS
         bits = min(most_bits, round((budget + math.log2(value_harm / coefficient_harm)) / 2))
         self._value_bits, self._coefficient_bits = bits - longest_bits, budget - bits

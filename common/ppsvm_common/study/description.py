@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from ppsvm_common.data.columns import Column, ColumnInfo
-from ppsvm_common.errors import BadInput, PpsvmError, Refused
+from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
 from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.job import Id, Query, Training
@@ -83,12 +83,33 @@ class Description(Schema):
         self.policy.check_budget(self.spent_rho, rho, floor)
 
 
+class Arrivals(Schema):
+    """A party's waiting queries, of which the coordinator has not yet heard."""
+
+    queries: tuple[Query, ...]
+
+
 class Declined(Schema):
     """Why a party's query will not be answered."""
 
-    query: Query
+    query: Id
+    exit_code: int
+    member: str | None
+    step: str | None
     reason: str = Field(max_length=10_000)
-    by_policy: bool
+
+    @classmethod
+    def of(cls, query: Query, error: PpsvmError) -> Self:
+        reason = error.for_others().text[:10_000]
+        return cls(query=query.id, exit_code=error.exit_code, member=error.member, step=error.step, reason=reason)
+
+    @property
+    def error(self) -> PpsvmError:
+        return error_kind(self.exit_code)(self.reason, member=self.member, step=self.step)
+
+
+def error_kind(exit_code: int) -> type[PpsvmError]:
+    return {kind.exit_code: kind for kind in (BadInput, Refused, Unreachable)}.get(exit_code, PpsvmError)
 
 
 class Recovery(Schema):

@@ -157,10 +157,15 @@ class Disclosure(StrEnum):
         "model is weak, also its accuracy.")
     COEFFICIENTS = ("model/coefficients", ONE, "training kernel support", "rows x outputs",
         "The coefficient of each row whose label it holds, and so which of those rows are support vectors.")
-    WANTED_COLUMNS = ("new/wanted", ALL, "scoring", "columns",
-        "In scoring, which party asks, for how many rows, and which columns it lacks.")
+    QUERY = ("new/wanted", ALL, "scoring", "record",
+        "In scoring, which party asks, when, for how many rows, and which columns it lacks.")
     SUPPLIED_COLUMNS = ("new/held", COORDINATOR, "scoring", "tables x columns",
         "In scoring, which of those columns each other table supplies.")
+    NEW_PSEUDONYMS = ("new/pseudonyms", COORDINATOR, "scoring ids", "2 x own_rows",
+        "In scoring, those tables' sizes and which of them share each row, under keyed pseudonyms that it cannot read. "
+        "It sees that a row is asked about again, if that is within ten minutes.")
+    UNKNOWN_ROWS = ("new/unknown", ONE, "scoring ids", "new_rows x parties",
+        "In scoring, which other parties lack each row that it asked about.")
     KEPT_LAYOUT = ("kept/layout", COORDINATOR, "scoring kernel", "blocks x rows x gram_width",
         "In scoring, once more which party holds which of the training rows, columns and labels.")
     KEPT_COEFFICIENTS = ("kept/coefficients", COORDINATOR, "scoring kernel", "rows x outputs",
@@ -198,6 +203,7 @@ UNINFORMATIVE = {
     "agrees keys": ("keys/own", "keys/all", "keys/encrypted", "keys/relayed", "keys/dealt"),
     "is empty": ("opened", "model/received", "model/store"),
     "says what became of the party's own staged models and queries": ("recovery",),
+    "says whether a scoring job still stands": ("query/ready",),
     "follows from entries above": (
         *("summary/decoded", "summary/common", "bound/bits", "public/sigmoids"),
         *("public/landmarks", "public/retained", "public/whitening", "public/site-rows"),

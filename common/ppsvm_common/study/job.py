@@ -20,6 +20,9 @@ Goal = Literal["model", "description", "evaluation"]
 # Safe as a file name.
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 ID_GLOB = "[0-9a-f]" * 16
+# A scoring job's pseudonyms show the coordinator which ids are asked again, for this long after its first query.
+LINKED_SECONDS = 600
+QUERIES_AT_ONCE = 16  # Of one party's, the most that the coordinator works on together.
 
 
 def new_id() -> str:
@@ -36,7 +39,8 @@ class Query(Schema):
 
     id: Id
     model: Id
-    rows: PositiveInt
+    rows: NonNegativeInt  # Zero where the coordinator renews a job, and no query waits.
+    wanted: tuple[NonNegativeInt, ...] = Field((), max_length=MAX_COLUMNS)  # The model's columns that the rows lack.
 
 
 class Training(Schema):
@@ -113,7 +117,10 @@ class Training(Schema):
 
 
 class Scoring(Schema):
-    """Score one party's rows, where the support vectors or some of the rows' columns are at other parties."""
+    """Score one party's rows, where the support vectors or some of the rows' columns are at other parties.
+
+    The job opens for `query`, and stays open for that party's later ones of the same model and columns.
+    """
 
     kind: Literal["scoring"] = "scoring"
     client: NonNegativeInt

@@ -176,11 +176,11 @@ class Header(Schema):
         own = {name.removeprefix(prefix): entries[name] for name in entries if party and name.startswith(prefix)}
         return ReadTable(table, self.dictionary.with_entries(own), site, stored=True)
 
-    def columns_with_client(self, client: int, own: Sequence[int]) -> list[Column]:
-        """The model's columns when new rows are scored: the client then also holds those in `own`."""
+    def columns_with_client(self, client: int, wanted: Sequence[int]) -> list[Column]:
+        """The model's columns when new rows are scored: the client then also holds all but the `wanted`."""
         assert self.origin is not None  # Only a study's model scores through it.
         columns = list(self.origin.columns)
-        for index in own:
+        for index in set(range(len(columns))).difference(wanted):
             columns[index] = columns[index].model_copy(update={"holders": tuple({*columns[index].holders, client})})
         return columns
 

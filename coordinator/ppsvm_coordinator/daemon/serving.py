@@ -8,10 +8,14 @@ from ppsvm_common.net.supervision import Stopping, forbid_core_dumps, tell_super
 from ppsvm_common.net.transport import host_and_port, is_loopback
 from ppsvm_common.study.config import STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.identity import KEY_FILE
+from ppsvm_coordinator.daemon.answering import answering
 from ppsvm_coordinator.daemon.hub import Hub
 
 
-async def serve(membership: Membership, listen: str | None, report: Callable[[str], None]) -> None:
+async def serve(
+    membership: Membership, listen: str | None, report: Callable[[str], None], *, takes_calls: bool = True
+) -> None:
+    """Without `takes_calls`, it only answers queries."""
     membership.check_is_coordinator()
     membership.study.check_dates()
     forbid_core_dumps()
@@ -19,9 +23,11 @@ async def serve(membership: Membership, listen: str | None, report: Callable[[st
     async with contextlib.AsyncExitStack() as running:
 
         async def start() -> None:
-            address = _port_of(membership.study, listen)
-            await running.enter_async_context(Hub(membership, report).open(address))
-            report(f"{membership.me.name} ready{f' on {address}' if address else '; no party dials out'}")
+            if takes_calls:
+                address = _port_of(membership.study, listen)
+                await running.enter_async_context(Hub(membership, report).open(address))
+                report(f"{membership.me.name} ready{f' on {address}' if address else '; no party dials out'}")
+            await running.enter_async_context(answering(membership, report))
 
         await start()
         tell_supervisor()

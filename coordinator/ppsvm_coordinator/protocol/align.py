@@ -58,7 +58,7 @@ class Matching:
         )
         offers = [offer for party in offered for offer in party]
         if by_id:
-            return cls(study, tables, offers, *await asyncio.to_thread(_match, study, tables, columns, offers))
+            return cls(study, tables, offers, *await asyncio.to_thread(match_ids, study, tables, columns, offers))
         ends = np.cumsum([len(offer.labelled) for offer in offers])
         return cls(study, tables, offers, int(ends[-1]), np.split(np.arange(ends[-1]), ends[:-1]))
 
@@ -152,7 +152,7 @@ async def _receive_offers(channel: Channel, tables: int, by_id: bool) -> list[Re
     return offers
 
 
-def _match(
+def match_ids(
     study: StudyConfig, tables: Sequence[PlannedTable], columns: Sequence[Column], offers: list[ReceivedRows]
 ) -> tuple[int, list[Indices], int]:
     """Return the number of complete rows, each offered row's position or -1, and `Matching.let_in`."""

@@ -1,63 +1,97 @@
 """The coordinator's scoring job, for a model whose support vectors, or some of whose columns, are at other parties."""
 
+import asyncio
 from dataclasses import replace
 
 import numpy as np
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.data.blocks import Region
+from ppsvm_common.data.blocks import DataLayout, Region
+from ppsvm_common.errors import Unreachable
 from ppsvm_common.mpc import DealerRole, Engine
-from ppsvm_common.mpc.gram_plan import GramPlan, gram_step
-from ppsvm_common.net.contexts import together
-from ppsvm_common.secure_svm.predict import score_for
+from ppsvm_common.mpc.gram import SketchedGram
+from ppsvm_common.mpc.gram_plan import GramPlan
+from ppsvm_common.net.channel import Channel
+from ppsvm_common.net.contexts import CoordinatorContext, together
+from ppsvm_common.secure_svm.predict import for_query, score_for
 from ppsvm_common.steps import Step
-from ppsvm_common.study.config import Membership
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Job, Query, Scoring, new_id
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_common.svm.predictor import Predictor
-from ppsvm_coordinator.protocol.gram import assemble_gram
+from ppsvm_coordinator.connection import Call
+from ppsvm_coordinator.protocol.gram import GramFactor
 from ppsvm_coordinator.protocol.labels import gather_by_row
-from ppsvm_coordinator.protocol.new_rows import find_new_rows, receive_layout
-from ppsvm_coordinator.protocol.session import Session, Watch
+from ppsvm_coordinator.protocol.new_rows import Suppliers, receive_layout
+from ppsvm_coordinator.protocol.session import Session
 from ppsvm_coordinator.protocol.summarize import agree_bound
 
 
-async def score(membership: Membership, client: int, query: Query, watch: Watch | None = None) -> None:
-    model = Model.load(model_path(membership.folder, query.model))
-    task = Scoring(client=client, query=query, disclose=model.header.scoring_mode)
-    async with Session(membership, watch) as session:
-        await session.describe()
-        job = Job(id=new_id(), study=session.study.fingerprint(), task=task)
-        await session.run(job, lambda: _run(session, model, task))
+class Outdated(Unreachable):
+    """A party has ended the job, as when its files have changed. Nothing of the query was counted."""
 
 
-async def _run(session: Session, model: Model, task: Scoring) -> None:
-    header, summary = model.header, model.header.summary
-    async with session.step(Step.ALIGN) as context:
-        matching, client_columns = await find_new_rows(context, session.study, header, task.client)
-        bound_bits = summary.bound_bits if task.disclose == "model" else await agree_bound(context)
-        if task.private:
-            features = summary.encoding.features
-            layouts = await together(receive_layout(channel, summary.rows, features) for channel in context.channels)
-    new = matching.layouts(summary.encoding)
-    if not task.private:
-        async with session.step(Step.SCORE) as context:
-            await score_for(task.client, Engine(DealerRole(context)), new, model, matching.rows, bound_bits)
-        return
+class ScoringJob:
+    """Once open, it scores any number of one party's queries of one model and columns, several at a time."""
 
-    for layout, below in zip(layouts, new, strict=True):
-        layout.regions.extend(Region(summary.rows + region.rows, region.features) for region in below.regions)
-    columns = header.columns_with_client(task.client, client_columns)
-    plan = GramPlan.make(summary, columns, header.kernel, session.public, (matching.rows, bound_bits))
-    rows = (await assemble_gram(session, gram_step(summary.encoding, columns), plan, layouts)).rows
-    async with session.step(Step.SCORE) as context:
+    def __init__(self, session: Session, client: int) -> None:
+        self._session, self._client = session, client
+
+    async def open(self, query: Query) -> list[Call]:
+        """Agree keys, and take what all queries need. Returns the calls that last as long as the job."""
+        session = self._session
+        self._model = await asyncio.to_thread(Model.load, model_path(session.membership.folder, query.model))
+        header = self._model.header
+        assert header.origin is not None  # The coordinator's folder holds only models that its study trained.
+        self._task = Scoring(client=self._client, query=query, disclose=header.scoring_mode)
+        leases = await session.open(Job(id=new_id(), study=session.study.fingerprint(), task=self._task))
+        async with session.step(Step.ALIGN) as context:
+            self._suppliers = await Suppliers.receive(context, session.study, header.origin.columns, self._task)
+            if self._task.private:
+                shape = header.summary.rows, header.summary.encoding.features
+                self._kept = await together(receive_layout(channel, *shape) for channel in context.channels)
+        return leases
+
+    async def score(self, query: Query) -> None:
+        async def check_ready(channel: Channel) -> None:
+            await channel.send_record(Disclosure.QUERY, query)
+            if not await channel.receive("query/ready", (1,), np.uint8):
+                raise Outdated("it has dropped this job.", member=channel.peer, step=Step.SCORE, public=True)
+
+        summary = self._model.header.summary
+        async with self._session.step(Step.SCORE) as context:
+            context = replace(context, dealer_prg=[for_query(prg, query) for prg in context.dealer_prg])
+            await together(map(check_ready, context.channels))
+            matching = await self._suppliers.place(context, query)
+            if rows := matching.rows:
+                bound_bits = summary.bound_bits if self._task.disclose == "model" else await agree_bound(context)
+                new = matching.layouts(summary.encoding)
+                if self._task.private:
+                    await self._score_on_gram(context, query, new, rows, bound_bits)
+                else:
+                    await score_for(self._client, Engine(DealerRole(context)), new, self._model, rows, bound_bits)
+
+    async def _score_on_gram(
+        self, context: CoordinatorContext, query: Query, new: list[DataLayout], new_rows: int, bound_bits: int
+    ) -> None:
+        header, public_part, trained = self._model.header, self._model.predictor, self._model.header.summary.rows
+        layouts = [
+            replace(kept, regions=[*kept.regions, *(Region(trained + at.rows, at.features) for at in below.regions)])
+            for kept, below in zip(self._kept, new, strict=True)
+        ]
+        columns, public = header.columns_with_client(self._client, query.wanted), for_query(self._session.public, query)
+        plan = GramPlan.make(header.summary, columns, header.kernel, public, (new_rows, bound_bits))
+        gram = SketchedGram(plan, layouts)
+        opened = await gram.open_to_coordinator(Engine(DealerRole(context)))
         targets = await gather_by_row(context, layouts, Disclosure.LABELS)
-        width = model.predictor.coefficients.shape[1]
+        width = public_part.coefficients.shape[1]
         coefficients = await gather_by_row(context, layouts, Disclosure.KEPT_COEFFICIENTS, width)
-        predictor = _restore(model.predictor, rows[: summary.rows], targets, coefficients)
-        scores = await session.compute(Step.SCORE, lambda _: predictor.scores(rows[summary.rows :]))
-        await context.channels[task.client].send(Disclosure.SCORES, scores)
+
+        def scores() -> Floats:
+            rows = GramFactor.of(gram, opened).rows
+            return _restore(public_part, rows[:trained], targets, coefficients).scores(rows[trained:])
+
+        await context.channels[self._client].send(Disclosure.SCORES, await asyncio.to_thread(scores))
 
 
 def _restore(public_part: Predictor, rows: Floats, targets: Floats, coefficients: Floats) -> Predictor:

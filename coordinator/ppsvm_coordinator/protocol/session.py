@@ -13,16 +13,16 @@ from typing import Any, Self, TypeVar
 from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.errors import BadInput, NotConverged, PpsvmError, Refused, Unsupported
+from ppsvm_common.errors import NotConverged, Refused, Unsupported
 from ppsvm_common.files import locked
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, together
 from ppsvm_common.net.prg import Prg
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.description import Declined, Description, Recovery
+from ppsvm_common.study.description import Arrivals, Declined, Description, Recovery
 from ppsvm_common.study.disclosures import Disclosure
-from ppsvm_common.study.job import Job, Scoring
+from ppsvm_common.study.job import Job, Query
 from ppsvm_common.study.model_file import Cost, model_path
 from ppsvm_common.study.policy import Balance
 from ppsvm_coordinator.connection import Call, Connection
@@ -122,24 +122,28 @@ class Session:
         if refusals := [refusal for found in await together(map(ask, self.connections)) for refusal in found]:
             raise joint_refusal(refusals)
 
-    async def run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
-        """Open the job with fresh keys, do the work, and close the job. A lost party cancels the work."""
-        try:
-            return await self._run(job, work)
-        except (BadInput, Refused) as error:
-            if isinstance(job.task, Scoring):  # Its client waits at a party, and would not hear otherwise.
-                reason = str(error.for_others())[:5000]
-                declined = Declined(query=job.task.query, reason=reason, by_policy=isinstance(error, Refused))
-                with contextlib.suppress(PpsvmError):
-                    await self._recover(self.connections[job.task.client], Recovery(declined=(declined,)))
-            raise
+    async def arrivals(self) -> AsyncIterator[Query]:
+        """Yield each query of the session's one party, as it is made."""
+        channel = self._channel(await self.connections[0].call(Step.LISTEN), self.connections[0])
+        while True:
+            for query in (await channel.receive_record(Disclosure.DESCRIPTION, Arrivals)).queries:
+                yield query
 
-    async def _run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
+    async def decline(self, declined: Declined) -> None:
+        await self._recover(self.connections[0], Recovery(declined=(declined,)))
+
+    async def open(self, job: Job) -> list[Call]:
+        """Open the job with fresh keys. Returns the calls that last as long as it does."""
         self._job_id, self._dealt = job.id, [Prg.fresh() for _ in self.connections]
         self.committed, self._leases = False, []
         async with self._calls(Step.OPEN_JOB) as (leases, context):
             self.public = await relay_keys(context, job.model_dump_json().encode())
         self._leases = leases
+        return leases
+
+    async def run(self, job: Job, work: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Open the job, do the work, and close the job. A lost party cancels the work."""
+        leases = await self.open(job)
         ends = [asyncio.ensure_future(lease.finish()) for lease in leases]
         all_ended, working = asyncio.gather(*ends), asyncio.ensure_future(work())
         try:
@@ -165,6 +169,11 @@ class Session:
             except (NotConverged, Unsupported):
                 # Every party finds so too. To hang up now would stop it before it has put its ledger right.
                 await asyncio.gather(*(call.finish() for call in calls), return_exceptions=True)
+                raise
+            except BaseException:
+                if step == Step.SCORE:  # Its job goes on, for other queries.
+                    for call in calls:
+                        call._call.cancel()
                 raise
             # All are heard out, so that the analyst learns of every owner whose approval is needed.
             ends = await asyncio.gather(*(call.finish() for call in calls), return_exceptions=True)

@@ -14,7 +14,7 @@ from ppsvm_common.cli.flags import (
 )
 from ppsvm_common.study.config import DEFAULT_ID
 from ppsvm_common.study.policy import Policy
-from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
+from ppsvm_party.client.asking import DEFAULT_WAIT_SECONDS
 
 
 def add_init(parser: Parser) -> None:
@@ -109,5 +109,7 @@ def add_predict(parser: Parser) -> None:
     parser.add_argument("--id", metavar="COL", help="likewise, from this column (default: the model's id column)")
     add_file_options(parser)
     parser.add_argument("--study", type=Path, metavar="DIR", help="your member's folder, if MODEL is not in it")
-    text = "how long to wait for the study (default: %(default)g)"
-    parser.add_argument("--wait", type=float, default=DEFAULT_WAIT_SECONDS, metavar="SECONDS", help=text)
+    text = "a model, by file or name, that scores offline the rows that the study does not"
+    parser.add_argument("--fallback", type=Path, metavar="MODEL", help=text)
+    text = f"how long to wait for the study (default: {DEFAULT_WAIT_SECONDS:g})"
+    parser.add_argument("--wait", type=float, metavar="SECONDS", help=text)

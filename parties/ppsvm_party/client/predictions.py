@@ -1,7 +1,8 @@
 """Score a raw table with a model: offline where the model allows, else through its study."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,16 @@ from ppsvm_common.dictionary.site import written_in
 from ppsvm_common.errors import BadInput
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, DEFAULT_ID
-from ppsvm_common.study.job import Query
-from ppsvm_common.study.model_file import Model, model_path
+from ppsvm_common.study.model_file import Header, Model, model_path
+from ppsvm_common.study.stored_models import find_model
 from ppsvm_common.tables import FileOptions, Table, read_table
 from ppsvm_common.tables.options import NO_OPTIONS
 from ppsvm_common.tables.writing import write_table
 from ppsvm_common.text import listed, quoted
+from ppsvm_party.client.asking import DEFAULT_WAIT_SECONDS as DEFAULT_WAIT_SECONDS
+from ppsvm_party.client.asking import FALLBACK, PLAINLY, SCORED, Asking
 from ppsvm_party.client.own_columns import read_locally, shared_headers
 from ppsvm_party.config import PartyConfig
-
-DEFAULT_WAIT_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,30 @@ class Predictions:
     model: Model
     table: Table
     sources: dict[int, str]  # The model's columns that the table has, and their headers there.
-    scores: Floats  # NaN for a row whose other columns no party has.
+    scores: Floats  # NaN for a row that neither the model nor a fallback scored.
     warnings: tuple[str, ...] = ()  # From reading the table.
+    outcomes: NDArray[Any] | None = None  # The statuses, if the study was asked or there is a fallback.
+    fallback: Model | None = None  # It scored every row that the model did not.
 
     @property
     def id_column(self) -> str:
         return (self.model.header.dictionary or NO_DICTIONARY).id or DEFAULT_ID
+
+    @property
+    def ids(self) -> list[str] | None:
+        """Each row's id, if the table has the model's id column."""
+        return self.table.column(self.id_column).text.to_pylist() if self.table.has(self.id_column) else None
+
+    @property
+    def statuses(self) -> NDArray[Any]:
+        """For each row "scored", "unknown to PARTY", "fallback: unknown to PARTY" or "fallback: MEMBER is down"."""
+        return np.full(self.table.rows, SCORED, object) if self.outcomes is None else self.outcomes
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many rows have each status."""
+        others = Counter(np.delete(self.statuses, self.scored).tolist())
+        return {SCORED: len(self.scored), **dict(sorted(others.items()))}
 
     @cached_property
     def in_cohort(self) -> Flags | None:
@@ -55,29 +74,48 @@ class Predictions:
         testable = {name: condition for name, condition in cohort.items() if table.has(name)}
         return in_cohort(table, testable) if testable else None
 
-    @property
+    @cached_property
     def scored(self) -> Indices:
-        return np.flatnonzero(~np.isnan(self.scores[:, 0]))
+        """The rows that the model itself scored. Only they count in a figure."""
+        return np.arange(self.table.rows) if self.outcomes is None else np.flatnonzero(self.outcomes == SCORED)
 
     @property
     def predictions(self) -> NDArray[Any]:
-        return self._for_every_row(self.model.predictions(self.scores[self.scored]))
+        return self.by_row(Model.predictions)
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.by_row(Model.probabilities)
+
+    def by_row(self, work: Callable[[Model, Floats], NDArray[Any]], blank: float | None = None) -> NDArray[Any]:
+        """Work something out from each row's scores, by the model that gave them. A row without any gets `blank`."""
+        own = work(self.model, self.scores[self.scored])
+        if len(own) == self.table.rows:
+            return own
+        if self.fallback:
+            cells = work(self.fallback, self.scores)
+        else:
+            cells = np.full((self.table.rows, *own.shape[1:]), blank, float if own.dtype.kind == "f" else object)
+        cells[self.scored] = own
+        return cells
 
     def write(self, path: Path, id_column: str | None = None) -> None:
-        """Write one line for each row of the table, blank where it was not scored."""
+        """Write one line for each row of the table, blank where it was not scored. `id_column` comes first."""
         header = self.model.header
-        columns = {"prediction": self.predictions}
+        columns: dict[str, Any] = {"prediction": self.predictions}
         if len(header.summary.classes) == 2 or header.options.type == "one-class":
             columns["score"] = self.scores[:, 0]
         if header.platt:
-            probabilities = self.model.probabilities(self.scores[self.scored]).T
             names = [f"probability_{name}" for name in header.summary.classes]
-            columns |= zip(names, map(self._for_every_row, probabilities), strict=True)
+            columns |= zip(names, self.probabilities.T, strict=True)
         if self.in_cohort is not None:
             columns["in_cohort"] = self.in_cohort.astype(np.int64)
-        if id_column:
-            ids = np.array(self.table.column(id_column).text.to_pylist(), object)
-            columns = {"id" if column_key(id_column) in columns else id_column: ids} | columns
+        if self.outcomes is not None:
+            columns["status"] = self.outcomes
+        if id_column or (self.outcomes is not None and self.table.has(self.id_column)):
+            name = id_column or self.id_column
+            ids = {"id" if column_key(name) in columns else name: self.table.column(name).text.to_pylist()}
+            columns = ids | columns if id_column else columns | ids
         write_table(path, columns, for_spreadsheet=True)
 
     def labelled(self) -> tuple[Indices, Floats]:
@@ -86,7 +124,7 @@ class Predictions:
         if header.label is None or not table.has(header.label) or header.options.type == "one-class":
             return np.zeros(0, np.int64), np.zeros(0)
         known = labelled_rows(table, header.label, header.options.classifies)
-        known = known[~np.isnan(self.scores[known, 0])]
+        known = known[np.isin(known, self.scored)]
         if isinstance(table, ReadTable):
             cohort = {name: each for name, each in table.dictionary.cohort.items() if table.has(name)}
             known = known[in_cohort(table, cohort)[known]]
@@ -121,8 +159,10 @@ class Predictions:
         if labels := self._unknown_labels():
             some = listed(list(map(quoted, labels)), 10)
             notices.append(f"The model has no class for the labels {some}, so their rows count as errors.")
-        if left := self.table.rows - len(self.scored):
-            notices.append(f"{left:,} of {self.table.rows:,} rows have no score: the other parties lack their ids.")
+        for status, rows in self.counts.items():
+            if status != SCORED:
+                fate = "were scored by the fallback" if self.fallback else "have no score"
+                notices.append(f"{rows:,} of {self.table.rows:,} rows {fate}: {status.removeprefix(FALLBACK)}.")
         return notices
 
     def _unknown_labels(self) -> list[str]:
@@ -135,44 +175,72 @@ class Predictions:
             return []
         return [label for label in dict.fromkeys(found) if class_named(label, header.summary.classes) is None]
 
-    def _for_every_row(self, cells: NDArray[Any]) -> NDArray[Any]:
-        if len(cells) == self.table.rows:
-            return cells
-        padded = np.full(self.table.rows, None)
-        padded[self.scored] = cells
-        return padded
-
 
 def predict(
-    model: Model,
-    table: Table,
-    folder: Path | None = None,
-    wait: float = DEFAULT_WAIT_SECONDS,
-    on_query: Callable[[int, Query], None] | None = None,
-    site: SiteColumns | None = None,
+    model: Model, table: Table, folder: Path | None = None, asking: Asking = PLAINLY, site: SiteColumns | None = None
 ) -> Predictions:
     """Score a table. What the model and the table lack is asked of the study, through the party's `folder`.
 
-    Once that query waits in the folder, `on_query` is called with the party's place in the study and the query.
     `site` has that party's own names, codes and units.
     """
-    encoding, detects = model.header.summary.encoding, model.header.options.type == "one-class"
-    raw, (table, sources, assumed) = table, read_locally(model.header, table, site, folder)
-    if model.header.private or not all(map(table.has, sources.values())):
-        from ppsvm_party.client.remote_scoring import score_remotely  # Offline scoring does without gRPC and numba.
+    if asking.fallback is None:
+        return _predict(model, table, folder, asking, site)
+    # The fallback always runs, so that a fault of its own shows before the day on which it is needed.
+    _check_alike(model.header, asking.fallback.header)
+    spare = _predict(asking.fallback, table, folder, None, site)
+    main = _predict(model, table, folder, asking, site)
+    left = main.statuses != SCORED
+    return replace(
+        main,
+        scores=np.where(left[:, None], spare.scores, main.scores),
+        warnings=tuple(dict.fromkeys(main.warnings + spare.warnings * bool(left.any()))),
+        outcomes=np.where(left, FALLBACK + main.statuses, main.statuses),
+        fallback=spare.model,
+    )
 
-        scores, sources = score_remotely(model, table, sources, folder, wait, on_query)
-        warnings = unlike_training(encoding, table, sources, detects=detects)
-    else:
+
+def _predict(
+    model: Model, raw: Table, folder: Path | None, asking: Asking | None, site: SiteColumns | None
+) -> Predictions:
+    """Without `asking`, the model is a fallback."""
+    encoding, detects = model.header.summary.encoding, model.header.options.type == "one-class"
+    table, needed, assumed = read_locally(model.header, raw, site, folder)
+    sources, statuses = {index: name for index, name in needed.items() if table.has(name)}, None
+    if not model.header.private and sources == needed:
         numbers = [name for index, name in sources.items() if encoding.columns[index].kind == "number"]
         each_column(table, table.numbers, numbers)  # Reads them on every core.
-        warnings = [*assumed, *unlike_training(encoding, table, sources, detects=detects)]
-        scores = model.predictor.scores(encoding.encode(table, sources))
+        warnings, scores = assumed, model.predictor.scores(encoding.encode(table, sources))
+    elif asking:
+        from ppsvm_party.client.remote_scoring import score_remotely  # Offline scoring does without gRPC and numba.
+
+        scores, statuses, warnings = score_remotely(model, table, needed, folder, asking)
+    else:
+        lacking = listed([quoted(name) for name in needed.values() if not table.has(name)], 10)
+        why = f"{raw.source} has no column {lacking}" if lacking else "its support vectors stay with its parties"
+        remedy = 'Use a model of your own columns, such as "ppsvm compare" trains.'
+        raise BadInput(f"A fallback must score offline, but {why}.", remedy)
+    warnings += unlike_training(encoding, table, sources, detects=detects)
     if model.header.dictionary and (mapped := written_in(raw, site or {})):
         warnings.append(f"Read with this site's settings in {CONFIG_FILE}: {listed(list(map(quoted, mapped)), 10)}")
     if not model.header.dictionary and "x0" in raw.names and "x0" not in sources.values() and "x1" in sources.values():
         warnings.append(f"{raw.source} has a column x0 and the model has none. Are its columns shifted by one?")
-    return Predictions(model, table, sources, scores, tuple(warnings))
+    return Predictions(model, table, sources, scores, tuple(warnings), statuses)
+
+
+def _check_alike(model: Header, fallback: Header) -> None:
+    """The two models' results share their columns, so they must mean the same."""
+    if (model.options.regresses, model.summary.classes) != (fallback.options.regresses, fallback.summary.classes):
+        cause = "The fallback must be of the model's kind, and have its classes in the same order."
+        raise BadInput(cause, "Train it with the same label, --type and --positive.")
+    if model.outputs > 1 and model.voting != fallback.voting:
+        raise BadInput(f"The model's scores are {model.voting}, and the fallback's {fallback.voting}.")
+    if model.platt and not fallback.platt:
+        raise BadInput("The model gives probabilities, and the fallback does not.", "Train it with --probability.")
+
+
+def find_fallback(choice: Path, folder: Path) -> Path:
+    """Take a model's file or else, in the member's folder, its name or id."""
+    return choice if choice.is_file() or len(choice.parts) > 1 else find_model(folder, str(choice))
 
 
 def own_config(model: Model, folder: Path | None) -> PartyConfig | None:

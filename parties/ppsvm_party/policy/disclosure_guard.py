@@ -1,7 +1,9 @@
 """Holds a job's messages to the table of disclosures, and logs each entry before it is first used."""
 
+import copy
 from collections import Counter
 from collections.abc import Collection
+from typing import Self
 
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import Refused
@@ -22,6 +24,13 @@ class DisclosureGuard:
         self._log = log
         self._allowed = {entry.value: entry for entry in disclosed_by(traits)}
         self._used = Counter[tuple[Direction, Disclosure]]()
+        self._in_log: set[Disclosure] = set()
+
+    def for_query(self) -> Self:
+        """Hold one of a scoring job's queries to sizes of its own. Each entry is still logged once for the job."""
+        guard = copy.copy(self)
+        guard.sizes, guard.logged, guard._used = dict(self.sizes), self.logged | {"step": Step.SCORE}, Counter()
+        return guard
 
     def learn(self, summary: Summary, outputs: int, new_rows: int = 0) -> None:
         """Add the sizes that follow from the pooled table."""
@@ -37,8 +46,9 @@ class DisclosureGuard:
             raise Refused(f'refused to disclose "{tag}", which is not among the disclosures of this job.', public=True)
         if self._used[direction, entry] + elements > entry.most_elements(self.sizes):
             raise Refused(f'refused to disclose more of "{tag}" than this job may.', public=True)
-        if ("sent", entry) not in self._used and ("received", entry) not in self._used:
+        if entry not in self._in_log:
             log_disclosure(self._log, entry, **self.logged)
+            self._in_log.add(entry)
         self._used[direction, entry] += elements
 
 

@@ -48,8 +48,8 @@ class PartySession:
     async def step(self, step: Step) -> AsyncIterator[PartyContext]:
         """Wait for the coordinator's next call, which must be for this step."""
         called, channel, outcome = await self._calls.get()
-        self._reset_idle_timer()
-        self.guard.logged["step"], channel.guard = step, self._check
+        self.guard.logged["step"] = step
+        self.watch_over(channel, self.guard)
         try:
             if called != step:
                 raise channel.violation("a step out of order")
@@ -61,9 +61,16 @@ class PartySession:
             await asyncio.Event().wait()
         outcome.set_result(None)
 
-    def _check(self, direction: Direction, tag: str, elements: int) -> None:
+    def watch_over(self, channel: Channel, guard: DisclosureGuard) -> None:
+        """Have each message on the channel checked, and taken as a sign that the job is not idle."""
+
+        def check(direction: Direction, tag: str, elements: int) -> None:
+            self._reset_idle_timer()
+            guard.check(direction, tag, elements)
+
         self._reset_idle_timer()
-        self.guard.check(direction, tag, elements)
+        channel.guard = check
 
     def _reset_idle_timer(self) -> None:
-        self._idle.reschedule(asyncio.get_running_loop().time() + self.site.config.idle_seconds)
+        if not self._ended.done():
+            self._idle.reschedule(asyncio.get_running_loop().time() + self.site.config.idle_seconds)

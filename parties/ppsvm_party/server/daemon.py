@@ -109,7 +109,6 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
         service.log_site("started")
         for notice in protect_folder(folder):
             service.log.append("folder", message=notice)
-        service.site.queries.sweep()
         ready(service.site)
         tell_supervisor()
         sweeping = asyncio.create_task(_keep_sweeping(service.site))
@@ -134,7 +133,6 @@ async def _keep_sweeping(site: Site) -> None:
     while True:
         await asyncio.sleep(_SWEEP_SECONDS)
         with contextlib.suppress(OSError):  # A folder went away while it was read. The next sweep finishes.
-            await asyncio.to_thread(site.queries.sweep)
             await asyncio.to_thread(sweep_folder, site.folder)
 
 

@@ -17,7 +17,7 @@ from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Recovery, TableInfo
 from ppsvm_common.study.disclosures import Disclosure, traits_of
 from ppsvm_common.study.identity import parse_certificate
-from ppsvm_common.study.job import Job, Scoring, Training
+from ppsvm_common.study.job import Job, Query, Scoring, Training
 from ppsvm_party.policy.audit_log import AuditLog, Event
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.consent import check_job, site_in
@@ -29,9 +29,11 @@ from ppsvm_party.policy.meter import Meter
 from ppsvm_party.policy.readiness import check_ready
 from ppsvm_party.policy.recovery import recover_records
 from ppsvm_party.protocol.keys import agree_keys
-from ppsvm_party.protocol.score import score
+from ppsvm_party.protocol.queries import Queries
+from ppsvm_party.protocol.score import PartyScoring, say_ready
 from ppsvm_party.protocol.session import PartySession
 from ppsvm_party.protocol.train import train_exactly, train_privately
+from ppsvm_party.server.asking import serve_user
 from ppsvm_party.server.callers import Callers
 from ppsvm_party.server.link import Context, ServerLink
 from ppsvm_party.server.safe_errors import for_coordinator, for_log
@@ -40,7 +42,7 @@ from ppsvm_party.store.staging import Staging
 from ppsvm_protos import party_pb2 as wire
 
 _OPENING_SECONDS = 60
-_OWN_STEPS = {Step.HEALTH}  # Called by this party's own commands, and never by the coordinator.
+_OWN_STEPS = {Step.HEALTH, Step.ASK}  # Called by this party's own commands, and never by the coordinator.
 
 
 class PartyService:
@@ -50,7 +52,9 @@ class PartyService:
         self.budget = Budget(site.folder, site.config)
         self.jobs: dict[str, PartySession] = {}
         self.admitted: set[str] = set()  # The open jobs, and those still agreeing their keys.
-        self.stopping = False
+        self.queries = Queries()
+        self._scoring: dict[str, PartyScoring] = {}  # Among the admitted.
+        self._stopping = False
         self._ledger, self._staging = Ledger(site.folder), Staging(site.folder)
         recover_records(site.folder, site.config)
         self.link_fault: str | None = None  # Why it cannot dial the coordinator.
@@ -58,6 +62,17 @@ class PartyService:
         self._last_fault: Event | None = None
         self._callers, self._reading = Callers(), asyncio.Lock()
         self._told = collections.deque[tuple[str, tuple[TableInfo, ...]]](maxlen=64)  # The latest callers.
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping
+
+    @stopping.setter
+    def stopping(self, stopping: bool) -> None:
+        """A scoring job would stay open, so it is told to end with the queries that it has."""
+        self._stopping = stopping
+        for job in self._scoring.values():
+            job.retired.set()
 
     def rpc_handler(self, membership: Membership) -> grpc.GenericRpcHandler:
         """Serve the coordinator that this membership pins."""
@@ -144,6 +159,13 @@ class PartyService:
         channel = Channel(link, "the coordinator")
         if step == Step.HEALTH:
             await self.check_health()
+        elif step == Step.ASK:
+            await serve_user(channel, self.queries)
+        elif step == Step.LISTEN:
+            self._log_description()
+            await self.queries.announce(channel)
+        elif step == Step.SCORE and (job_id in self._scoring or job_id not in self.jobs):
+            await self._score(channel, job_id)
         elif step == Step.DESCRIBE:
             await self._describe(channel, link.caller)
         elif step == Step.RECOVER:
@@ -157,15 +179,25 @@ class PartyService:
         else:
             raise Unreachable("it does not know this job; its daemon may have restarted.", public=True)
 
-    async def _describe(self, channel: Channel, caller: str) -> None:
-        site = await self.ready_site(run_queries=True)
+    async def _score(self, channel: Channel, job_id: str) -> None:
+        query, site = await channel.receive_record(Disclosure.QUERY, Query), await self.ready_site()
+        job = self._scoring.get(job_id)
+        await (job.serve(channel, query, site) if job else say_ready(channel, False))
+
+    def _log_description(self) -> None:
         if not self._described:  # Logged once for each version, since a coordinator may ask every second.
             log_disclosure(self.log, Disclosure.DESCRIPTION, step=Step.DESCRIBE)
             self._described = True
+
+    async def _describe(self, channel: Channel, caller: str) -> None:
+        site = await self.ready_site(run_queries=True)
+        self._log_description()
         description = site.describe(self._in_doubt(), await asyncio.to_thread(self.budget.spent_or_fault))
         self._last_fault = None
         self._told.append((caller, description.tables))
-        await channel.send_record(Disclosure.DESCRIPTION, description)
+        await channel.send_record(
+            Disclosure.DESCRIPTION, description.model_copy(update={"queries": self.queries.untold()})
+        )
 
     async def _site_for(self, job: Job, caller: str) -> Site:
         """A job on the tables is planned from their description, and must not run on others."""
@@ -197,7 +229,7 @@ class PartyService:
                 self._staging.discard(model)
                 self.log.append("discarded", sync=True, job=model)
         for declined in recovery.declined:
-            self.site.queries.decline(declined)
+            self.queries.settle(declined.query, declined)
 
     async def _admit(self, channel: Channel, job_id: str, caller: str) -> None:
         """Consent to a job, and run it. It is dropped at once if this call ends, as when the coordinator is lost."""
@@ -212,14 +244,13 @@ class PartyService:
         self.log.append("asked", job=job.id, by=site.study.coordinator.name, **asked)
         check_job(site, job)
         if isinstance(job.task, Scoring):
-            self._ledger.check_queries(job.task.query, site.config.max_queries)
+            least = job.task.query.model_copy(update={"rows": job.task.query.rows or 1})
+            await asyncio.to_thread(self._ledger.check_queries, least, site.config.max_queries)
         elif job.task.rho is not None:
             await asyncio.to_thread(self.budget.check, job.task.rho)
         if job.id in self.admitted:
             raise channel.violation("a job under the wrong id")
-        if len(self.admitted) >= site.config.max_jobs:
-            busy = f"refused the job; it is busy with its max_jobs = {site.config.max_jobs}."
-            raise Refused(busy, "Try again later.", public=True)
+        self._make_room(site.config.max_jobs)
         self.admitted.add(job.id)
         ending = "dropped"
         try:
@@ -228,7 +259,19 @@ class PartyService:
         finally:
             self.admitted.remove(job.id)
             self.jobs.pop(job.id, None)
+            if (scoring := self._scoring.pop(job.id, None)) and scoring.is_idle:
+                ending = "finished"  # The coordinator ends such a job by hanging up.
             self.log.append(ending, sync=True, job=job.id)
+
+    def _make_room(self, max_jobs: int) -> None:
+        """The oldest scoring jobs give way, if they only wait for queries."""
+        idle = [job for job in self._scoring.values() if job.is_idle]
+        if len(self.admitted) - len(idle) >= max_jobs:
+            raise Refused(
+                f"refused the job; it is busy with its max_jobs = {max_jobs}.", "Try again later.", public=True
+            )
+        for job in idle[: max(0, len(self.admitted) + 1 - max_jobs)]:
+            job.retired.set()
 
     async def _run(self, site: Site, channel: Channel, job: Job, text: bytes) -> None:
         task = job.task
@@ -241,7 +284,8 @@ class PartyService:
                 program = functools.partial(train_privately, meter=meter, task=task)
         else:
             traits = traits_of(site.study.partition, task.disclose)
-            program = functools.partial(score, ledger=self._ledger, task=task)
+            self._scoring[job.id] = scoring = PartyScoring(site, job, task, self.queries, self._ledger)
+            program = functools.partial(scoring.run)
         guard = DisclosureGuard(self.log, job.id, Step.OPEN_JOB, traits)
         guard.check("received", Disclosure.JOB, len(text))
         channel.guard = guard.check

@@ -79,8 +79,7 @@ def test_joint_scores_are_those_of_whole_rows_and_nothing_else_is_opened(study):
     logged = [len(AuditLog(party).read().events) for party in study.parties]
     with ThreadPoolExecutor() as pool:
         joint = pool.submit(model.decision_function, NEW[["id", "x0", "x2"]])
-        eventually(lambda: joint.done() or any(study.parties[0].glob("queries/*.json")))
-        ok("study", "answer", study.coordinator)
+        eventually(lambda: joint.done() or ppsvm.Study(study.coordinator).answer())
     np.testing.assert_allclose(joint.result(), model.decision_function(NEW), atol=0.01)
     events = [AuditLog(party).read().events[start:] for party, start in zip(study.parties, logged, strict=True)]
     tags = {event["tag"] for own in events for event in own if event["event"] == "disclosing"}

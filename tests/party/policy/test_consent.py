@@ -1,17 +1,15 @@
 """The limits in a party's config."""
 
-import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import ppsvm
 from ppsvm_common.errors import Refused
-from ppsvm_common.study.model_file import Model, model_path
-from ppsvm_coordinator.protocol.score import score
-from ppsvm_party.store.queries import Queries
 from tests.support.enrolled import Enrolled, halves
 from tests.support.studies import LocalStudy, patients, run
-from tests.support.watched import configure
+from tests.support.watched import configure, eventually
 
 
 def test_max_queries_is_counted_for_each_model_and_survives_a_restart(tmp_path):
@@ -36,16 +34,14 @@ def test_max_queries_is_counted_for_each_model_and_survives_a_restart(tmp_path):
 def test_the_asker_hears_of_a_refusal(tmp_path, refuser):
     study = LocalStudy(tmp_path, patients(), parties=2)
     configure(study.parties[refuser], max_queries=5)
-    queries = Queries(study.parties[0])
-    with study.serving():
-        model = Model.load(model_path(study.coordinator, study.train("--disclose", "kernel").json["id"]))
-        with queries.submitted(model.header.id, np.zeros((6, model.predictor.features))) as query:
-            with pytest.raises(Refused):
-                asyncio.run(score(study.membership, 0, query))
-            assert not queries.waiting()
-            with pytest.raises(Refused, match=f"party-{refuser + 1}.*max_queries = 5"):
-                queries.scores(query)
-    assert not any((study.parties[0] / "queries").iterdir())
+    (study.coordinator / "made-by-split").unlink()
+    with study.serving() as services, ThreadPoolExecutor(1) as pool:
+        model = ppsvm.load_model(study.parties[0], name=study.train("--disclose", "kernel").json["id"])
+        asked = pool.submit(model.predict, patients(6))
+        eventually(services[0].queries.untold)
+        assert run("study", "answer", study.coordinator).code == 3
+        with pytest.raises(Refused, match=f"party-{refuser + 1}.*max_queries = 5"):
+            asked.result()
 
 
 @pytest.mark.parametrize("disclose", ["exact-model", "kernel"])
