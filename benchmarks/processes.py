@@ -16,7 +16,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppsvm.column_roles import ColumnRoles
+from ppsvm.column_roles import ColumnRoles, dictionary_from
 from ppsvm.frames import table_from
 from ppsvm.simulation.ports import free_ports
 from ppsvm.simulation.split import Split, split
@@ -77,7 +77,9 @@ class Served:
 
 
 @contextlib.contextmanager
-def served(table: pd.DataFrame, partition: str, parties: int = 3, round_trip: float = 0) -> Iterator[Served]:
+def served(
+    table: pd.DataFrame, partition: str, parties: int = 3, round_trip: float = 0, dictionary: object = None
+) -> Iterator[Served]:
     """A daemon for each part of the table, each behind a delay if there is a round trip."""
     # No cap on the weights, so that a small table keeps its full feature map and a wide one is not refused.
     # The budget lasts any number of runs, and does not change their noise.
@@ -89,7 +91,8 @@ def served(table: pd.DataFrame, partition: str, parties: int = 3, round_trip: fl
     ):
         addresses = [f"127.0.0.1:{port}" for port in dialled]
         how = Split.parse({"partition": partition, "parties": parties, "policy": policy, "addresses": addresses}, "")
-        study, _ = split(table_from(table), ColumnRoles(label="label"), how, Path(temporary))
+        roles = ColumnRoles(label="label", dictionary=dictionary_from(dictionary))
+        study, _ = split(table_from(table), roles, how, Path(temporary))
         folders = [Path(temporary, name) for name in study.party_names]
         for folder, port in zip(folders, ports, strict=True):
             config = PartyConfig.read_toml(folder / CONFIG_FILE)

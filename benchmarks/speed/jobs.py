@@ -1,6 +1,5 @@
 """Whole jobs among daemons over TLS, beside plaintext libraries on the pooled table."""
 
-import dataclasses
 import json
 import re
 import tempfile
@@ -25,7 +24,6 @@ from benchmarks.speed.bench import (
     same_predictions,
     timed,
 )
-from benchmarks.speed.cost_model import Shape
 
 PEERS = Path(__file__).parent.parent / "peers"
 ESTIMATORS = {"nu-svc": "NuSVC", "one-class": "OneClassSVM", "epsilon-svr": "SVR", "nu-svr": "NuSVR"}
@@ -114,11 +112,7 @@ def _job(
         api, model = timed(lambda: ppsvm.Study(study.coordinator).train(**options), repeats=1)
         predictions = model.predict(table[:SCORED_ROWS].drop(columns="label"))
     figures = {"command": best["whole"], "API": api, "peak MB": best["peak"], "MB": best["bytes"] / 1e6}
-    if model.privacy:
-        figures |= {"rounds": best["rounds"], "epsilon": best["privacy"]["epsilon"]}
-    else:
-        shape = dataclasses.replace(Shape.of(model), steps=best["iterations"])
-        figures |= {"predicted MB": shape.bytes() / 1e6, "rounds": best["rounds"], "predicted rounds": shape.rounds()}
+    figures |= {"rounds": best["rounds"]} | ({"epsilon": best["privacy"]["epsilon"]} if model.privacy else {})
     result = Result(best["seconds"], figures=figures)
 
     parameters = {name: value for name, value in options.items() if name not in ("disclose", "type")}
