@@ -22,6 +22,7 @@ from ppsvm_common.study.policy import DEFAULT_MIN_ROWS
 from ppsvm_common.study.shape import Shape
 from ppsvm_common.sums.oversize import check_machine
 from ppsvm_common.sums.sizing import Size, idle_bytes
+from ppsvm_common.svm.doubts import far_cells
 from ppsvm_common.svm.folds import assign_folds, check_folds
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_common.svm.selection import Selection
@@ -72,7 +73,7 @@ def pose(
         if rows < few
     ]:
         notices.append(f"Very few rows have these classes, so check their spelling: {listed(rare, 10)}")
-    notices += unused_groups(roles.label_groups, summary.classes)
+    notices += unused_groups(roles.label_groups, summary.classes) + far_cells(summary.encoding, problem.rows)
     return problem, read.whole.with_entries(entries), [*notices, *stats.notices(planned, min_rows)]
 
 

@@ -155,7 +155,12 @@ async def many_directions(job):
     await job.sums.total(Spread(rho=0.1, radius=1, directions=np.zeros((1, 2000))))
 
 
-@pytest.mark.parametrize("queries", [many_levels, wide_features, many_models, many_directions])
+async def many_numbers(job):
+    await job.sums._context.broadcast("sums/query", np.zeros(1, np.uint8))
+    await job.sums._context.broadcast("sums/numbers", np.zeros(6_000_000))
+
+
+@pytest.mark.parametrize("queries", [many_numbers, many_levels, wide_features, many_models, many_directions])
 def test_queries_beyond_what_the_job_stated_are_sized_too(study, queries):
     async def script(job):
         await job.sums.tell(PAID)

@@ -53,7 +53,7 @@ class Policy(Schema):
     auto_approve: bool = False  # Standing approval of all that the ledger would refuse.
     # The daemon's, with all its open jobs. By default it is half of the machine's, and within the process's caps.
     max_memory_gb: PositiveFloat | None = None
-    max_traffic_gb: PositiveFloat = 100  # For one job, in both directions.
+    max_traffic_gb: PositiveFloat = 200  # For one job, in both directions.
 
     @property
     def memory_limit(self) -> float:

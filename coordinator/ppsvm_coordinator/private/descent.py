@@ -18,6 +18,7 @@ _AGREEING, _FASTER, _SLOWER = 0.25, 1.5, 0.6
 _WITHIN_RADIUS = 0.7  # Of the rows. The others are weighted down.
 _LENGTHS_PART = 0.25
 _NOISE_RIDGE = 40
+_FAR_BEYOND = 100
 # A regression's slope reaches 1 over so many of the label's deviations. That weakens the loss, and so the ridges too.
 SLOPE_WIDTH = 0.5
 _REGRESSION_RIDGE, _REGRESSION_NOISE_RIDGE = 0.35, 12
@@ -67,7 +68,7 @@ class Descent:
         query = Gradient(
             rho=rho / steps, weights=start, folds=folds, radius=self.radius, class_weights=class_weights.tolist()
         )
-        strength = max(0.5 / costs.max(), _NOISE_RIDGE * self._noise(query, averaged) * self.features.variance)
+        strength = 0.5 / min(costs.max(), self._most_class_cost(query, averaged))
         ridge = strength * self.features.norms[:, None, None]
         own_pull = self._self_pull(ridge.ravel(), steps) * (1 if start.shape[2] == 1 else _WITH_RIVAL)
         return await self.descend(query, start, ridge, steps), own_pull * class_weights
@@ -114,6 +115,16 @@ class Descent:
         noise = self._noise(query, averaged)
         strength = _REGRESSION_NOISE_RIDGE * noise * max(1.0, noise / _MUCH_NOISE) * self.features.variance
         return _REGRESSION_RIDGE * SLOPE_WIDTH / strength
+
+    def cost_notices(self, cost: float, weights: Floats, rho: float) -> list[str]:
+        """Say if a classifier's C was raised far beyond what the noise lets it use."""
+        query = Gradient(rho=rho / STEPS, weights=weights, radius=self.radius, class_weights=())
+        if cost < _FAR_BEYOND * max(1.0, most := self._most_class_cost(query, averaged=False)):
+            return []
+        return [f"The noise caps --C at about {most:.2g} here, so {cost:g} gives the same model as that would."]
+
+    def _most_class_cost(self, query: Gradient, averaged: bool) -> float:
+        return 0.5 / (_NOISE_RIDGE * self._noise(query, averaged) * self.features.variance)
 
     def _noise(self, query: Gradient, averaged: bool) -> float:
         """The noise in the mean gradient. It sets a least ridge, under which it would swamp the scores."""

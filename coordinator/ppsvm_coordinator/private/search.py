@@ -47,7 +47,10 @@ class Search:
     async def train(self, options: SvmOptions, rho: float) -> Trained:
         descent = await self._prepare(options, rho * _PREPARING)
         found = await self._run(descent, self._zeros(descent, 1), Folds(), options, rho * (1 - _PREPARING))
-        return Trained(descent, *found, SearchResult(options))
+        result = SearchResult(options)
+        if self.summary.classes:
+            result.notices.extend(descent.cost_notices(options.C, found[0], rho * (1 - _PREPARING)))
+        return Trained(descent, *found, result)
 
     async def detect(self, options: SvmOptions, rho: float) -> tuple[Trained, Estimate]:
         """Train a one-class model. Also returns the fraction of the rows that are outside."""

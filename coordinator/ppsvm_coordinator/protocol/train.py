@@ -19,6 +19,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.model_file import Origin
 from ppsvm_common.sums.queries import Finish
+from ppsvm_common.svm.doubts import far_pooled_cell, unjudged_on_shares
 from ppsvm_common.svm.folds import check_folds, check_held_out
 from ppsvm_common.svm.ranking import SearchResult
 from ppsvm_coordinator.outcome import Outcome, TrainingResult
@@ -51,7 +52,7 @@ async def train_and_publish(job: OpenJob, started: float, dask: str | None) -> O
     else:
         async with session.step(Step.SUMMARIZE) as context:
             summary, notices = await summarize(context, study, task, matching.rows)
-        notices += unused_groups(study.label_groups, summary.classes)
+        notices += unused_groups(study.label_groups, summary.classes) + far_pooled_cell(summary)
         check_problem(task.options, summary.classes, summary.class_counts)
         check_size(len(summary.classes), summary.encoding)
         if task.selection:
@@ -61,6 +62,7 @@ async def train_and_publish(job: OpenJob, started: float, dask: str | None) -> O
             result, coefficients = await _train_on_kernel(session, task, summary, layouts, dask)
         else:
             result = await _train_on_shares(session, task, summary, matching)
+            notices += [] if task.selection else unjudged_on_shares(summary, task.options)
 
     origin = Origin(
         study=study.name,

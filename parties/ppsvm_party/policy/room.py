@@ -9,8 +9,10 @@ from typing import Self
 
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.errors import Refused
+from ppsvm_common.mpc.costs import WORD
 from ppsvm_common.net.channel import Channel, Direction
 from ppsvm_common.secure_svm.costs import training_memory
+from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.shape import Shape
 from ppsvm_common.sums.costs import Mapped, query_memory
@@ -60,7 +62,7 @@ class Room:
         self._hold(self._encoded + training_memory(self._shape, width).party)
 
     def count(self, channel: Channel) -> None:
-        """Hold the bytes that really pass to the limit, from this step's next array on."""
+        """Hold the bytes that really pass in this step to the limits, before each array."""
         self._channels.append(channel)
         guard, limit = channel.guard, self._site.config.max_traffic_gb
 
@@ -68,6 +70,8 @@ class Room:
             if sum(each.traffic.bytes for each in self._channels) + elements > 1e9 * limit:
                 remedy = "Use a smaller job, or ask its owner to consider a higher limit in party.toml."
                 raise Refused(f"dropped the job, which reached its max_traffic_gb = {limit:g}.", remedy, public=True)
+            if direction == "received":  # A model's bytes are copied as it is read. Other arrays have words, at most.
+                self._hold(self._encoded + elements * (4 if tag == Disclosure.MODEL else WORD))
             guard(direction, tag, elements)
 
         channel.guard = counting
@@ -83,7 +87,7 @@ class Room:
         others = sum(room._held for room in _OPEN if room is not self and room._site.folder == self._site.folder)
         needed, limit = self._idle + working, f"its max_memory_gb is {self._memory_limit / 1e9:.3g}"
         if needed > self._memory_limit:
-            cause = f"refused the job; its features or sums would take about {in_bytes(needed)} of memory, and {limit}."
+            cause = f"refused the job; what it asks for would take about {in_bytes(needed)} of memory, and {limit}."
             remedy = "Use a smaller job, or ask its owner to consider a higher limit in party.toml."
             raise Refused(cause, remedy, public=True)
         if working > self._held and needed + others > self._memory_limit:
