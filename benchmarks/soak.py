@@ -20,21 +20,25 @@ from tests.support.rig import TIME_OUTS, Rig, jobs_in_a_row, running_rig, usage
 from tests.support.small_jobs import HANG_SECONDS, JOBS, run_job
 
 FAULTS = ["kill party", "freeze party", "pause party", "kill coordinator", "freeze coordinator"]
+FAULTS += ["kill hub", "freeze hub", "pause hub"]
 # The rig's split is arbitrary, so its Gram matrix takes a masked product.
-STEPS = [step for step in Step if step not in (Step.LOCAL_GRAM, Step.SCORE, Step.RECOVER)]
+STEPS = [Step.DESCRIBE, Step.OPEN_JOB, Step.ALIGN, Step.SUMMARIZE, Step.MASKED_PRODUCT, Step.DISCLOSE_LABELS]
+STEPS += [Step.OPEN_WEIGHTS, Step.NOISY_SUMS, Step.TRAIN_ON_SHARES, Step.PUBLISH]
 
 
 def inject_faults(count: int, seed: int, steps: list[str]) -> dict[str, int]:
     """Every fault in every step, again and again, each time in a random job, message and party."""
     choices, endings = random.Random(seed), collections.Counter[str]()
-    with mock.patch.dict(os.environ, TIME_OUTS), running_rig() as study:
+    with mock.patch.dict(os.environ, TIME_OUTS), running_rig(3) as study:
         for job in JOBS:
             study.clean_job(job)
         moments = dict(study.moments)  # A job after a fault may have more, to recover what the fault left open.
-        for step, fault in itertools.islice(itertools.cycle(itertools.product(steps, FAULTS)), count):
+        # Noisy sums come first, since that is where budget is at stake and the list may be cut short.
+        pairs = itertools.product(sorted(steps, key=lambda step: step != Step.NOISY_SUMS), FAULTS)
+        for step, fault in itertools.islice(itertools.cycle(pairs), count):
             # The number of messages on shares or noisy sums varies, so only their first 100 are sure to come again.
             chances = [(job, at) for job in JOBS for at in moments[job] if at[0] == step and at[1] < 100]
-            endings[f"{fault}: {study.inject(fault, *choices.choice(chances), choices.randrange(2))}"] += 1
+            endings[f"{fault}: {study.inject(fault, *choices.choice(chances), choices.randrange(3))}"] += 1
     return dict(sorted(endings.items()))
 
 

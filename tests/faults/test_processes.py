@@ -44,6 +44,8 @@ def test_memory_and_descriptors_stay_flat(rig):
         ("freeze party", "weights", (Step.MASKED_PRODUCT, 1)),
         ("kill coordinator", "support vectors", (Step.PUBLISH, 4)),
         ("freeze coordinator", "shares", (Step.SUMMARIZE, 3)),
+        ("kill hub", "noisy", (Step.NOISY_SUMS, 60)),
+        ("freeze hub", "shares", (Step.TRAIN_ON_SHARES, 20)),
         ("kill coordinator", "noisy", (Step.NOISY_SUMS, 100)),
     ],
 )

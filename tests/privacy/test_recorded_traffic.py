@@ -50,7 +50,7 @@ class Recording:
         with monkeypatch.context() as patch:
             patch.setattr(party_training, "assemble_gram", spy)
             request = Request(disclose="kernel", options=SvmOptions(kernel="linear"))
-            asyncio.run(train(study.membership, request, Watch(lambda step, _: steps.append(step), observe)))
+            asyncio.run(train(study.membership, request, Watch(lambda step, _: steps.append(step), observer=observe)))
         (self.gram_step,) = set(steps) & {Step.LOCAL_GRAM, Step.MASKED_PRODUCT}
 
     def masked(self, way, public):

@@ -6,6 +6,7 @@ import pytest
 
 from ppsvm_common.study.model_file import Model
 from ppsvm_party.policy.audit_log import AuditLog
+from tests.support.small_jobs import ANSWERS
 from tests.support.studies import run
 
 
@@ -32,3 +33,11 @@ def assert_all_is_charged(study):
         paid = charges(party)
         assert spent_rho(party) == pytest.approx(sum(paid.values()))
         assert {job: paid.get(job) for job in costs} == pytest.approx(costs)
+
+
+def assert_no_answer_was_free(study):
+    """Each job, finished or not, was charged at least the rho of the answers that the coordinator got."""
+    used, paid = defaultdict(float), {party.name: charges(party) for party in study.parties}
+    for party, job, rho in map(str.split, (study.coordinator.parent / ANSWERS).read_text().splitlines()):
+        used[party, job] += float(rho)
+    assert all(0 < rho <= paid[party][job] * (1 + 1e-9) for (party, job), rho in used.items())

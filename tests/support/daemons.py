@@ -21,14 +21,18 @@ def running(folders):
 
 
 @contextlib.contextmanager
-def hub(folder, *flags, launcher=()):
+def hub(folder):
     """`ppsvm study serve`, once it is ready."""
-    with start(folder, 1, launcher, ["study", "serve", *flags]) as daemon:
+    with start_hub(folder) as daemon:
         try:
             wait_until_ready(folder, daemon)
             yield daemon
         finally:
             daemon.kill()
+
+
+def start_hub(folder, launcher=()):
+    return start(folder, 1, launcher, ["study", "serve"])
 
 
 def start(folder, sharing=1, launcher=(), words=("party", "serve", "--until-stdin-closes")):

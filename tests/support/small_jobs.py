@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,9 +22,24 @@ JOBS = {
     # Its noise is slight, so that a few hundred rows give a model that can be checked.
     "noisy": Request(options=SvmOptions(kernel="linear", solver="surrogate"), dp_epsilon=1e4),
 }
-HANG_SECONDS = 30
+HANG_SECONDS = 60
+ANSWERS = "answers.txt"
 # A step, and how many of its messages have passed. At 0 it is about to begin.
 Moment = tuple[str, int]
+
+
+def _note_answers(path: Path) -> Callable[..., None]:
+    """Write down the rho of each noisy answer as it arrives, where it outlasts a coordinator that is killed."""
+    sent = {}
+
+    def note(party, way, tag, array):
+        if way == "sent" and tag in ("job", "sums/query"):
+            sent[party, tag] = json.loads(array.tobytes())
+        elif way == "received" and tag.startswith("noisy/"):
+            with path.open("a") as file:
+                print(party, sent[party, "job"]["id"], sent[party, "sums/query"]["query"].get("rho", 0), file=file)
+
+    return note
 
 
 def run_job(
@@ -42,6 +58,9 @@ def run_job(
             current = stage
             tick()
 
+    note = _note_answers(coordinator.parent / ANSWERS)
     tick()
-    training = train(Membership.load(coordinator), JOBS[job], Watch(progress, lambda *_: tick()))
+    training = train(
+        Membership.load(coordinator), JOBS[job], Watch(progress, observer=lambda *seen: (note(*seen), tick()))
+    )
     return wait_for(asyncio.wait_for(training, seconds))
