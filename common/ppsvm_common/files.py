@@ -5,7 +5,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -76,16 +76,6 @@ def make_private_folder(folder: Path) -> None:
     """Make the folder with mode 0700. One that is there is left as it is."""
     with _reporting(f"cannot make {folder}", "cannot write to its disk"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-
-
-@contextmanager
-def lock_file(path: Path) -> Iterator[None]:
-    """Keep an empty file at `path`, by which `is_held` tells others that this process is still in the block."""
-    make_private_folder(path.parent)
-    with ExitStack() as stack:
-        with _reporting(f"cannot write {path}", "cannot write to its disk"):
-            stack.enter_context(held(path, 0o600))
-        yield
 
 
 def check_replaceable(path: Path) -> None:

@@ -43,35 +43,19 @@ def held(path: Path, mode: int, *, folder: bool = False) -> Iterator[int]:
             os.close(handle)
 
 
-def is_held(path: Path) -> bool:
-    """Whether the maker of this is still at work. What cannot be looked into counts as held."""
-    try:
-        with _unheld(path):
-            return False
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
-
-
 def sweep(paths: Iterable[Path], *, folders: bool = False) -> None:
     """Remove each of these files, or folders, that is this user's and that nobody holds. Only Linux can tell."""
     for path in paths if LINUX else ():
         with contextlib.suppress(OSError):
             found = path.lstat()
             if found.st_uid == os.geteuid() and (stat.S_ISDIR if folders else stat.S_ISREG)(found.st_mode):
-                with _unheld(path) as handle:
+                handle = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+                try:
+                    fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)  # This fails while it is held.
                     if _is_at(handle, path):
                         _remove(path, folders)
-
-
-@contextlib.contextmanager
-def _unheld(path: Path) -> Iterator[int]:
-    """Raise OSError if it is held. The lock is shared, so that two who look do not take each other for its maker."""
-    handle = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        yield handle
-    finally:
-        os.close(handle)
+                finally:
+                    os.close(handle)
 
 
 def _is_at(handle: int, path: Path) -> bool:

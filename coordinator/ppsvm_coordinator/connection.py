@@ -136,6 +136,9 @@ class Call:
             raise await self._broken()
         return envelope
 
+    def cancel(self) -> None:
+        self._call.cancel()
+
     async def finish(self) -> None:
         """Wait until the party has ended the call, and raise unless it ended well."""
         if await self._read() is not None:

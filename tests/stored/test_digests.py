@@ -11,13 +11,14 @@ from tests.stored.files import STUDIES, V1
 
 # What `StudyConfig.terms` covers.
 IN_TERMS = {
-    "StudyConfig": "name partition id_column label label_groups coordinator parties",
+    "StudyConfig": "name partition id_column label label_groups hosted_by coordinator parties",
     "Member": "name certificate",
     "Party": "name certificate",
 }
 # Fields that are in no digest of version 1, each with its reason.
 EXCLUDED = {
     "StudyConfig.version": "It tells of the file, not of what was agreed.",
+    "Member.address": "It may differ between copies.",
     "Party.address": "It may differ between copies.",
 }
 

@@ -144,7 +144,7 @@ class Rig:
             for event in reading.events:
                 if event["event"] == "started":
                     jobs.clear()
-                elif event["event"] == "asked":
+                elif event["event"] == "asked" and not event["task"].startswith("score"):  # That one stays open.
                     jobs.add(event["job"])
                 elif event["event"] in ("finished", "dropped"):
                     jobs.discard(event["job"])

@@ -61,10 +61,14 @@ def listener(address: str, remedy: str) -> socket.socket:
     host, port = host_and_port(address)
     try:
         family, *_, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(place, family=family, backlog=1024, dualstack_ipv6=host == "::")
+        server = socket.create_server(place, family=family, backlog=1024, dualstack_ipv6=host == "::")
     except OSError as error:
         reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
         raise MachineFault(f"cannot listen on {address}: {reason}.", remedy) from None
+    server.setsockopt(
+        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+    )  # Each connection inherits it. asyncio would not set it.
+    return server
 
 
 def tell_supervisor() -> None:

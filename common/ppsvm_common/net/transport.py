@@ -14,13 +14,13 @@ from ppsvm_common.study.config import Member, Membership
 from ppsvm_common.study.identity import TLS_NAME
 
 SERVICE = "ppsvm.v1.Party"
-BEATS_PER_SILENCE = 20
+_BEATS_PER_SILENCE = 15
 
 _LEAST_SILENCE_SECONDS = 0.5
 # A server hangs up on a client that pings more often than this, whatever silence either has been set to.
-LEAST_PING_MS = round(1000 * _LEAST_SILENCE_SECONDS / BEATS_PER_SILENCE / 2)
+LEAST_PING_MS = round(1000 * _LEAST_SILENCE_SECONDS / _BEATS_PER_SILENCE / 2)
 # A ping among a job's data waits behind all of it, for minutes on a slow link. So it is only the last resort.
-_SILENCES_BEHIND_DATA = 30
+_SILENCES_BEHIND_DATA = 40
 
 Options = list[tuple[str, int | str]]
 
@@ -37,7 +37,7 @@ def _seconds(name: str, default: float, *, least: float) -> float:
 
 def silence_seconds() -> float:
     """How long a member may give no sign of life before it is taken for lost."""
-    return _seconds("PPSVM_SILENCE_SECONDS", 20, least=_LEAST_SILENCE_SECONDS)
+    return _seconds("PPSVM_SILENCE_SECONDS", 15, least=_LEAST_SILENCE_SECONDS)
 
 
 def retry_seconds() -> float:
@@ -47,7 +47,7 @@ def retry_seconds() -> float:
 
 def beat_seconds() -> float:
     """How often a member gives one. Never rarer than by default, since the other end may be less patient."""
-    return min(1.0, silence_seconds() / BEATS_PER_SILENCE)
+    return min(1.0, silence_seconds() / _BEATS_PER_SILENCE)
 
 
 def keepalive(*, carries_data: bool = True) -> Options:

@@ -11,7 +11,7 @@ _OTHERS = 0o077
 _MODEL_FOLDERS = ("models", "staged/*/models")
 _MODEL_FILES = f"{ID_GLOB}.ppsvm"
 # The folder may hold its owner's own files too, so only these are looked into.
-_SUBFOLDERS = (*_MODEL_FOLDERS, "earlier", "ledger/**", "queries")
+_SUBFOLDERS = (*_MODEL_FOLDERS, "earlier", "ledger/**")
 
 
 def protect_folder(folder: Path) -> list[str]:

@@ -10,11 +10,13 @@ from ppsvm_common.errors import PpsvmError, Unreachable
 from ppsvm_common.net.transport import retry_seconds
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.job import QUERIES_AT_ONCE, Query
+from ppsvm_coordinator.connection import Lost, NotReached
 from ppsvm_coordinator.diagnosis import dialled_in
 from ppsvm_coordinator.protocol.queries import QueryScorer
 from ppsvm_coordinator.protocol.session import Session, Watch
 
 _PAUSE_SECONDS = 0.5  # Between calls to a party that is down.
+_FAULT_PAUSE_SECONDS = 5  # To one that answers with a fault, since each call has it read its files.
 
 
 def answered_text(party: str, rows: int) -> str:
@@ -57,7 +59,7 @@ async def answering(
         shown = ""
         while True:
             await dialled_in(membership, membership.study.among([party]).parties, retry_seconds())
-            started = time.monotonic()
+            started, pause = time.monotonic(), _PAUSE_SECONDS
             try:
                 await listen(party)
             except PpsvmError as error:
@@ -67,8 +69,10 @@ async def answering(
                 if isinstance(error, Unreachable) and time.monotonic() > started + 2 * _PAUSE_SECONDS:
                     silent[party] = error
                     continue
+                if not isinstance(error, NotReached | Lost):
+                    pause = _FAULT_PAUSE_SECONDS
             silent.pop(party, None)
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(pause)
 
     async with QueryScorer(membership.folder, watch, check_parties) as scorer:
         listeners = {asyncio.ensure_future(keep_listening(party)) for party in membership.study.party_names}

@@ -173,7 +173,7 @@ class Session:
             except BaseException:
                 if step == Step.SCORE:  # Its job goes on, for other queries.
                     for call in calls:
-                        call._call.cancel()
+                        call.cancel()
                 raise
             # All are heard out, so that the analyst learns of every owner whose approval is needed.
             ends = await asyncio.gather(*(call.finish() for call in calls), return_exceptions=True)

@@ -11,7 +11,7 @@ from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.store.disk import trying_to
 
 _ROOM = 1 << 20  # For a job's lines in the log, its ledger's files and a model of ordinary size.
-_WRITTEN = ("", "ledger", "models", "staged", "queries")  # Each may be a mount of its own.
+_WRITTEN = ("", "ledger", "models", "staged")  # Each may be a mount of its own.
 
 
 def check_ready(folder: Path) -> None:

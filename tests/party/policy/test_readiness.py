@@ -64,7 +64,7 @@ def test_each_fault_of_the_disk_is_named_and_passes_when_it_is_mended(tmp_path):
             "staged/ folder is full",
         ),
     }
-    for name in "ledger", "models", "staged", "queries":
+    for name in "ledger", "models", "staged":
         faults[f"mkdir {name}; mount -t tmpfs -o ro none {name}"] = f"umount {name}", f"{name}/ folder: Read-only"
     for name in "log.jsonl", "log.head":
         faults[f"mount -o bind,ro {name} {name}"] = f"umount {name}", f"{name}: Read-only"
