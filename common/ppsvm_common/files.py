@@ -26,7 +26,7 @@ def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     check_replaceable(path)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    with _reporting(f"cannot write {path}", "cannot write to its disk"):
+    with trying_to("write to its disk", f"write {path}"):
         target.parent.mkdir(parents=True, exist_ok=True)
         sweep_drafts(target.parent, target.name)
         with (_replacing if LINUX else _replacing_portably)(target, draft, 0o600 if private else 0o666) as file:
@@ -74,7 +74,7 @@ def sweep_drafts(folder: Path, name: str | None = None) -> None:
 
 def make_private_folder(folder: Path) -> None:
     """Make the folder with mode 0700. One that is there is left as it is."""
-    with _reporting(f"cannot make {folder}", "cannot write to its disk"):
+    with trying_to("write to its disk", f"make {folder}"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
 
 
@@ -85,7 +85,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def read_file(path: Path) -> bytes:
-    with _reporting(f"cannot read {path}", "cannot read one of its files"):
+    with trying_to("read one of its files", f"read {path}"):
         return path.read_bytes()
 
 
@@ -93,7 +93,7 @@ def read_file(path: Path) -> bytes:
 def locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Make the folder if need be, and hold it. Without `wait`, a folder that is held raises BlockingIOError."""
     require_linux()
-    with _reporting(f"cannot use {folder}", "cannot use its folder"):
+    with trying_to("use its folder", f"use {folder}"):
         folder.mkdir(exist_ok=True)
         handle = os.open(folder, os.O_RDONLY)
     try:
@@ -104,8 +104,10 @@ def locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator
 
 
 @contextmanager
-def _reporting(what: str, without_path: str) -> Iterator[None]:
+def trying_to(action: str, with_path: str = "") -> Iterator[None]:
+    """Report a fault of the disk. `action` may be told to other members, and `with_path` says it for this one."""
     try:
         yield
     except OSError as error:
-        raise MachineFault(f"{what}: {error.strerror}.", public=f"{without_path}: {error.strerror}.") from None
+        told, own = (f"cannot {words}: {error.strerror}." for words in (action, with_path or action))
+        raise MachineFault(own, public=told if with_path else True) from None

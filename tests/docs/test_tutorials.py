@@ -60,3 +60,5 @@ def test_the_lenders_gain_is_the_one_that_scikit_learn_finds(tmp_path):
         assert found.rows == len(rows) and abs(found.auc - roc_auc_score(rows.defaulted, scores)) < 0.06
     assert 55 < parts_left(printed)[-1] < 75
     assert pd.read_csv(tmp_path / "together.csv").score.count() == len(pd.read_csv(tmp_path / "alone.csv")) == 1000
+    statuses = pd.read_csv(tmp_path / "together.csv").status.value_counts().to_dict()
+    assert statuses == {"scored": 950, "fallback: unknown to partner": 50}

@@ -14,9 +14,9 @@ from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.budget import CHARGED, CHARGES, MENDED, SPENT, Budget
 from ppsvm_party.policy.ledger import EXACT, Ledger
-from ppsvm_party.policy.log_chain import Event
 from ppsvm_party.policy.migration import old_releases
 from ppsvm_party.policy.recovery import recover_records
+from ppsvm_party.store.log_chain import Event
 
 
 def run_budget(args: Args) -> None:

@@ -21,7 +21,9 @@ def run_serve(args: Args) -> None:
         print(f'{site.name} ready {site.config.way_of(site.membership)}; allows "{site.config.allow}"', flush=True)
 
     try:
-        asyncio.run(serve(args.folder, ready, lifeline=sys.stdin.fileno() if args.until_stdin_closes else None))
+        asyncio.run(
+            serve(party_folder(args.folder), ready, lifeline=sys.stdin.fileno() if args.until_stdin_closes else None)
+        )
     except MachineFault as fault:  # It may pass, so a supervisor should try again.
         raise Unreachable(fault.cause, fault.remedy, member=fault.member) from None
 

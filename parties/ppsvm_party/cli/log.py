@@ -18,8 +18,8 @@ from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.audit_log import WAY_OUT, AuditLog
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.job_text import options_text
-from ppsvm_party.policy.log_chain import CLOSED, NO_HASH, Event, Reading
 from ppsvm_party.policy.recovery import recover_records
+from ppsvm_party.store.log_chain import CLOSED, NO_HASH, ChainReading, Event
 
 _NOT_DETAILS = ("version", "time", "event", "job", "previous", "hash")
 
@@ -58,8 +58,8 @@ def _archive(args: Args, log: AuditLog) -> None:
     show_result(args, {"archive": archive and str(archive)}, [done if archive else "The log verifies as it is."])
 
 
-def _read_archive(path: Path) -> Reading:
-    reading, text = Reading(), read_file(path)
+def _read_archive(path: Path) -> ChainReading:
+    reading, text = ChainReading(), read_file(path)
     reading.events = list(reading.follow(io.BytesIO(text), len(text)))
     if [event.get("event") for event in reading.events[-1:]] != [CLOSED]:
         reading.fault = reading.fault or "it lacks the line with which --rotate closes an archive"

@@ -19,12 +19,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ppsvm_common.errors import MachineFault
-from ppsvm_common.files import atomic_write, locked, read_file
+from ppsvm_common.files import atomic_write, locked, read_file, trying_to
 from ppsvm_common.net.supervision import Stamps, stamps
-from ppsvm_party.policy import log_chain as chain
-from ppsvm_party.policy.log_chain import Event as Event
-from ppsvm_party.policy.log_chain import Reading, Totals
-from ppsvm_party.store.disk import trying_to
+from ppsvm_party.store import log_chain as chain
+from ppsvm_party.store.log_chain import ChainReading, Totals
+from ppsvm_party.store.log_chain import Event as Event
 
 logger = logging.getLogger("ppsvm.party")
 WAY_OUT = (
@@ -38,7 +37,7 @@ class _Known:
     """What this process has verified of a log. It holds until anyone else writes, which changes the stamp."""
 
     stamp: Stamps
-    reading: Reading = field(default_factory=Reading)
+    reading: ChainReading = field(default_factory=ChainReading)
     mutex: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -79,7 +78,7 @@ class AuditLog:
         _check_whole(reading)
         return reading.totals
 
-    def follow(self) -> Reading:
+    def follow(self) -> ChainReading:
         """Verify the lines that this process has not yet read. Writers do not wait for that."""
         with contextlib.ExitStack() as stack:
             with locked(self.party_folder, shared=True):
@@ -88,11 +87,11 @@ class AuditLog:
                 if known.reading.offset <= snapshot[1]:  # Or else another thread has read further meanwhile.
                     for _ in known.reading.follow(*snapshot):
                         pass
-                return Reading(totals=known.reading.totals, fault=known.reading.fault)
+                return ChainReading(totals=known.reading.totals, fault=known.reading.fault)
 
-    def read(self) -> Reading:
+    def read(self) -> ChainReading:
         """Verify every line afresh, and keep the events."""
-        reading = Reading()
+        reading = ChainReading()
         with contextlib.ExitStack() as stack:
             with locked(self.party_folder, shared=True):
                 snapshot = stack.enter_context(self._snapshot())
@@ -105,7 +104,7 @@ class AuditLog:
         A damaged log needs `salvaged`, the totals that other records show.
         """
         with locked(self.party_folder):
-            reading, archive = Reading(), self.path.with_name(f"log-{re.sub('[-:.]', '', now()[:23])}Z.jsonl")
+            reading, archive = ChainReading(), self.path.with_name(f"log-{re.sub('[-:.]', '', now()[:23])}Z.jsonl")
             with self._snapshot() as snapshot:
                 for _ in reading.follow(*snapshot):
                     pass
@@ -177,7 +176,7 @@ def _entry(event: str, details: Event, previous: str) -> Event:
     return chain.hashed({"version": chain.VERSION, "time": now(), "event": event, **details, "previous": previous})
 
 
-def _check_whole(reading: Reading) -> None:
+def _check_whole(reading: ChainReading) -> None:
     if reading.fault:
         raise MachineFault(f"its log does not verify: {reading.fault}.", WAY_OUT, public=True)
 

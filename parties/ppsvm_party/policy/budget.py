@@ -19,8 +19,8 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.study.description import Finding
 from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog
-from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, whole_record, write_record
-from ppsvm_party.policy.log_chain import Totals, above
+from ppsvm_party.store.ledger_files import LEDGER_FOLDER, whole_record, write_record
+from ppsvm_party.store.log_chain import Totals, above
 from ppsvm_party.store.staging import stored_models
 
 CHARGED, MENDED = "charged", "mended"

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ppsvm_common.data.columns import Column
+from ppsvm_common.files import trying_to
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.enrolment import short_fingerprint
 from ppsvm_common.study.job import Scoring, Training
 from ppsvm_common.text import quoted
 from ppsvm_party.site import Site
-from ppsvm_party.store.disk import trying_to
 
 
 def describe_site(site: Site) -> dict[str, Any]:

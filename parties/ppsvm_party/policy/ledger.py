@@ -22,8 +22,8 @@ from ppsvm_common.study.job import Id, Query
 from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.inputs import Inputs
-from ppsvm_party.policy.ledger_files import LEDGER_FOLDER, whole_record, write_record
-from ppsvm_party.policy.log_chain import Totals, highest
+from ppsvm_party.store.ledger_files import LEDGER_FOLDER, whole_record, write_record
+from ppsvm_party.store.log_chain import Totals, highest
 
 _Record = TypeVar("_Record", bound=Schema)
 # Totals in the log. It gets no digest of an input, which would outlive an erased row and confirm a guess of it.

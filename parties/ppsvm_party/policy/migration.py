@@ -9,8 +9,8 @@ from typing import Any
 from ppsvm_common.errors import MachineFault
 from ppsvm_common.files import read_file
 from ppsvm_party.policy.ledger import REVISION, SCORED, WEIGHTS, Ledger, Released, Scored
-from ppsvm_party.policy.ledger_files import write_record
-from ppsvm_party.policy.log_chain import highest
+from ppsvm_party.store.ledger_files import write_record
+from ppsvm_party.store.log_chain import highest
 
 # The key comes first, since the sketches say nothing without it.
 _OLD_NAMES = ("key", "release-*.json", "waiting.json", "scored-*.json")

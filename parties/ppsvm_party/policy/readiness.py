@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from ppsvm_common.errors import MachineFault
+from ppsvm_common.files import trying_to
 from ppsvm_party.policy.audit_log import AuditLog
-from ppsvm_party.store.disk import trying_to
 
 _ROOM = 1 << 20  # For a job's lines in the log, its ledger's files and a model of ordinary size.
 _WRITTEN = ("", "ledger", "models", "staged")  # Each may be a mount of its own.

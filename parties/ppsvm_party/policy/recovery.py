@@ -6,9 +6,9 @@ from ppsvm_common.files import locked
 from ppsvm_common.study.policy import Policy
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.ledger import REVISION, SCORED, WEIGHTS, Ledger, Scored
-from ppsvm_party.policy.ledger_files import whole_record
-from ppsvm_party.policy.log_chain import RECALLED, Totals, highest
 from ppsvm_party.policy.migration import migrate, old_files
+from ppsvm_party.store.ledger_files import whole_record
+from ppsvm_party.store.log_chain import RECALLED, Totals, highest
 from ppsvm_party.store.staging import stored_models
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ppsvm_common.errors import BadInput
+from ppsvm_common.files import trying_to
 from ppsvm_common.study.job import ID_GLOB
 from ppsvm_common.study.model_file import Model, model_path
-from ppsvm_party.store.disk import trying_to
 
 
 @dataclass(frozen=True)

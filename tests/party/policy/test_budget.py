@@ -19,10 +19,10 @@ from ppsvm_common.study.policy import Policy
 from ppsvm_coordinator.plan import Request, plan_training
 from ppsvm_coordinator.protocol.session import Session, Watch
 from ppsvm_party.config import PartyConfig
-from ppsvm_party.policy import log_chain
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.recovery import recover_records
+from ppsvm_party.store import log_chain
 from tests.ppsvm.noisy_models import PRIVACY, as_private
 from tests.stored.files import V1
 from tests.support.enrolled import edit, ok

@@ -15,7 +15,7 @@ from ppsvm_common.net.contexts import CoordinatorContext
 from ppsvm_common.study.model_file import Model, model_path
 from ppsvm_party.policy.gate import TrainingGate
 from ppsvm_party.policy.ledger import Ledger
-from ppsvm_party.policy.log_chain import hashed
+from ppsvm_party.store.log_chain import hashed
 from tests.support.enrolled import Enrolled, halves, ok
 from tests.support.studies import PARTITIONS, LocalStudy, patients, run
 from tests.support.watched import configure

@@ -15,13 +15,13 @@ from ppsvm_common.study.job import Query
 from ppsvm_common.study.model_file import model_path
 from ppsvm_common.study.policy import Policy
 from ppsvm_party.config import PartyConfig
-from ppsvm_party.policy import log_chain
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.budget import Budget
 from ppsvm_party.policy.inputs import Inputs
 from ppsvm_party.policy.ledger import Ledger, Release
 from ppsvm_party.policy.readiness import check_ready
 from ppsvm_party.policy.recovery import recover_records
+from ppsvm_party.store import log_chain
 from tests.stored.files import V1
 from tests.support.enrolled import edit, ok
 from tests.support.studies import LocalStudy, patients, run

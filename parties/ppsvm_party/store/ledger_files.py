@@ -8,7 +8,7 @@ from typing import TypeVar
 from ppsvm_common.errors import BadInput
 from ppsvm_common.files import atomic_write, read_file
 from ppsvm_common.schema import Schema
-from ppsvm_party.policy.log_chain import hashed, is_unaltered, parse
+from ppsvm_party.store.log_chain import hashed, is_unaltered, parse
 
 LEDGER_FOLDER = "ledger"
 _Record = TypeVar("_Record", bound=Schema)

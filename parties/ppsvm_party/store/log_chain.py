@@ -18,7 +18,7 @@ Totals = Mapping[str, float]
 
 
 @dataclass
-class Reading:
+class ChainReading:
     """One file's chain, as far as it has been followed."""
 
     offset: int = 0
