@@ -35,6 +35,8 @@ from ppsvm_party.protocol.summarize import count_cells, send_site_figures, summa
 from ppsvm_party.protocol.sums import answer_queries
 from ppsvm_party.site import Site
 
+_Pooled = tuple[Alignment, Summary, LocalData]
+
 
 async def train_privately(session: PartySession, meter: Meter, task: Training) -> None:
     with Room.of(session.site, task) as room:
@@ -110,9 +112,9 @@ async def _train_exactly(session: PartySession, room: Room, gate: TrainingGate, 
     guard.sizes["parts"] = 1 + len(site.study.parties) * (site.study.partition == "horizontal")  # Pooled, and by site.
     if task.disclose == "kernel":
         opened = None
-        await _train_on_kernel(session, room, gate, task, alignment, summary, local)
+        await _train_on_kernel(session, room, gate, task, (alignment, summary, local))
     else:
-        opened = await _train_on_shares(session, room, gate, task, alignment, summary, local)
+        opened = await _train_on_shares(session, room, gate, task, (alignment, summary, local))
 
     async with _step(session, room, Step.PUBLISH) as context:
         header = await publish(context.channel, session, task, summary, local, opened)
@@ -128,14 +130,9 @@ def _warn_owner(site: Site, header: Header) -> None:
 
 
 async def _train_on_shares(
-    session: PartySession,
-    room: Room,
-    gate: TrainingGate,
-    task: Training,
-    alignment: Alignment,
-    summary: Summary,
-    local: LocalData,
+    session: PartySession, room: Room, gate: TrainingGate, task: Training, pooled: _Pooled
 ) -> Predictor:
+    alignment, summary, local = pooled
     async with _step(session, room, Step.TRAIN_ON_SHARES) as context:
         await asyncio.to_thread(gate.record)
         role, partition = PartyRole(context), session.site.study.partition
@@ -154,14 +151,9 @@ async def _train_on_shares(
 
 
 async def _train_on_kernel(
-    session: PartySession,
-    room: Room,
-    gate: TrainingGate,
-    task: Training,
-    alignment: Alignment,
-    summary: Summary,
-    local: LocalData,
+    session: PartySession, room: Room, gate: TrainingGate, task: Training, pooled: _Pooled
 ) -> None:
+    alignment, summary, local = pooled
     async with _step(session, room, gram_step(summary.encoding, task.columns)) as context:
         await asyncio.to_thread(gate.record)
         plan = GramPlan.make(summary, task.columns, task.sharpest_kernel(summary), session.public)
