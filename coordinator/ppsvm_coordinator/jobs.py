@@ -67,7 +67,8 @@ async def run_job(
         except Lost as loss:
             lost, attempt = f"Lost {loss.member} while {loss.step}", len(losses) + 1
             if again := attempt < ATTEMPTS and patience:
-                watch.delayed(f"{lost}. Waiting up to {patience:g} s to start attempt {attempt + 1} of {ATTEMPTS}.")
+                waiting = f"Waiting up to {patience:g} s to start attempt {attempt + 1} of {ATTEMPTS}."
+                watch.delayed(f"{lost}: {loss.cause.removeprefix('it was lost: ')} {waiting}")
             if not (again and await _all_answer_within(membership, request, patience)):
                 raise dataclasses.replace(
                     loss, cause=loss.cause + f" That was attempt {attempt}." * bool(losses)

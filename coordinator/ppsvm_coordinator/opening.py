@@ -8,15 +8,16 @@ from ppsvm_common.accounting import epsilon_of
 from ppsvm_common.errors import Refused
 from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
-from ppsvm_common.study.job import Job, new_id
+from ppsvm_common.study.job import Goal, Job, Mode, new_id
 from ppsvm_common.study.writable import check_writable
 from ppsvm_coordinator.diagnosis import await_dialling_in
 from ppsvm_coordinator.plan import Plan, Request, plan_training
 from ppsvm_coordinator.private.figures import FOLDER as FIGURES
 from ppsvm_coordinator.private.quote import Quote
 from ppsvm_coordinator.protocol.align import align, relay_digests
-from ppsvm_coordinator.protocol.session import OpenJob, Session, Watch, joint_refusal
-from ppsvm_coordinator.protocol.sizing import check_matched, check_size, noting
+from ppsvm_coordinator.protocol.session import OpenJob, Session, Watch
+from ppsvm_coordinator.refusals import joint_refusal, noting
+from ppsvm_coordinator.sizing import check_matched, check_size, expected_bytes
 
 _Result = TypeVar("_Result")
 
@@ -35,6 +36,7 @@ async def run_once(
         await asyncio.to_thread(_check_plan, membership, plan)
         if plan.quote:
             session.watch.stated(stated_epsilon(plan, plan.quote), plan.quote.delta)
+        session.watch.expected(expected_bytes(plan))
         plan.notices[:0] = notices
         job = Job(id=new_id(), study=membership.study.fingerprint(), task=plan.task)
         charges: list[float] = []
@@ -69,16 +71,16 @@ async def plan_only(membership: Membership, request: Request, watch: Watch) -> P
 
 
 def _check_plan(membership: Membership, plan: Plan) -> None:
-    check_folders(membership, plan)
+    check_folders(membership, plan.task.goal, plan.task.disclose)
     check_budgets(plan)
     if plan.least.horizontal:  # Otherwise few of the rows may be matched, and to match them costs no budget.
         check_size(plan, plan.least)
 
 
-def check_folders(membership: Membership, plan: Plan) -> None:
+def check_folders(membership: Membership, goal: Goal, disclose: Mode) -> None:
     """Refuse a job whose results could not be kept."""
-    names = {"model": ["models"], "description": ["descriptions"], "evaluation": []}[plan.task.goal]
-    for name in names + [FIGURES] * bool(names and plan.quote):
+    names = {"model": ["models"], "description": ["descriptions"], "evaluation": []}[goal]
+    for name in names + [FIGURES] * bool(names and disclose == "model"):
         check_writable(membership.folder / name, f"to {membership.folder / name}")
 
 

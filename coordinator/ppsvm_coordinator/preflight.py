@@ -11,6 +11,7 @@ from ppsvm_common.study.job import Mode
 from ppsvm_common.study.preflight import WHOLE_STUDY, Preflight
 from ppsvm_coordinator.connection import Connection, Lost, NotReached, OtherRelease
 from ppsvm_coordinator.diagnosis import await_dialling_in
+from ppsvm_coordinator.opening import check_folders
 from ppsvm_coordinator.plan import check_label_is_held, lacking_columns, survey_tables
 from ppsvm_coordinator.protocol.session import Session
 
@@ -25,6 +26,8 @@ async def check_parties(membership: Membership, disclose: Mode, columns: ColumnO
         report.summaries[party.name] = (party.address or "dials out") + ", not called" * (party not in asked)
     with report.noting(WHOLE_STUDY, "policy"):
         study.check_mode(disclose)
+    with report.noting(study.coordinator.name, "files"):
+        check_folders(membership, "model", disclose)
     await await_dialling_in(membership, asked, lambda _: None)
     answers = await asyncio.gather(*(_describe(session, party, report) for party in asked))
 

@@ -1,6 +1,7 @@
 """party.toml: where the daemon listens, which tables it serves, how they are written, and its policy."""
 
 import re
+import urllib.parse
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,10 +20,11 @@ _Files = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\x00]+$")], ...], Fie
 
 def check_proxy(url: str) -> str:
     """The error does not quote it, since it may hold a password."""
-    found = re.fullmatch(r"(?:http://)?((?:[^/@\s]*@)?(?:\[[0-9A-Fa-f:]+\]|[A-Za-z0-9_.-]+)(?::([0-9]{1,5}))?)/?", url)
-    if not found or int(found[2] or 0) >= 2**16:
+    found = re.fullmatch(r"(?:http://)?(?:([^/\s]*)@)?((?:\[[0-9A-Fa-f:]+\]|[A-Za-z0-9_.-]+)(?::([0-9]{1,5}))?)/?", url)
+    if not found or int(found[3] or 0) >= 2**16:
         raise BadInput("a proxy is written http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT")
-    return f"http://{found[1]}"
+    login = urllib.parse.quote(found[1] or "", safe="%:")  # People type "#", "@" and "[" in a password as they are.
+    return f"http://{login}{'@' * bool(login)}{found[2]}"
 
 
 class PartyConfig(Policy, FileOptions):

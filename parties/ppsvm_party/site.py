@@ -13,7 +13,7 @@ from ppsvm_common.dictionary.inference.kinds import guess
 from ppsvm_common.dictionary.interpretation import Interpretation
 from ppsvm_common.dictionary.reading import ReadTable
 from ppsvm_common.errors import BadInput, MachineFault
-from ppsvm_common.net.supervision import Stamps, stamps
+from ppsvm_common.net.supervision import Stamps, stamps, wait_until_still
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, StudyConfig
 from ppsvm_common.study.description import Description, Finding, TableInfo
@@ -120,6 +120,12 @@ class Site:
     def is_outdated(self) -> bool:
         return self.stamps != stamps([*_own_files(self.folder), *(self.folder / name for name in self.config.tables)])
 
+    def reopened(self) -> Self:
+        """Read the folder again for a daemon, once no table is being written."""
+        config = PartyConfig.read_toml(self.folder / CONFIG_FILE)
+        wait_until_still([self.folder / name for name in config.tables])
+        return self.open(self.folder, for_daemon=True)
+
     def scoring_stamps(self) -> list[object]:
         """No file shows a change to a database, so a query's stamp is like no other."""
         paths = [self.folder / name for name in self.config.scoring_tables]
@@ -128,6 +134,7 @@ class Site:
     def scoring_tables(self) -> list[Table]:
         """Read those that have changed since they were last read."""
         names, kept = self.config.scoring_tables, self._scoring_tables
+        wait_until_still([self.folder / name for name in names])
         for name, stamp in zip(names, self.scoring_stamps(), strict=True):
             if name not in kept or kept[name][0] != stamp:
                 kept[name] = stamp, self.config.read_table(self.folder / name, [self.study.id_column])

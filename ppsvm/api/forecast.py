@@ -15,8 +15,9 @@ from ppsvm_common.sums.sizing import Sizes
 from ppsvm_common.text import aligned, in_bytes, listed, printable, quoted
 from ppsvm_coordinator.opening import check_budgets, check_folders, plan_only, stated_epsilon
 from ppsvm_coordinator.plan import USUAL_LEVELS, Plan, Request
-from ppsvm_coordinator.protocol.session import Watch, joint_refusal
-from ppsvm_coordinator.protocol.sizing import check_size, holdings, noting
+from ppsvm_coordinator.protocol.session import Watch
+from ppsvm_coordinator.refusals import joint_refusal, noting
+from ppsvm_coordinator.sizing import check_size, holdings
 from ppsvm_party.policy.consent import check_rows
 
 
@@ -90,7 +91,7 @@ def _refusals(membership: Membership, plan: Plan) -> list[PpsvmError]:
             found.append(error)
 
     with kept():
-        check_folders(membership, plan)
+        check_folders(membership, plan.task.goal, plan.task.disclose)
     with kept():
         check_budgets(plan)
     with kept():

@@ -57,7 +57,8 @@ class Study:
     """A study, as its coordinator runs it. `folder` is the coordinator's, from `ppsvm study create` or `ppsvm split`.
 
     Every method waits for its result, also inside a running event loop. A failure raises `BadInput`, `Refused`,
-    `Unreachable` or `NotConverged`. `moved` is told each message's bytes, and `delayed` why a job waits or restarts.
+    `Unreachable` or `NotConverged`. `expected` is told the bytes that a job is likely to send, `moved` those of each
+    message, and `delayed` why a job waits or restarts.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Study:
         folder: PathLike,
         *,
         progress: StageProgress = _quiet,
+        expected: Callable[[float], None] = _quiet,
         moved: Callable[[int], None] = _quiet,
         delayed: Callable[[str], None] = _quiet,
     ) -> None:
@@ -73,7 +75,7 @@ class Study:
         # About the folder, or how a simulated study was made. A job's own are in its model.
         self.notices = protect_folder(self.folder)
         self.balances: dict[str, Balance] = {}  # Each party's, after the last job here that it paid for.
-        self._following = Watch(progress, moved, delayed, left=self.balances.update)
+        self._following = Watch(progress, expected, moved, delayed, left=self.balances.update)
         self._owner: Owner | None = None  # In a simulation.
 
     def __repr__(self) -> str:
@@ -277,6 +279,7 @@ def simulate(
     min_rows: int = DEFAULT_MIN_ROWS,
     min_rows_per_weight: float = Policy.model_fields["min_rows_per_weight"].default,
     progress: StageProgress = _quiet,
+    expected: Callable[[float], None] = _quiet,
     moved: Callable[[int], None] = _quiet,
     delayed: Callable[[str], None] = _quiet,
     first_job: Request | None = None,
@@ -304,7 +307,7 @@ def simulate(
         tables, roles = _labelled(data, label, id, groups, dictionary, columns)
     progress("starting daemons", 0)
     with simulation(tables, roles, how, columns, lambda: _load_compiled_code(allow), first_job) as running:
-        study = Study(running.coordinator.folder, progress=progress, moved=moved, delayed=delayed)
+        study = Study(running.coordinator.folder, progress=progress, expected=expected, moved=moved, delayed=delayed)
         study.notices, study._owner = running.owner.notices, running.owner
         yield study
 

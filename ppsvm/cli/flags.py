@@ -23,7 +23,7 @@ from ppsvm_common.options import SvmOptions
 from ppsvm_common.study.config import Partition
 from ppsvm_common.study.policy import Policy
 from ppsvm_common.svm.selection import DEFAULT_FOLDS, Metric, Selection
-from ppsvm_party.client.predictions import DEFAULT_WAIT_SECONDS
+from ppsvm_party.client.asking import DEFAULT_WAIT_SECONDS
 
 
 def add_fit(parser: Parser) -> None:

@@ -38,7 +38,7 @@ def run_evaluate(args: Args) -> None:
         own = own_config(model, trained.home)
         table, trained.wait = read_rows(model, args.source, own, file_options(args, own or NO_OPTIONS)), args.wait
         if own and header.origin and (header.private or header.origin.partition != "horizontal"):
-            say('What this party lacks comes through the study, while its coordinator runs "ppsvm study answer".')
+            say('What this party lacks comes through the study, while its coordinator runs "ppsvm study serve".')
         predictions = trained.predictions(table)
         validation, notices = judge_table(predictions, args.by), [*predictions.table.notices, *predictions.notices()]
     weak = weakness(validation.estimates, header.summary, weighted=header.is_weighted)

@@ -8,13 +8,14 @@ from ppsvm.api.study import Study
 from ppsvm.column_roles import ColumnRoles, dictionary_from
 from ppsvm.simulation.split import Split
 from ppsvm_common.cli.flags import Args, comma_list, file_options, given
-from ppsvm_common.cli.output import notify, say, show_progress, show_traffic
+from ppsvm_common.cli.output import expect_traffic, notify, say, show_progress, show_traffic
 from ppsvm_common.data.labels import LabelGroups
 from ppsvm_common.errors import BadInput
 from ppsvm_common.tables import Table, read_table
 
 POLICY_FLAGS = ("min_rows", "min_rows_per_weight")
-SHOWN: dict[str, Any] = {"progress": show_progress, "moved": show_traffic, "delayed": say}  # Of a job, as it runs.
+# Of a job, as it runs.
+SHOWN: dict[str, Any] = {"progress": show_progress, "expected": expect_traffic, "moved": show_traffic, "delayed": say}
 
 
 def study_in(folder: Path) -> Study:

@@ -14,10 +14,24 @@ def test_the_line_has_words_bytes_the_time_so_far_and_an_estimate(monkeypatch):
     line.moved(12_340_000)
     now[0] = 190
     line.show("training on noisy sums", 0.25)
-    assert line.text(200) == "training on noisy sums [###.........] 12.3 MB, 1:40, about 2:50 more"
+    assert line.text(195) == "training on noisy sums [###.........] 12.3 MB, 1:35, about 3:00 more"
+    assert line.text(202) == "training on noisy sums [###.........] 12.3 MB, 1:42, no news for 0:12"
     line.clear(finished=True)
     line.show("solving", 0)
-    assert line.text(3800) == "solving [............] 1:00:10"
+    assert line.text(3800) == "solving [............] 1:00:10, no news for 1:00:10"
+    line.clear()
+
+
+def test_the_bytes_that_are_expected_give_an_estimate_where_the_stage_gives_none(monkeypatch):
+    line, now = ProgressLine(print), [100.0]
+    monkeypatch.setattr(progress, "monotonic", lambda: now[0])
+    line.expect(8e6)
+    line.show("adding Gram matrices", 0)
+    now[0] = 110
+    line.moved(2_000_000)
+    assert line.text(110) == "adding Gram matrices [............] 2.0 of 8.0 MB, 0:10, about 0:30 more"
+    line.moved(7_000_000)
+    assert line.text(111) == "adding Gram matrices [............] 9.0 MB, 0:11"
     line.clear()
 
 

@@ -4,7 +4,9 @@ import asyncio
 import base64
 import contextlib
 import dataclasses
+import http.server
 import os
+import shutil
 import socket
 import socketserver
 import ssl
@@ -12,8 +14,8 @@ import threading
 
 import pytest
 
-from ppsvm_common.net.transport import host_and_port
-from ppsvm_common.net.tunnel import BEAT, tls_context
+from ppsvm_common.net.transport import host_and_port, local_socket
+from ppsvm_common.net.tunnel import DAEMON_NAME_BYTES, TAKEN, tls_context
 from ppsvm_common.study.config import Member, Membership
 from ppsvm_common.study.identity import Identity
 from ppsvm_coordinator.daemon.hub import Hub
@@ -73,7 +75,9 @@ def test_a_party_that_dials_out_opens_no_port(study):
 
 def answer_to(study, context):
     with socket.create_connection(study.port, 30) as plain, contextlib.suppress(ssl.SSLError, ConnectionError):
-        return context.wrap_socket(plain).recv(1)
+        secured = context.wrap_socket(plain)
+        secured.sendall(os.urandom(DAEMON_NAME_BYTES))
+        return secured.recv(1)
     return b""
 
 
@@ -85,10 +89,11 @@ def test_only_a_pinned_party_that_dials_out_is_answered(study):
     nameless.check_hostname, nameless.verify_mode = False, ssl.CERT_NONE
     pinned, *others = (tls_context(each, [study.study.coordinator], server=False) for each in (north, south, impostor))
     with daemons.hub(study.coordinator) as hub:
-        assert [answer_to(study, context) for context in (pinned, nameless, *others)] == [BEAT, b"", b"", b""]
+        assert trains(study)
+        assert [answer_to(study, context) for context in (pinned, nameless, *others)] == [TAKEN, b"", b"", b""]
         assert trains(study)
         hub.terminate()
-        assert hub.stdout.read().count(b"Turned away") == 1 and hub.wait() == 0
+        assert hub.stdout.read().count(b"no pinned certificate") == 1 and hub.wait() == 0
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can look into a daemon")
@@ -101,6 +106,29 @@ def test_a_flood_of_strangers_takes_bounded_memory_and_keeps_no_party_out(study)
         assert trains(study)
         megabytes, descriptors = usage(hub.pid, "VmHWM")
     assert megabytes < before[0] + MOST_STRANGERS / 2 + 30 and descriptors < before[1] + MOST_STRANGERS + 20
+
+
+def test_a_copy_of_a_partys_folder_cannot_serve_beside_it(study):
+    copy = shutil.copytree(study.parties[0], study.root / "copy")
+    with daemons.hub(study.coordinator):
+        assert trains(study)
+        with daemons.running([copy]):
+            eventually(lambda: "another daemon has dialled in" in run("party", "health", copy).err)
+            logged = (copy / "log.jsonl").read_text().count('"asked"')
+            assert trains(study) and (copy / "log.jsonl").read_text().count('"asked"') == logged
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can look into a daemon")
+def test_jobs_that_ask_who_is_there_and_vanish_leave_nothing_open(study):
+    with daemons.hub(study.coordinator) as hub:
+        assert trains(study)
+        before = usage(hub.pid)[1]
+        for _ in range(40):
+            with socket.socket(socket.AF_UNIX) as job:
+                job.connect(f"\0{local_socket(study.coordinator)}")
+        assert trains(study)
+        eventually(lambda: usage(hub.pid)[1] < before + 10)
+    assert not (study.coordinator / "daemon.err").read_text().count("socket.send()")
 
 
 def first_report(membership, proxy=None, hub=None):
@@ -124,6 +152,22 @@ def test_a_party_gives_no_tunnel_to_another_certificate(tmp_path):
     assert "not the pinned one" in first_report(north, hub=Hub(impostor, print))
 
 
+def test_a_malformed_proxy_and_a_server_of_another_kind_are_named(tmp_path):
+    study = enrolled(tmp_path)
+    north = Membership.load(study.parties[0])
+    assert "malformed" in first_report(north, proxy="http://127.0.0..1:3128")
+
+    class Web(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(9999)
+            self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    with http.server.HTTPServer(host_and_port(study.study.coordinator.address), Web) as stub:
+        threading.Thread(target=stub.serve_forever, args=[0.01], daemon=True).start()
+        assert 'is not "ppsvm study serve"' in first_report(north)
+        stub.shutdown()
+
+
 def test_a_proxys_refusal_is_quoted_and_its_password_is_not(tmp_path):
     study, heard = enrolled(tmp_path), []
 
@@ -134,12 +178,12 @@ def test_a_proxys_refusal_is_quoted_and_its_password_is_not(tmp_path):
 
     with socketserver.TCPServer(("127.0.0.1", 0), Refusing) as stub:
         threading.Thread(target=stub.serve_forever, args=[0.01], daemon=True).start()
-        configure(study.parties[0], proxy=f"http://clinic:s%40me@127.0.0.1:{stub.server_address[1]}")
+        configure(study.parties[0], proxy=f"http://clinic:s%40m#e[@127.0.0.1:{stub.server_address[1]}")
         with daemons.running(study.parties[:1]):
             eventually(lambda: "403 Forbidden" in run("party", "health", study.parties[0]).err)
         stub.shutdown()
     assert heard[0].startswith(f"CONNECT {study.study.coordinator.address} ".encode())
-    assert b"Proxy-Authorization: Basic " + base64.b64encode(b"clinic:s@me") + b"\r\n" in heard
+    assert b"Proxy-Authorization: Basic " + base64.b64encode(b"clinic:s@m#e[") + b"\r\n" in heard
     written = "".join((study.parties[0] / name).read_text() for name in ("log.jsonl", "daemon.err"))
     assert "403" in written and "clinic" not in written
 

@@ -16,7 +16,7 @@ from ppsvm_common import limits
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary, TextColumn
 from ppsvm_common.errors import Refused
 from ppsvm_common.sums.queries import Charge, Encode, Folds, Gradient, Magnitudes, Spread
-from ppsvm_coordinator.protocol import sizing
+from ppsvm_coordinator import sizing
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.policy.audit_log import AuditLog
 from tests.support.asking import ask, map_to_constants

@@ -41,7 +41,7 @@ def write_aside(text: str) -> None:
 
 
 _PROGRESS = ProgressLine(write_aside)
-show_progress, show_traffic = _PROGRESS.show, _PROGRESS.moved
+show_progress, expect_traffic, show_traffic = _PROGRESS.show, _PROGRESS.expect, _PROGRESS.moved
 
 
 def say(text: str) -> None:

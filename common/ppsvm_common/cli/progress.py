@@ -10,6 +10,8 @@ _BAR = 12
 _REDRAW_SECONDS = 0.25
 _LOG_SECONDS = 30  # Where no terminal can redraw it, a long job adds a line this often.
 _ESTIMATE_AFTER_SECONDS = 2
+_LEAST_PART_SENT = 0.05  # Before that, the bytes say little of the link.
+_STALL_SECONDS = 10
 
 
 class ProgressLine:
@@ -18,22 +20,26 @@ class ProgressLine:
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write, self._lock = write, threading.RLock()
         self._timer: threading.Timer | None = None
-        self._stage, self._fraction, self._bytes = "", 0.0, 0
-        self._job_began = self._stage_began = self._advanced = 0.0
+        self._stage, self._fraction, self._bytes, self._expected = "", 0.0, 0, 0.0
+        self._job_began = self._stage_began = self._advanced = self._moved = 0.0
 
     def show(self, stage: str, fraction: float) -> None:
         with self._lock:
             now = monotonic()
             if not self._stage:
-                self._job_began, self._bytes = now, 0
+                self._job_began = now
             if stage != self._stage or fraction < self._fraction:
                 self._stage_began = now
             self._stage, self._fraction, self._advanced = stage, min(max(fraction, 0), 1), now
             if self._timer is None:
                 self._draw_later()
 
+    def expect(self, size: float) -> None:
+        """A job, or another attempt at one, is about to send this much."""
+        self._expected = self._bytes + size
+
     def moved(self, size: int) -> None:
-        self._bytes += size
+        self._bytes, self._moved = self._bytes + size, monotonic()
 
     def clear(self, *, finished: bool = False) -> None:
         """Make way for other output, until the job next reports."""
@@ -41,16 +47,27 @@ class ProgressLine:
             if self._timer:
                 self._timer.cancel()
                 self._write(_CLEAR_LINE * _on_terminal())
-            self._timer, self._stage = None, "" if finished else self._stage
+            self._timer = None
+            if finished:
+                self._stage, self._bytes, self._expected = "", 0, 0.0
 
     def text(self, now: float) -> str:
         done, parts = round(_BAR * self._fraction), [_clock(now - self._job_began)]
         if self._bytes:
-            parts.insert(0, f"{self._bytes / 1e6:,.1f} MB")
-        if (taken := self._advanced - self._stage_began) >= _ESTIMATE_AFTER_SECONDS and 0 < self._fraction < 1:
-            left = taken / self._fraction - (now - self._stage_began)
+            whole = f" of {self._expected / 1e6:,.1f}" * (self._expected > self._bytes)
+            parts.insert(0, f"{self._bytes / 1e6:,.1f}{whole} MB")
+        if (still := now - max(self._advanced, self._moved)) >= _STALL_SECONDS:
+            parts.append(f"no news for {_clock(still)}")
+        elif left := self._seconds_left():
             parts.append(f"about {_clock(max(left, 1))} more")
         return f"{self._stage} [{'#' * done}{'.' * (_BAR - done)}] {', '.join(parts)}"
+
+    def _seconds_left(self) -> float:
+        """At the pace so far, of the stage or of the job's bytes, whichever ends later. 0 if neither tells."""
+        sent = self._bytes / self._expected if self._bytes > _LEAST_PART_SENT * self._expected > 0 else 0
+        paces = (self._advanced - self._stage_began, self._fraction), (self._moved - self._job_began, sent)
+        left = (taken / part - taken for taken, part in paces if taken >= _ESTIMATE_AFTER_SECONDS and 0 < part < 1)
+        return max(left, default=0)
 
     def _draw_later(self) -> None:
         self._timer = threading.Timer(_REDRAW_SECONDS if _on_terminal() else _LOG_SECONDS, self._draw)

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import ctypes
+import math
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterable
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 
 from ppsvm_common.errors import MachineFault
@@ -14,6 +16,8 @@ from ppsvm_common.net.transport import host_and_port
 from ppsvm_common.system import require_linux
 
 _LOOK_SECONDS = 0.25
+_AGAIN_SECONDS = 2
+_STILL_SECONDS, _MOST_WAITS = 1, 10
 _PR_SET_DUMPABLE = 4
 
 Stamps = list[tuple[int, ...]]
@@ -32,11 +36,23 @@ def stamps(paths: Iterable[Path]) -> Stamps:
     return list(map(stamp, paths))
 
 
+def wait_until_still(paths: Sequence[Path]) -> None:
+    """A table that is being written would pass for a short one."""
+    for _ in range(_MOST_WAITS):
+        before = stamps(paths)
+        if all(time.time() - stamp[2] / 1e9 > _STILL_SECONDS for stamp in before if stamp):
+            return
+        time.sleep(_STILL_SECONDS)
+        if stamps(paths) == before:
+            return
+    raise MachineFault("one of its tables is still being written.", "Try again once that is done.", public=True)
+
+
 class Stopping:
     """SIGTERM or SIGINT asks a daemon to stop, and a second one to hurry. A `lifeline` pipe that closes does both."""
 
     def __init__(self, lifeline: int | None = None) -> None:
-        self.asked, self.hurried = asyncio.Event(), False
+        self.asked, self.hurried, self._due = asyncio.Event(), False, math.inf
         loop = asyncio.get_running_loop()
         for number in signal.SIGTERM, signal.SIGINT:
             loop.add_signal_handler(number, self._ask)
@@ -47,11 +63,16 @@ class Stopping:
         self.hurried = self.asked.is_set()
         self.asked.set()
 
+    def try_again(self) -> None:
+        """Have `changes` yield again soon, though no file has changed."""
+        self._due = time.monotonic() + _AGAIN_SECONDS
+
     async def changes(self, paths: Iterable[Path]) -> AsyncIterator[None]:
         """Yield at first, and then after each change to these files, until the daemon is asked to stop."""
         paths, seen = list(paths), None
         while not self.asked.is_set():
-            if seen != (seen := stamps(paths)):
+            if seen != (seen := stamps(paths)) or time.monotonic() > self._due:
+                self._due = math.inf
                 yield
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.asked.wait(), _LOOK_SECONDS)
@@ -65,9 +86,8 @@ def listener(address: str, remedy: str) -> socket.socket:
     except OSError as error:
         reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
         raise MachineFault(f"cannot listen on {address}: {reason}.", remedy) from None
-    server.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-    )  # Each connection inherits it. asyncio would not set it.
+    # Each connection inherits it. asyncio would not set it.
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return server
 
 

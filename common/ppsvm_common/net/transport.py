@@ -41,8 +41,8 @@ def silence_seconds() -> float:
 
 
 def retry_seconds() -> float:
-    """How long the coordinator waits for a party that is lost, or has not dialled in yet."""
-    return _seconds("PPSVM_RETRY_SECONDS", 5, least=0)
+    """How long the coordinator waits for a party that is lost, or has not dialled in yet. It outlasts a restart."""
+    return _seconds("PPSVM_RETRY_SECONDS", 10, least=0)
 
 
 def beat_seconds() -> float:

@@ -1,7 +1,8 @@
 """The connection that a party dials out. It carries the bytes of one gRPC connection, which has its own TLS within.
 
-Both ends show their pinned certificates. While the tunnel is spare, the coordinator's daemon sends BEAT and the party
-echoes it. OPEN, echoed likewise, gives it over to a call.
+Both ends show their pinned certificates, and the party sends the random name of its running daemon. While the tunnel is
+spare, the coordinator's daemon sends BEAT and the party echoes it. OPEN, echoed likewise, gives it over to a call.
+TAKEN turns away a second daemon of one party.
 """
 
 import asyncio
@@ -12,7 +13,8 @@ from collections.abc import Iterable
 
 from ppsvm_common.study.config import Member, Membership
 
-BEAT, OPEN = b".", b">"
+BEAT, OPEN, TAKEN = b".", b">", b"!"
+DAEMON_NAME_BYTES = 16
 PIECE_BYTES = 1 << 18
 # Any of these ends a tunnel. TimeoutError and ssl.SSLError are kinds of OSError.
 FAULTS = (OSError, asyncio.IncompleteReadError)

@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 
 from ppsvm_common.errors import MachineFault
 from ppsvm_common.net.transport import beat_seconds, local_socket, silence_seconds
-from ppsvm_common.net.tunnel import BEAT, FAULTS, OPEN, PIECE_BYTES, carry, tls_context
+from ppsvm_common.net.tunnel import BEAT, DAEMON_NAME_BYTES, FAULTS, OPEN, PIECE_BYTES, TAKEN, carry, tls_context
 from ppsvm_common.study.config import Membership
 from ppsvm_coordinator.daemon.hub_door import Door
 
-_MOST_SPARES = 4  # Of one party. More come only from a daemon that vanished and is back, so the oldest go.
+_MOST_SPARES = 4  # Of one party. More come only from a daemon whose link was cut and is back, so the oldest go.
 
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
@@ -36,6 +36,8 @@ class _Line:
 
     name: str
     tunnels: int = 0  # Spare or in use. While there is one, the party is there.
+    daemon: bytes = b""  # The one that they are from.
+    rival: bytes = b""  # The last one that was turned away.
     spares: list[_Spare] = field(default_factory=list)
 
 
@@ -57,7 +59,7 @@ class Hub:
                 await self._listen_locally(stack, line.name, functools.partial(self._put_through, line))
             if listen:
                 tls = tls_context(self._membership, self._parties, server=True)
-                door = Door(tls, functools.partial(self._start, self._keep), self._report)
+                door = Door(tls, functools.partial(self._start, self._admit), self._report)
                 await stack.enter_async_context(door.open(listen))
             yield
 
@@ -89,10 +91,26 @@ class Hub:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _keep(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Serve one daemon of a party at a time. A copy of its folder would spend the same budget again."""
+        line, spare = self._lines[writer.get_extra_info("ssl_object").getpeercert(binary_form=True)], _Spare(writer)
+        try:
+            daemon = await asyncio.wait_for(reader.readexactly(DAEMON_NAME_BYTES), silence_seconds())
+            if not line.tunnels or daemon == line.daemon:
+                line.daemon = daemon
+                await self._keep(line, spare, reader)
+                return
+            if line.rival != daemon:
+                line.rival = daemon
+                self._report(f"Turned away a second daemon of {line.name}, since the first has not gone.")
+            writer.write(TAKEN)
+            await asyncio.wait_for(reader.read(1), silence_seconds())
+        finally:
+            if not spare.job:  # To close it politely would hold it for as long as the other end liked.
+                writer.transport.abort()
+
+    async def _keep(self, line: _Line, spare: _Spare, reader: asyncio.StreamReader) -> None:
         """Keep a party's tunnel spare until a job takes it, and then carry that job's connection."""
-        line = self._lines[writer.get_extra_info("ssl_object").getpeercert(binary_form=True)]
-        spare = _Spare(writer)
         line.spares.append(spare)
         while len(line.spares) > _MOST_SPARES:
             line.spares.pop(0).writer.transport.abort()
@@ -123,7 +141,7 @@ class Hub:
 
     async def _tell_who_is_there(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Send a line of the parties' names, and another at each change, until the job hangs up."""
-        while not reader.at_eof():
+        while not (reader.at_eof() or writer.is_closing()):
             writer.write(" ".join(line.name for line in self._lines.values() if line.tunnels).encode() + b"\n")
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), beat_seconds())

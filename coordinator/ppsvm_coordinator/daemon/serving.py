@@ -19,7 +19,7 @@ async def serve(
     membership.check_is_coordinator()
     membership.study.check_dates()
     forbid_core_dumps()
-    folder, stopping = membership.folder, Stopping()
+    folder, stopping, fault = membership.folder, Stopping(), ""
     async with contextlib.AsyncExitStack() as running:
 
         async def start() -> None:
@@ -31,17 +31,20 @@ async def serve(
 
         await start()
         tell_supervisor()
+        served: StudyConfig | None = membership.study
         async for _ in stopping.changes([folder / STUDY_FILE, folder / KEY_FILE]):
             try:
                 latest = Membership.load(folder)
                 latest.check_is_coordinator()
-            except PpsvmError as error:  # No job can start until it is mended.
-                report(f"error: {error}")
-                continue
-            if latest.study != membership.study:
-                await running.aclose()
-                membership = latest
-                await start()
+                if latest.study != served:
+                    await running.aclose()
+                    membership, served = latest, None
+                    await start()
+                served, fault = latest.study, ""
+            except PpsvmError as error:  # A broken file, or a port that is taken. No job can start meanwhile.
+                stopping.try_again()
+                if fault != (fault := str(error)):
+                    report(f"error: {error}")
 
 
 def _port_of(study: StudyConfig, listen: str | None) -> str | None:

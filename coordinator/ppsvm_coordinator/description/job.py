@@ -19,8 +19,8 @@ from ppsvm_coordinator.description.store import Kept
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.private.purchase import PaidJob
 from ppsvm_coordinator.protocol.session import OpenJob
-from ppsvm_coordinator.protocol.sizing import check_matched
 from ppsvm_coordinator.protocol.summarize import summarize
+from ppsvm_coordinator.sizing import check_matched
 
 
 async def describe_rows(job: OpenJob) -> Kept:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import functools
 import threading
 import time
@@ -30,6 +29,7 @@ from ppsvm_coordinator.plan import Plan
 from ppsvm_coordinator.protocol.align import Matching
 from ppsvm_coordinator.protocol.keys import relay_keys
 from ppsvm_coordinator.protocol.sums import PartySums
+from ppsvm_coordinator.refusals import joint_refusal
 
 _Result = TypeVar("_Result")
 
@@ -40,6 +40,8 @@ class Watch:
 
     # Told the stage, and the fraction of it that is done.
     progress: Callable[[str, float], None] = lambda _stage, _fraction: None
+    # Told the bytes that a job is likely to send, before it opens.
+    expected: Callable[[float], None] = lambda _bytes: None
     # Told the size of each message, once it has left or arrived.
     moved: Callable[[int], None] = lambda _bytes: None
     # Told, in a sentence, that the job waits for a party or starts again.
@@ -237,17 +239,6 @@ class Session:
         call = await connection.call(Step.RECOVER)
         await self._channel(call, connection).send_record("recovery", recovery)
         await call.finish()
-
-
-def joint_refusal(refusals: Sequence[Refused]) -> Refused:
-    """Name together the parties that give one reason."""
-    by_reason: dict[str, Refused] = {}
-    for refusal in refusals:
-        if (first := by_reason.setdefault(refusal.text, refusal)) is not refusal:
-            first.member = f"{first.member}, {refusal.member}"
-            first.remedy = first.remedy.replace("its owner", "each one's owner")
-    first, *others = by_reason.values()
-    return dataclasses.replace(first, remedy=" ".join([first.remedy, *map(str, others)]).strip())
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,10 @@ from ppsvm_coordinator.protocol.labels import gather_by_row
 from ppsvm_coordinator.protocol.landmarks import find_landmarks
 from ppsvm_coordinator.protocol.publish import publish
 from ppsvm_coordinator.protocol.session import OpenJob, Session
-from ppsvm_coordinator.protocol.sizing import check_matched
 from ppsvm_coordinator.protocol.summarize import summarize
 from ppsvm_coordinator.selection.own_rows import on_own_rows
 from ppsvm_coordinator.selection.search import select
+from ppsvm_coordinator.sizing import check_matched
 from ppsvm_coordinator.solvers import check_problem
 from ppsvm_coordinator.solvers.problem import Problem
 

@@ -27,7 +27,6 @@ from ppsvm_common.tables import FileOptions, Table, read_table
 from ppsvm_common.tables.options import NO_OPTIONS
 from ppsvm_common.tables.writing import write_table
 from ppsvm_common.text import listed, quoted
-from ppsvm_party.client.asking import DEFAULT_WAIT_SECONDS as DEFAULT_WAIT_SECONDS
 from ppsvm_party.client.asking import FALLBACK, PLAINLY, SCORED, Asking
 from ppsvm_party.client.own_columns import read_locally, shared_headers
 from ppsvm_party.config import PartyConfig

@@ -79,6 +79,7 @@ async def listening(service: PartyService, reach: Reach | None = None) -> AsyncI
         raise MachineFault(f"a daemon is already running for {membership.folder}.", member=me.name) from None
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(server.stop, None)
+        stack.push_async_callback(server.start)  # Only a server that has started gives its sockets back.
         if port := config.port_of(me):
             service.link_fault, remedy = None, f"Free it, or change `listen` in {CONFIG_FILE}."
             try:
@@ -103,29 +104,46 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
     service = PartyService(Site.open(folder, for_daemon=True))
     with lasting_objects():
         load_compiled_code()
-    stopping, reach = Stopping(lifeline), Reach(service.site.membership, service.site.config)
+    stopping, first = Stopping(lifeline), Reach(service.site.membership, service.site.config)
     async with contextlib.AsyncExitStack() as server:
-        await server.enter_async_context(listening(service, reach))
+        await server.enter_async_context(listening(service))
         service.log_site("started")
         for notice in protect_folder(folder):
             service.log.append("folder", message=notice)
         ready(service.site)
         tell_supervisor()
         sweeping = asyncio.create_task(_keep_sweeping(service.site))
-        async for _ in stopping.changes(folder / name for name in (STUDY_FILE, CONFIG_FILE, KEY_FILE)):
-            try:
-                latest = Reach(Membership.load(folder), PartyConfig.read_toml(folder / CONFIG_FILE))
-            except PpsvmError:  # Jobs are refused for it, and the server stays to say so.
-                continue
-            if latest.essence != reach.essence:
-                await server.aclose()
-                await server.enter_async_context(listening(service, reach := latest))
+        await _follow_files(service, server, stopping, first)
         sweeping.cancel()
         service.stopping = True
         deadline = time.monotonic() + service.site.config.stop_seconds
         while service.admitted and time.monotonic() < deadline and not stopping.hurried:
             await asyncio.sleep(0.05)
     service.log.append("stopped", sync=True)
+
+
+async def _follow_files(
+    service: PartyService, server: contextlib.AsyncExitStack, stopping: Stopping, reach: Reach | None
+) -> None:
+    """Build the server again whenever its files ask for another, until the daemon is asked to stop."""
+    folder, fault = service.site.folder, ""
+    async for _ in stopping.changes(folder / name for name in (STUDY_FILE, CONFIG_FILE, KEY_FILE)):
+        try:
+            latest = Reach(Membership.load(folder), PartyConfig.read_toml(folder / CONFIG_FILE))
+        except PpsvmError:  # Jobs are refused for it, and the server stays to say so.
+            continue
+        if reach and latest.essence == reach.essence:
+            continue
+        await server.aclose()
+        try:
+            await server.enter_async_context(listening(service, latest))
+            reach, fault = latest, ""
+        except PpsvmError as error:  # Such as a port that is taken for now.
+            reach = None
+            stopping.try_again()
+            if fault != (fault := error.text):
+                with contextlib.suppress(PpsvmError):
+                    service.log.append("link", message=fault)
 
 
 async def _keep_sweeping(site: Site) -> None:

@@ -6,14 +6,16 @@ import contextlib
 import http.client
 import os
 import random
+import secrets
 import socket
 import ssl
 import urllib.parse
 import urllib.request
 from collections.abc import Callable
 
+from ppsvm_common.errors import BadInput
 from ppsvm_common.net.transport import host_and_port, is_loopback, local_socket, silence_seconds
-from ppsvm_common.net.tunnel import BEAT, FAULTS, PIECE_BYTES, Stream, carry, tls_context
+from ppsvm_common.net.tunnel import BEAT, DAEMON_NAME_BYTES, FAULTS, PIECE_BYTES, TAKEN, Stream, carry, tls_context
 from ppsvm_common.study.config import Membership
 from ppsvm_party.config import check_proxy
 
@@ -32,6 +34,7 @@ class DialOut:
         self._tls = tls_context(membership, [coordinator], server=False)
         self._server = f"\0{local_socket(membership.folder)}"
         self._places = asyncio.Semaphore(_SPARES + _MOST_IN_USE)
+        self._name = secrets.token_bytes(DAEMON_NAME_BYTES)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -43,7 +46,7 @@ class DialOut:
             await self._places.acquire()
             try:
                 tasks.create_task(self._serve(await self._wait_for_call()))
-            except (*FAULTS, http.client.HTTPException) as error:
+            except (*FAULTS, http.client.HTTPException, ValueError) as error:  # The last is for a malformed host.
                 self._places.release()
                 way = f" through the proxy {self._proxy.netloc.rpartition('@')[2]}" if self._proxy.netloc else ""
                 self._report(f"it cannot reach the coordinator at {self._address}{way}: {_reason(error)}.")
@@ -59,9 +62,12 @@ class DialOut:
             limit=PIECE_BYTES,
         )
         try:
+            writer.write(self._name)
             while True:
                 async with asyncio.timeout(silence):
                     sign = await reader.readexactly(1)
+                if sign == TAKEN:
+                    raise OSError("another daemon has dialled in with this party's key; stop any copy of this folder")
                 writer.write(sign)
                 self._report(None)
                 if sign != BEAT:
@@ -96,12 +102,19 @@ class DialOut:
 def _proxy_for(address: str) -> str:
     """The proxy that `https_proxy` and `no_proxy` choose, in either case of letters."""
     direct = is_loopback(address) or urllib.request.proxy_bypass(address)
-    return check_proxy(proxy) if (proxy := urllib.request.getproxies().get("https")) and not direct else ""
+    try:
+        return check_proxy(proxy) if (proxy := urllib.request.getproxies().get("https")) and not direct else ""
+    except BadInput as error:
+        raise BadInput(f"https_proxy is not usable: {error}.", "Mend it, or set `proxy` in party.toml.") from None
 
 
 def _reason(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return "the certificate shown is not the pinned one; a proxy must pass TLS through untouched"
+        return "the certificate shown is not the pinned one; another study runs there, or a proxy inspects TLS"
+    if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+        return 'what answers there is not "ppsvm study serve"'
+    if isinstance(error, UnicodeError):
+        return "a host's name is malformed"
     if isinstance(error, ssl.SSLError | asyncio.IncompleteReadError | ConnectionResetError):
         return "the other end hung up, as it does when it stops, or if its study.toml lacks this party's certificate"
     if isinstance(error, TimeoutError | ConnectionAbortedError):

@@ -28,4 +28,5 @@ async def check_health(folder: Path) -> None:
             async for answer in ask(iter([start]), timeout=silence_seconds()):
                 raise Unreachable(answer.failure.cause, answer.failure.remedy, member=name)
         except grpc.aio.AioRpcError:
-            raise NotServing("its daemon does not answer.", 'Start "ppsvm party serve".', member=name) from None
+            remedy = 'Start "ppsvm party serve". If that runs, see "ppsvm party log", and whether it is frozen.'
+            raise NotServing("its daemon does not answer.", remedy, member=name) from None

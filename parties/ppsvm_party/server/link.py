@@ -45,7 +45,7 @@ class ServerLink:
         return envelope.start.job_id
 
     async def fail(self, error: PpsvmError) -> None:
-        """Send a public error, then discard what arrives until the caller hangs up.
+        """Send an error that the caller may hear, then discard what arrives until the caller hangs up.
 
         If the party ended the call, a write of the caller's could meet that end, and gRPC would lose the reason.
         """

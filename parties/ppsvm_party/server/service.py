@@ -97,7 +97,7 @@ class PartyService:
         async with self._reading:
             changed = await asyncio.to_thread(lambda: self.site.is_outdated)
             if changed or (run_queries and self.site.config.database):
-                self.site = await asyncio.to_thread(Site.open, self.site.folder, for_daemon=True)
+                self.site = await asyncio.to_thread(self.site.reopened)
                 self.budget.policy = self.site.config
             if changed:
                 self._described = False
@@ -151,7 +151,8 @@ class PartyService:
                 with contextlib.suppress(PpsvmError):  # The log itself may be what failed.
                     event = "refused" if isinstance(error, Refused) else "failed"
                     self.log.append(event, sync=True, job=job_id[:16], step=step, **details)
-            failure = for_coordinator(error)
+            # Only this party's own certificate may ask for its health.
+            failure = error if step == Step.HEALTH and isinstance(error, PpsvmError) else for_coordinator(error)
             # A fault of this machine is not the caller's bad input. Nor is it a loss, which would be retried.
             await link.fail(PpsvmError(failure.cause, failure.remedy) if isinstance(error, MachineFault) else failure)
 

@@ -1,8 +1,6 @@
 """Size a job for every member, and refuse as each would. That is done again whenever more of its shape is known."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator
 
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.errors import Refused
@@ -11,7 +9,7 @@ from ppsvm_common.study.shape import Holding, Shape
 from ppsvm_common.sums.oversize import check_machine, check_party, check_simulation
 from ppsvm_common.sums.sizing import Sizes
 from ppsvm_coordinator.plan import Plan
-from ppsvm_coordinator.protocol.session import joint_refusal
+from ppsvm_coordinator.refusals import joint_refusal, noting
 
 _RESERVED_ADDRESSES = 1.25e9  # Fewer than a party's, since the coordinator reads no table.
 
@@ -43,12 +41,3 @@ def check_matched(plan: Plan, rows: int, classes: int | None = None, encoding: E
     """Check a job whose rows are matched, with its classes and its encoding if those have been found."""
     shape = dataclasses.replace(plan.least, rows=rows)
     check_size(plan, shape if classes is None else shape.encoded(classes, encoding))
-
-
-@contextlib.contextmanager
-def noting(refusals: list[Refused], party: str) -> Iterator[None]:
-    """Keep a refusal that this party would give, and go on."""
-    try:
-        yield
-    except Refused as refusal:
-        refusals.append(dataclasses.replace(refusal, member=party))
