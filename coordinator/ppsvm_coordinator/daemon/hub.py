@@ -138,6 +138,7 @@ class Hub:
             spare.job = writer
             spare.writer.write(OPEN)
             await carry(reader, spare.writer)
+            spare.writer.transport.abort()  # A frozen party would never end it, and would seem to be there.
 
     async def _tell_who_is_there(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Send a line of the parties' names, and another at each change, until the job hangs up."""

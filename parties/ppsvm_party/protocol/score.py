@@ -63,7 +63,9 @@ class PartyScoring:
         site, query = self._site, self._task.query
         async with session.step(Step.ALIGN) as context:
             self._session, self._context, self._stamps = session, context, self._stamps_of(site)
-            self._model = await asyncio.to_thread(Model.load, model_path(site.folder, query.model))
+            if not (path := model_path(site.folder, query.model)).exists():
+                raise BadInput("it lacks this model, as when it joined the study later.", "Train again.", public=True)
+            self._model = await asyncio.to_thread(Model.load, path)
             header, origin, study = self._model.header, self._model.header.origin, site.study
             if origin is None or (origin.coordinator, origin.parties) != (study.coordinator.name, study.party_names):
                 cause = "the study's members have changed since this model was trained."
