@@ -15,10 +15,10 @@ def test_the_line_has_words_bytes_the_time_so_far_and_an_estimate(monkeypatch):
     now[0] = 190
     line.show("training on noisy sums", 0.25)
     assert line.text(195) == "training on noisy sums [###.........] 12.3 MB, 1:35, about 3:00 more"
-    assert line.text(202) == "training on noisy sums [###.........] 12.3 MB, 1:42, no news for 0:12"
+    assert line.text(202) == "training on noisy sums [###.........] 12.3 MB, 1:42, waiting for 0:12"
     line.clear(finished=True)
     line.show("solving", 0)
-    assert line.text(3800) == "solving [............] 1:00:10, no news for 1:00:10"
+    assert line.text(3800) == "solving [............] 1:00:10, waiting for 1:00:10"
     line.clear()
 
 

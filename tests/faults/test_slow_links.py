@@ -39,11 +39,12 @@ def short_patience(monkeypatch):
 
 
 def test_a_job_finishes_at_the_first_attempt_whichever_side_dials(tmp_path):
-    moved, delays = [], []
+    expected, moved, delays = [], [], []
     with slow_study(tmp_path, ["north"]) as study:
-        run = train_watched(study, moved=moved.append, delayed=delays.append).model.header.run
+        run = train_watched(study, expected=expected.append, moved=moved.append, delayed=delays.append).model.header.run
     assert not [each for each in (*run.notices, *delays) if "Lost" in each]
     assert sum(moved) == pytest.approx(sum(cost.bytes for cost in run.costs), rel=0.05)
+    assert expected == [pytest.approx(sum(moved), rel=0.3)]
     assert 8 * max(cost.bytes for cost in run.costs) / BITS_PER_SECOND > 2 * SILENCE
 
 

@@ -1,5 +1,6 @@
 """The line that shows how a job goes: its stage, its traffic, the time so far, and an estimate of the rest."""
 
+import collections
 import sys
 import threading
 from collections.abc import Callable
@@ -10,7 +11,7 @@ _BAR = 12
 _REDRAW_SECONDS = 0.25
 _LOG_SECONDS = 30  # Where no terminal can redraw it, a long job adds a line this often.
 _ESTIMATE_AFTER_SECONDS = 2
-_LEAST_PART_SENT = 0.05  # Before that, the bytes say little of the link.
+_PACE_SAMPLES = 30  # Of the bytes, at least a second apart.
 _STALL_SECONDS = 10
 
 
@@ -22,6 +23,7 @@ class ProgressLine:
         self._timer: threading.Timer | None = None
         self._stage, self._fraction, self._bytes, self._expected = "", 0.0, 0, 0.0
         self._job_began = self._stage_began = self._advanced = self._moved = 0.0
+        self._recent = collections.deque[tuple[float, int]](maxlen=_PACE_SAMPLES)  # The time, and the bytes by then.
 
     def show(self, stage: str, fraction: float) -> None:
         with self._lock:
@@ -36,10 +38,16 @@ class ProgressLine:
 
     def expect(self, size: float) -> None:
         """A job, or another attempt at one, is about to send this much."""
-        self._expected = self._bytes + size
+        with self._lock:
+            self._expected = self._bytes + size
+            self._recent.clear()
+            self._recent.append((monotonic(), self._bytes))
 
     def moved(self, size: int) -> None:
-        self._bytes, self._moved = self._bytes + size, monotonic()
+        with self._lock:
+            self._bytes, self._moved = self._bytes + size, monotonic()
+            if self._recent and self._moved > self._recent[-1][0] + 1:
+                self._recent.append((self._moved, self._bytes))
 
     def clear(self, *, finished: bool = False) -> None:
         """Make way for other output, until the job next reports."""
@@ -57,17 +65,19 @@ class ProgressLine:
             whole = f" of {self._expected / 1e6:,.1f}" * (self._expected > self._bytes)
             parts.insert(0, f"{self._bytes / 1e6:,.1f}{whole} MB")
         if (still := now - max(self._advanced, self._moved)) >= _STALL_SECONDS:
-            parts.append(f"no news for {_clock(still)}")
+            parts.append(f"waiting for {_clock(still)}")
         elif left := self._seconds_left():
             parts.append(f"about {_clock(max(left, 1))} more")
         return f"{self._stage} [{'#' * done}{'.' * (_BAR - done)}] {', '.join(parts)}"
 
     def _seconds_left(self) -> float:
-        """At the pace so far, of the stage or of the job's bytes, whichever ends later. 0 if neither tells."""
-        sent = self._bytes / self._expected if self._bytes > _LEAST_PART_SENT * self._expected > 0 else 0
-        paces = (self._advanced - self._stage_began, self._fraction), (self._moved - self._job_began, sent)
-        left = (taken / part - taken for taken, part in paces if taken >= _ESTIMATE_AFTER_SECONDS and 0 < part < 1)
-        return max(left, default=0)
+        """By the stage's pace or by the link's, whichever ends sooner. A slow start inflates either. 0 if unknown."""
+        paces = [(self._advanced - self._stage_began, self._fraction, 1 - self._fraction)]
+        if self._recent:
+            then, before = self._recent[0]
+            paces.append((self._moved - then, self._bytes - before, self._expected - self._bytes))
+        known = (pace for pace in paces if pace[0] >= _ESTIMATE_AFTER_SECONDS and min(pace) > 0)
+        return min((taken * rest / done for taken, done, rest in known), default=0)
 
     def _draw_later(self) -> None:
         self._timer = threading.Timer(_REDRAW_SECONDS if _on_terminal() else _LOG_SECONDS, self._draw)
