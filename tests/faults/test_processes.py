@@ -42,6 +42,7 @@ def test_memory_and_descriptors_stay_flat(rig):
     [
         ("kill party", "shares", (Step.TRAIN_ON_SHARES, 20)),
         ("freeze party", "weights", (Step.MASKED_PRODUCT, 1)),
+        ("freeze party", "noisy", (Step.NOISY_SUMS, 20)),  # With its tunnel full of data.
         ("kill coordinator", "support vectors", (Step.PUBLISH, 4)),
         ("freeze coordinator", "shares", (Step.SUMMARIZE, 3)),
         ("kill hub", "noisy", (Step.NOISY_SUMS, 60)),

@@ -28,6 +28,7 @@ Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]
 class _Spare:
     writer: asyncio.StreamWriter
     job: asyncio.StreamWriter | None = None  # The connection that has taken it.
+    has_served: bool = False  # Then its end says nothing of the party.
 
 
 @dataclass
@@ -35,7 +36,9 @@ class _Line:
     """One party's tunnels."""
 
     name: str
-    tunnels: int = 0  # Spare or in use. While there is one, the party is there.
+    tunnels: int = 0  # Spare or in use.
+    # Until its last tunnel ends, or its last spare fails. One in use shows nothing, since it may be stuck behind data.
+    is_there: bool = False
     daemon: bytes = b""  # The one that they are from.
     rival: bytes = b""  # The last one that was turned away.
     spares: list[_Spare] = field(default_factory=list)
@@ -96,7 +99,7 @@ class Hub:
         line, spare = self._lines[writer.get_extra_info("ssl_object").getpeercert(binary_form=True)], _Spare(writer)
         try:
             daemon = await asyncio.wait_for(reader.readexactly(DAEMON_NAME_BYTES), silence_seconds())
-            if not line.tunnels or daemon == line.daemon:
+            if not line.is_there or daemon == line.daemon:
                 line.daemon = daemon
                 await self._keep(line, spare, reader)
                 return
@@ -114,12 +117,14 @@ class Hub:
         line.spares.append(spare)
         while len(line.spares) > _MOST_SPARES:
             line.spares.pop(0).writer.transport.abort()
-        self._count(line, 1)
+        line.tunnels += 1
+        self._note(line, is_there=True)
         beating = asyncio.create_task(_beat(spare))
         try:
             while await asyncio.wait_for(reader.readexactly(1), silence_seconds()) == BEAT:
                 pass
             if spare.job:
+                spare.has_served = True
                 await carry(reader, spare.job)
         finally:
             beating.cancel()
@@ -127,30 +132,32 @@ class Hub:
                 line.spares.remove(spare)
             if spare.job:
                 spare.job.close()
-            self._count(line, -1)
+            line.tunnels -= 1
+            self._note(line, is_there=bool(line.spares or (line.is_there and spare.has_served and line.tunnels)))
 
     async def _put_through(self, line: _Line, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         async with asyncio.timeout(silence_seconds()):
-            while line.tunnels and not line.spares:  # The party dials another as soon as one is taken.
+            while line.is_there and not line.spares:  # The party dials another as soon as one is taken.
                 await self._changed.wait()
         if line.spares:
             spare = line.spares.pop()
             spare.job = writer
             spare.writer.write(OPEN)
             await carry(reader, spare.writer)
-            spare.writer.transport.abort()  # A frozen party would never end it, and would seem to be there.
+            spare.has_served = True
+            spare.writer.transport.abort()  # A frozen party would never end it.
 
     async def _tell_who_is_there(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Send a line of the parties' names, and another at each change, until the job hangs up."""
         while not (reader.at_eof() or writer.is_closing()):
-            writer.write(" ".join(line.name for line in self._lines.values() if line.tunnels).encode() + b"\n")
+            writer.write(" ".join(line.name for line in self._lines.values() if line.is_there).encode() + b"\n")
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), beat_seconds())
 
-    def _count(self, line: _Line, step: int) -> None:
-        line.tunnels += step
-        if line.tunnels == max(step, 0):
-            self._report(f"{line.name} has {'dialled in' if line.tunnels else 'gone'}.")
+    def _note(self, line: _Line, *, is_there: bool) -> None:
+        if is_there != line.is_there:
+            line.is_there = is_there
+            self._report(f"{line.name} has {'dialled in' if is_there else 'gone'}.")
         self._changed.set()
         self._changed.clear()
 
