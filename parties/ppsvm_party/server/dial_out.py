@@ -14,14 +14,14 @@ import urllib.request
 from collections.abc import Callable
 
 from ppsvm_common.errors import BadInput
-from ppsvm_common.net.transport import host_and_port, is_loopback, local_socket, silence_seconds
+from ppsvm_common.net.transport import beat_seconds, host_and_port, is_loopback, local_socket, silence_seconds
 from ppsvm_common.net.tunnel import BEAT, DAEMON_NAME_BYTES, FAULTS, PIECE_BYTES, TAKEN, Stream, carry, tls_context
 from ppsvm_common.study.config import Membership
 from ppsvm_party.config import check_proxy
 
 _SPARES = 2  # A job needs one for its data, and one for its pulse.
 _MOST_IN_USE = 64
-_PAUSE_SECONDS = 1, 3
+_PAUSE_BEATS = 1, 3  # Well within the time for which a job waits for a lost party.
 
 
 class DialOut:
@@ -50,7 +50,7 @@ class DialOut:
                 self._places.release()
                 way = f" through the proxy {self._proxy.netloc.rpartition('@')[2]}" if self._proxy.netloc else ""
                 self._report(f"it cannot reach the coordinator at {self._address}{way}: {_reason(error)}.")
-                await asyncio.sleep(random.uniform(*_PAUSE_SECONDS))
+                await asyncio.sleep(random.uniform(*_PAUSE_BEATS) * beat_seconds())
 
     async def _wait_for_call(self) -> Stream:
         silence, host = silence_seconds(), host_and_port(self._address)[0]
