@@ -27,12 +27,13 @@ async def dialled_in(membership: Membership, parties: Sequence[Party], patience:
     return there
 
 
-async def await_dialling_in(membership: Membership, parties: Sequence[Party], say: Callable[[str], None]) -> None:
-    """A party dials again every few seconds, as after a restart of the coordinator's daemon or of a proxy."""
+async def await_dialling_in(membership: Membership, parties: Sequence[Party], say: Callable[[str], None]) -> set[str]:
+    """Return who has dialled in. A party dials again within seconds of a restart of a proxy or of this end's daemon."""
     there = await dialled_in(membership, parties)
     if there is not None and (absent := [each.name for each in parties if not each.address and each.name not in there]):
         say(f"Waiting up to {retry_seconds():g} s for {', '.join(absent)} to dial in.")
-        await dialled_in(membership, parties, retry_seconds())
+        there = await dialled_in(membership, parties, retry_seconds())
+    return there or set()
 
 
 async def why_not_dialled_in(membership: Membership, party: Party) -> Why | None:

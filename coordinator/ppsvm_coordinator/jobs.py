@@ -12,9 +12,10 @@ from typing import TypeVar
 from ppsvm_common.errors import PpsvmError, Unreachable
 from ppsvm_common.net.contexts import together
 from ppsvm_common.net.transport import retry_seconds
+from ppsvm_common.steps import Step
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.model_file import Model, model_path
-from ppsvm_coordinator.connection import Lost
+from ppsvm_coordinator.connection import Lost, NotReached
 from ppsvm_coordinator.diagnosis import await_dialling_in
 from ppsvm_coordinator.evaluation import Evaluation, check_fits, judge_finished
 from ppsvm_coordinator.opening import run_once
@@ -60,12 +61,15 @@ async def run_job(
     """Open a job and do its work. If a party is lost and all soon answer again, a new job starts with fresh keys."""
     watch, losses, patience = watch or Watch(), list[str](), retry_seconds()
     membership.study.check_mode(request.disclose)
-    await await_dialling_in(membership, membership.study.among(request.sites(membership.study)).parties, watch.delayed)
+    parties = membership.study.among(request.sites(membership.study)).parties
+    there = await await_dialling_in(membership, parties, watch.delayed)
     while True:
         try:
             return await run_once(membership, request, watch, losses, work)
-        except Lost as loss:
-            lost, attempt = f"Lost {loss.member} while {loss.step}", len(losses) + 1
+        except (Lost, NotReached) as loss:
+            if isinstance(loss, NotReached) and loss.member not in there:  # One that had dialled in was lost too.
+                raise
+            lost, attempt = f"Lost {loss.member} while {loss.step or Step.DESCRIBE}", len(losses) + 1
             if again := attempt < ATTEMPTS and patience:
                 waiting = f"Waiting up to {patience:g} s to start attempt {attempt + 1} of {ATTEMPTS}."
                 watch.delayed(f"{lost}: {loss.cause.removeprefix('it was lost: ')} {waiting}")
