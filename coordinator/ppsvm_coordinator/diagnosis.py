@@ -20,20 +20,23 @@ async def dialled_in(membership: Membership, parties: Sequence[Party], patience:
     with contextlib.suppress(OSError, asyncio.IncompleteReadError):
         reader, writer = await asyncio.open_unix_connection(f"\0{local_socket(membership.folder)}")
         with contextlib.closing(writer):
-            there = set((await asyncio.wait_for(reader.readuntil(), _ANSWER_SECONDS)).decode().split())
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                there = set((await reader.readuntil()).decode().split())
             async with asyncio.timeout(patience):
                 while not wanted <= there:
                     there = set((await reader.readuntil()).decode().split())
     return there
 
 
-async def await_dialling_in(membership: Membership, parties: Sequence[Party], say: Callable[[str], None]) -> set[str]:
-    """Return who has dialled in. A party dials again within seconds of a restart of a proxy or of this end's daemon."""
+async def await_dialling_in(
+    membership: Membership, parties: Sequence[Party], say: Callable[[str], None]
+) -> set[str] | None:
+    """As `dialled_in`. A party dials again within seconds of a restart of a proxy, or of the coordinator's daemon."""
     there = await dialled_in(membership, parties)
     if there is not None and (absent := [each.name for each in parties if not each.address and each.name not in there]):
         say(f"Waiting up to {retry_seconds():g} s for {', '.join(absent)} to dial in.")
         there = await dialled_in(membership, parties, retry_seconds())
-    return there or set()
+    return there
 
 
 async def why_not_dialled_in(membership: Membership, party: Party) -> Why | None:

@@ -67,8 +67,11 @@ async def run_job(
         try:
             return await run_once(membership, request, watch, losses, work)
         except (Lost, NotReached) as loss:
-            if isinstance(loss, NotReached) and loss.member not in there:  # One that had dialled in was lost too.
-                raise
+            if isinstance(loss, NotReached):
+                if there is None:  # The coordinator's daemon may be back by now.
+                    there = await await_dialling_in(membership, parties, watch.delayed)
+                if loss.member not in (there or ()):  # One that has dialled in counts as lost.
+                    raise
             lost, attempt = f"Lost {loss.member} while {loss.step or Step.DESCRIBE}", len(losses) + 1
             if again := attempt < ATTEMPTS and patience:
                 waiting = f"Waiting up to {patience:g} s to start attempt {attempt + 1} of {ATTEMPTS}."

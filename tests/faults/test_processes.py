@@ -58,6 +58,12 @@ def test_the_job_ends_and_the_next_succeeds(rig, fault, job, moment, monkeypatch
     assert rig.daemons[0].pid == survivor and "dropped" in run("party", "log", rig.study.parties[0]).out
 
 
+def test_a_job_outlasts_a_pause_of_the_coordinators_daemon_at_its_first_call(rig, monkeypatch):
+    for name, seconds in (TIME_OUTS | {"PPSVM_RETRY_SECONDS": "20"}).items():
+        monkeypatch.setenv(name, seconds)
+    assert rig.inject("pause hub", "weights", (Step.DESCRIBE, 1), party=1) in ("retried", "finished")
+
+
 def test_a_killed_party_has_been_charged_for_the_job_that_it_left(rig, monkeypatch):
     for name, seconds in TIME_OUTS.items():
         monkeypatch.setenv(name, seconds)

@@ -75,7 +75,8 @@ class Stopping:
                 self._due = math.inf
                 yield
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.asked.wait(), _LOOK_SECONDS)
+                async with asyncio.timeout(_LOOK_SECONDS):
+                    await self.asked.wait()
 
 
 def listener(address: str, remedy: str) -> socket.socket:

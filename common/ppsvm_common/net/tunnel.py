@@ -11,6 +11,7 @@ import os
 import ssl
 from collections.abc import Iterable
 
+from ppsvm_common.net.transport import silence_seconds
 from ppsvm_common.study.config import Member, Membership
 
 BEAT, OPEN, TAKEN = b".", b">", b"!"
@@ -36,6 +37,11 @@ def tls_context(membership: Membership, peers: Iterable[Member], *, server: bool
         file.flush()
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context
+
+
+async def read_soon(reader: asyncio.StreamReader, size: int = 1) -> bytes:
+    async with asyncio.timeout(silence_seconds()):
+        return await reader.readexactly(size)
 
 
 async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

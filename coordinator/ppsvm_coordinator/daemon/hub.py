@@ -15,7 +15,17 @@ from dataclasses import dataclass, field
 
 from ppsvm_common.errors import MachineFault
 from ppsvm_common.net.transport import beat_seconds, local_socket, silence_seconds
-from ppsvm_common.net.tunnel import BEAT, DAEMON_NAME_BYTES, FAULTS, OPEN, PIECE_BYTES, TAKEN, carry, tls_context
+from ppsvm_common.net.tunnel import (
+    BEAT,
+    DAEMON_NAME_BYTES,
+    FAULTS,
+    OPEN,
+    PIECE_BYTES,
+    TAKEN,
+    carry,
+    read_soon,
+    tls_context,
+)
 from ppsvm_common.study.config import Membership
 from ppsvm_coordinator.daemon.hub_door import Door
 
@@ -98,7 +108,7 @@ class Hub:
         """Serve one daemon of a party at a time. A copy of its folder would spend the same budget again."""
         line, spare = self._lines[writer.get_extra_info("ssl_object").getpeercert(binary_form=True)], _Spare(writer)
         try:
-            daemon = await asyncio.wait_for(reader.readexactly(DAEMON_NAME_BYTES), silence_seconds())
+            daemon = await read_soon(reader, DAEMON_NAME_BYTES)
             if not line.is_there or daemon == line.daemon:
                 line.daemon = daemon
                 await self._keep(line, spare, reader)
@@ -107,7 +117,7 @@ class Hub:
                 line.rival = daemon
                 self._report(f"Turned away a second daemon of {line.name}, since the first has not gone.")
             writer.write(TAKEN)
-            await asyncio.wait_for(reader.read(1), silence_seconds())
+            await read_soon(reader)  # Until it has heard that, and hangs up.
         finally:
             if not spare.job:  # To close it politely would hold it for as long as the other end liked.
                 writer.transport.abort()
@@ -121,7 +131,7 @@ class Hub:
         self._note(line, is_there=True)
         beating = asyncio.create_task(_beat(spare))
         try:
-            while await asyncio.wait_for(reader.readexactly(1), silence_seconds()) == BEAT:
+            while await read_soon(reader) == BEAT:
                 pass
             if spare.job:
                 spare.has_served = True
@@ -152,7 +162,8 @@ class Hub:
         while not (reader.at_eof() or writer.is_closing()):
             writer.write(" ".join(line.name for line in self._lines.values() if line.is_there).encode() + b"\n")
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), beat_seconds())
+                async with asyncio.timeout(beat_seconds()):
+                    await self._changed.wait()
 
     def _note(self, line: _Line, *, is_there: bool) -> None:
         if is_there != line.is_there:

@@ -82,7 +82,8 @@ class PartyScoring:
                 await send_layout(context.channel, self._kept.local)
             self._is_open = True
         with contextlib.suppress(TimeoutError):  # Unused, it ends well before it would be dropped as silent.
-            await asyncio.wait_for(self.retired.wait(), site.config.idle_seconds / 2)
+            async with asyncio.timeout(site.config.idle_seconds / 2):
+                await self.retired.wait()
         self.retired.set()
         await asyncio.gather(*self._running, return_exceptions=True)
 

@@ -15,7 +15,17 @@ from collections.abc import Callable
 
 from ppsvm_common.errors import BadInput
 from ppsvm_common.net.transport import beat_seconds, host_and_port, is_loopback, local_socket, silence_seconds
-from ppsvm_common.net.tunnel import BEAT, DAEMON_NAME_BYTES, FAULTS, PIECE_BYTES, TAKEN, Stream, carry, tls_context
+from ppsvm_common.net.tunnel import (
+    BEAT,
+    DAEMON_NAME_BYTES,
+    FAULTS,
+    PIECE_BYTES,
+    TAKEN,
+    Stream,
+    carry,
+    read_soon,
+    tls_context,
+)
 from ppsvm_common.study.config import Membership
 from ppsvm_party.config import check_proxy
 
@@ -64,9 +74,7 @@ class DialOut:
         try:
             writer.write(self._name)
             while True:
-                async with asyncio.timeout(silence):
-                    sign = await reader.readexactly(1)
-                if sign == TAKEN:
+                if (sign := await read_soon(reader)) == TAKEN:
                     raise OSError("another daemon has dialled in with this party's key; stop any copy of this folder")
                 writer.write(sign)
                 self._report(None)
