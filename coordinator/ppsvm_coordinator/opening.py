@@ -1,6 +1,7 @@
 """How every job on the study's rows begins: plan it, check its budgets and its size, open it, and match the rows."""
 
 import asyncio
+import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -54,7 +55,13 @@ async def run_once(
                     await relay_digests(context)
             return await work(OpenJob(job.id, session, plan, matching, charges))
 
-        result = await session.run(job, match_and_work)
+        try:
+            result = await session.run(job, match_and_work)
+        except Refused as refusal:
+            if not (charges and plan.quote):
+                raise
+            spent = f"The epsilon of {epsilon_of(sum(charges), plan.quote.delta):.3g} that it had spent stays charged."
+            raise dataclasses.replace(refusal, remedy=f"{refusal.remedy} {spent}".strip()) from None
         if charges:
             parties = zip(session.study.party_names, descriptions, strict=True)
             session.watch.left({name: each.policy.balance(each.spent_rho + sum(charges)) for name, each in parties})

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from ppsvm.event_loop import wait_for
 from ppsvm.simulation.launcher import running as forked
 from ppsvm_common.errors import Unreachable
 from ppsvm_common.steps import SOLVE, Step
+from ppsvm_coordinator.diagnosis import dialled_in
 from tests.support.charges import charges
-from tests.support.daemons import running
+from tests.support.daemons import running, start, wait_until_ready
 from tests.support.rig import TIME_OUTS, jobs_in_a_row, running_rig
 from tests.support.studies import PPSVM, LocalStudy, patients, run
 from tests.support.watched import configure, eventually, models, once_in, train_watched
@@ -71,6 +73,18 @@ def test_a_killed_party_has_been_charged_for_the_job_that_it_left(rig, monkeypat
     assert rig.inject("kill party", "noisy", (Step.NOISY_SUMS, 100), party=1) == "ended"
     # The job that was struck, and the clean one after it.
     assert [len(charges(party)) - 2 for party in rig.study.parties] == before
+
+
+def test_a_party_with_a_scoring_job_open_stops_without_a_false_alarm(rig):
+    model = rig.clean_job("support vectors").model.header.id
+    for at, folder in enumerate(rig.study.parties):
+        wait_for(dialled_in(rig.study.membership, rig.study.membership.study.parties, 60))
+        rig.check("support vectors", model)
+        with rig.daemons[at] as daemon:
+            daemon.terminate()
+            assert daemon.wait() == 0 and "CancelledError" not in (folder / "daemon.err").read_text()
+        rig.daemons[at] = start(folder)
+        wait_until_ready(folder, rig.daemons[at])
 
 
 def test_a_second_daemon_on_one_folder_exits_and_the_first_serves_on(rig):

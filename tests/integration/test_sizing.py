@@ -119,12 +119,19 @@ def test_a_party_sizes_the_job_for_itself(study):
     assert refused.code == 3 and "--folds 100" in refused.err and spent(study)[-1] == before
 
 
+def test_a_limit_that_the_idle_daemon_passes_is_not_blamed_on_the_job(study):
+    with limited(study, max_memory_gb=0.1):
+        refused = study.train(*LINEAR)
+    assert refused.code == 3 and "for its daemon and its tables" in refused.err and "charged" not in refused.err
+
+
 def test_many_classes_are_refused_once_they_are_named(tmp_path):
     frame = blobs(12_000).assign(label=[f"k{row % 200}" for row in range(12_000)])
     study = LocalStudy(tmp_path, frame, parties=2, dp_epsilon=ENDLESS, max_memory_gb=0.31)
     with study.serving():
         refused = study.train(*LINEAR, "--dp-epsilon", 1000)
     assert refused.code == 3 and "party-1, party-2" in refused.err and "200 classes" in refused.err
+    assert "stays charged" in refused.err
     events = AuditLog(study.parties[0]).read().events
     assert {event["purpose"] for event in events if "purpose" in event} == {"classes"}
 

@@ -25,11 +25,10 @@ def check_party(sizes: Sizes, own: Holding, policy: Policy) -> Size:
     """A party calls this for itself, and the coordinator for each party before it charges a budget."""
     size = sizes.of_party(own)
     if size.memory > (limit := policy.memory_limit):
-        what, needed, cause = (
-            "memory",
-            size.memory,
-            _main_cause(sizes.shape, lambda it: Sizes(it).of_party(own).working),
-        )
+        what, needed = "memory", size.memory
+        cause = _main_cause(sizes.shape, lambda it: Sizes(it).of_party(own).working)
+        if size.idle > max(limit, size.working):
+            cause = Cause("its daemon and its tables", "No job would fit, so do without it", sizes.shape)
     elif size.traffic > (limit := 1e9 * policy.max_traffic_gb):
         what, needed = "traffic", size.traffic
         cause = _main_cause(sizes.shape, lambda it: Sizes(it).of_party(own).traffic)
@@ -77,7 +76,7 @@ def _causes(shape: Shape) -> Iterator[Cause]:
         held_out = selection.model_copy(update={"holdout": 0.2})
         yield Cause(flag, "Use fewer --folds or --holdout", shape.with_task(selection=held_out))
     if shape.classes > 2:
-        remedy = "Join classes with --group or, for a quantity, use --type epsilon-svr"
+        remedy = "Make the study with --group, to join classes, or use --type epsilon-svr for a quantity"
         yield Cause(f"the label's {shape.classes:,} classes", remedy, replace(shape, classes=2))
     if task.goal == "model" and task.options.kernel != "linear":
         linear = shape.with_task(options=task.options.model_copy(update={"kernel": "linear"}))

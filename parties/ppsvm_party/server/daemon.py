@@ -119,6 +119,8 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
         deadline = time.monotonic() + service.site.config.stop_seconds
         while service.admitted and time.monotonic() < deadline and not stopping.hurried:
             await asyncio.sleep(0.05)
+    if calls := asyncio.all_tasks() - {asyncio.current_task()}:  # gRPC takes one that the loop's end cuts for a crash.
+        await asyncio.wait(calls, timeout=1)
     service.log.append("stopped", sync=True)
 
 
