@@ -104,8 +104,7 @@ def test_a_partys_broken_model_is_reported_without_its_path(study, tmp_path, suf
         model = study.train("--disclose", "kernel").json["id"]
         harm(study.parties[1] / "models" / f"{model}.{suffix}")
         failed = run("predict", study.parties[0] / "models" / f"{model}.ppsvm", tmp_path / "new.csv")
-    unreadable = (harm, suffix) == (os.remove, "ppsvm")
-    assert failed.code == (4 if unreadable else 2) and "party-2" in failed.err and "/" not in failed.err
+    assert failed.code == 2 and "party-2" in failed.err and "/" not in failed.err
 
 
 def test_commands_run_where_compiled_code_cannot_be_cached(study):

@@ -163,8 +163,9 @@ async def many_directions(job):
 
 
 async def many_numbers(job):
-    await job.sums._context.broadcast("sums/query", np.zeros(1, np.uint8))
-    await job.sums._context.broadcast("sums/numbers", np.zeros(6_000_000))
+    channel = job.sums._context.channels[-1]  # The party without a limit would read on, and find no query there.
+    await channel.send("sums/query", np.zeros(1, np.uint8))
+    await channel.send("sums/numbers", np.zeros(6_000_000))
 
 
 @pytest.mark.parametrize("queries", [many_numbers, many_levels, wide_features, many_models, many_directions])
