@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import resource
 import shutil
 import time
 from unittest import mock
@@ -226,11 +225,8 @@ def test_nor_does_an_output_that_cannot_be_written(study):
 
 def test_fit_refuses_a_table_that_encodes_past_its_cap(tmp_path):
     blobs(40_000).assign(ward=[f"w{row % 4000}" for row in range(40_000)]).to_csv(tmp_path / "t.csv", index=False)
-    cap = 4 * 10**9
-    flags = ["--label", "label", "--keep", "ward"]
-    result = run_process(
-        "fit", tmp_path / "t.csv", *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-    )
+    capped = ["prlimit", f"--as={4 * 10**9}"]  # Not `preexec_fn`: its fork can abort beside gRPC's threads.
+    result = run_process("fit", tmp_path / "t.csv", "--label", "label", "--keep", "ward", launcher=capped)
     assert result.code == 2 and '4,000 of them from "ward"' in result.err and "room for 1.9 GB" in result.err
 
 

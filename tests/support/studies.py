@@ -87,8 +87,8 @@ def run(*args):
     return Result(code, out.getvalue(), err.getvalue())
 
 
-def run_process(*args, **options):
-    done = subprocess.run([*PPSVM, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
+def run_process(*args, launcher=(), **options):
+    done = subprocess.run([*launcher, *PPSVM, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
     return Result(done.returncode, done.stdout, done.stderr)
 
 
