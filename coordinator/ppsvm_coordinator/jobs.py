@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ppsvm_common.errors import PpsvmError, Unreachable
@@ -24,6 +24,7 @@ from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.queries import QueryScorer
 from ppsvm_coordinator.protocol.session import OpenJob, Session, Watch
 from ppsvm_coordinator.protocol.train import train_and_publish
+from ppsvm_coordinator.refusals import keeping
 
 ATTEMPTS = 3
 _PAUSE_SECONDS = 0.2
@@ -92,23 +93,15 @@ async def answer_queries(membership: Membership, answered: Callable[[str, int], 
     async def answer(party: str) -> None:
         """Each party is asked apart, so that it can be told that another is down."""
         async with Session(membership, parties=[party]) as session:
-            with _noting(failures):
+            with keeping(failures):
                 for query in (await session.describe())[0].queries:
-                    with _noting(failures):
+                    with keeping(failures):
                         await scorer.answer(session, query)
                         answered(party, query.rows)
 
     async with QueryScorer(membership.folder) as scorer:
         await together(map(answer, membership.study.party_names))
     return failures
-
-
-@contextlib.contextmanager
-def _noting(failures: list[PpsvmError]) -> Iterator[None]:
-    try:
-        yield
-    except PpsvmError as error:
-        failures.append(error)
 
 
 async def _all_answer_within(membership: Membership, request: Request, seconds: float) -> bool:

@@ -1,10 +1,19 @@
-"""Several parties' refusals as one error, so that the analyst hears of them all at once."""
+"""Failures that are gathered, so that the analyst hears of them all at once."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ppsvm_common.errors import Refused
+from ppsvm_common.errors import PpsvmError, Refused
+
+
+@contextlib.contextmanager
+def keeping(failures: list[PpsvmError]) -> Iterator[None]:
+    """Keep any failure, and go on."""
+    try:
+        yield
+    except PpsvmError as error:
+        failures.append(error)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """What a job would cost, worked out from the parties' descriptions. No job opens, and nothing is spent."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from ppsvm_common.text import aligned, in_bytes, listed, printable, quoted
 from ppsvm_coordinator.opening import check_budgets, check_folders, plan_only, stated_epsilon
 from ppsvm_coordinator.plan import USUAL_LEVELS, Plan, Request
 from ppsvm_coordinator.protocol.session import Watch
-from ppsvm_coordinator.refusals import joint_refusal, noting
+from ppsvm_coordinator.refusals import joint_refusal, keeping, noting
 from ppsvm_coordinator.sizing import check_size, holdings
 from ppsvm_party.policy.consent import check_rows
 
@@ -82,19 +81,11 @@ def _refusals(membership: Membership, plan: Plan) -> list[PpsvmError]:
             described.policy.check_mode(plan.task.disclose)
             check_rows(described.rows, described.policy.min_rows, "its table has")
     found: list[PpsvmError] = [joint_refusal(refused)] if refused else []
-
-    @contextlib.contextmanager
-    def kept() -> Iterator[None]:
-        try:
-            yield
-        except PpsvmError as error:
-            found.append(error)
-
-    with kept():
+    with keeping(found):
         check_folders(membership, plan.task.goal, plan.task.disclose)
-    with kept():
+    with keeping(found):
         check_budgets(plan)
-    with kept():
+    with keeping(found):
         check_size(plan, plan.likely)
     return found
 

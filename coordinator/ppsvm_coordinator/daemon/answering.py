@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 
 from ppsvm_common.errors import PpsvmError, Unreachable
+from ppsvm_common.net.contexts import cancel_all
 from ppsvm_common.net.transport import retry_seconds
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.job import QUERIES_AT_ONCE, Query
@@ -53,7 +54,7 @@ async def answering(
                     if len(running) >= QUERIES_AT_ONCE:  # The others wait at their party.
                         await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
             finally:
-                await _cancel(running)
+                await cancel_all(running)
 
     async def keep_listening(party: str) -> None:
         shown = ""
@@ -79,10 +80,4 @@ async def answering(
         try:
             yield
         finally:
-            await _cancel(listeners)
-
-
-async def _cancel(tasks: Collection[asyncio.Future[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_all(listeners)

@@ -14,6 +14,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 
 from ppsvm_common.errors import MachineFault
+from ppsvm_common.net.contexts import cancel_all
 from ppsvm_common.net.transport import beat_seconds, local_socket, silence_seconds
 from ppsvm_common.net.tunnel import (
     BEAT,
@@ -66,7 +67,7 @@ class Hub:
     async def open(self, listen: str | None) -> AsyncIterator[None]:
         """Take the parties' calls on `listen`, for the length of the block."""
         async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(self._hang_up)
+            stack.push_async_callback(cancel_all, self._tasks)
             await self._listen_locally(stack, "", self._tell_who_is_there)
             for line in self._lines.values():
                 await self._listen_locally(stack, line.name, functools.partial(self._put_through, line))
@@ -98,11 +99,6 @@ class Hub:
 
         self._tasks.add(task := asyncio.create_task(handle()))
         task.add_done_callback(self._tasks.discard)
-
-    async def _hang_up(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Serve one daemon of a party at a time. A copy of its folder would spend the same budget again."""

@@ -9,6 +9,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 
+from ppsvm_common.net.contexts import cancel_all
 from ppsvm_common.net.supervision import listener
 from ppsvm_common.net.transport import silence_seconds
 from ppsvm_common.net.tunnel import PIECE_BYTES
@@ -34,9 +35,7 @@ class Door:
             try:
                 yield
             finally:
-                for task in (tasks := [accepting, *self._strangers]):
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                await cancel_all([accepting, *self._strangers])
 
     async def _accept(self, port: socket.socket) -> None:
         while True:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from ppsvm_common.errors import PpsvmError
+from ppsvm_common.net.contexts import cancel_all
 from ppsvm_common.study.config import Membership
 from ppsvm_common.study.description import Declined
 from ppsvm_common.study.job import LINKED_SECONDS, Query, new_id
@@ -61,9 +62,7 @@ class QueryScorer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for keeper in self._keepers:
-            keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        await cancel_all(self._keepers)
 
     async def answer(self, client: Session, query: Query) -> None:
         """Score a query of the session's one party. That party is told of a failure too, since its user waits."""
@@ -124,9 +123,7 @@ class QueryScorer:
                 self._forget(kind, standing)
                 await asyncio.gather(*standing.running, return_exceptions=True)
             finally:
-                for end in ends:
-                    end.cancel()
-                await asyncio.gather(*ends, return_exceptions=True)
+                await cancel_all(ends)
         if expiry in ended:
             async with self._openings.setdefault(kind, asyncio.Lock()):
                 with contextlib.suppress(PpsvmError):  # The next query meets the same fault, and is told of it.

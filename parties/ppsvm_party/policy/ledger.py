@@ -89,6 +89,18 @@ class Scored(Schema):
     def totals(self) -> Totals:
         return {SCORED + model: rows for model, rows in self.rows.items()}
 
+    def check(self, query: Query, max_queries: int) -> int:
+        """Refuse rows past the model's allowance. Returns how many it has scored so far."""
+        scored = self.rows.get(query.model, 0)
+        if scored + query.rows > max_queries:
+            raise Refused(
+                f"refused to score {query.rows:,} rows; this model has used {scored:,} of its max_queries = "
+                f"{max_queries:,}.",
+                "Ask its owner to consider a higher max_queries in party.toml.",
+                public=True,
+            )
+        return scored
+
 
 class Reasons(NamedTuple):
     public: str
@@ -204,21 +216,13 @@ class Ledger:
                 self._waiting_path.unlink()
 
     def check_queries(self, query: Query, max_queries: int) -> int:
-        """Refuse rows past the model's allowance. Returns how many it has scored so far."""
-        scored = self.scored().rows.get(query.model, 0)
-        if scored + query.rows > max_queries:
-            raise Refused(
-                f"refused to score {query.rows:,} rows; this model has used {scored:,} of its max_queries = "
-                f"{max_queries:,}.",
-                "Ask its owner to consider a higher max_queries in party.toml.",
-                public=True,
-            )
-        return scored
+        return self.scored().check(query, max_queries)
 
     def record_queries(self, query: Query, max_queries: int) -> None:
         with locked(self.folder):
-            rows = self.check_queries(query, max_queries) + query.rows
-            write_record(Scored(rows=self.scored().rows | {query.model: rows}), self.scored_path)
+            scored = self.scored()
+            rows = scored.check(query, max_queries) + query.rows
+            write_record(Scored(rows=scored.rows | {query.model: rows}), self.scored_path)
             self.log.count({SCORED + query.model: rows})
 
     def _read_key(self) -> bytes:

@@ -22,6 +22,7 @@ from ppsvm_common.sums.sizing import Sizes, encoded_bytes
 from ppsvm_common.text import in_bytes
 from ppsvm_party.site import Site
 
+_REMEDY = "Use a smaller job, or ask its owner to consider a higher limit in party.toml."
 _OPEN: list["Room"] = []  # This process's jobs.
 
 
@@ -68,8 +69,7 @@ class Room:
 
         def counting(direction: Direction, tag: str, elements: int) -> None:
             if sum(each.traffic.bytes for each in self._channels) + elements > 1e9 * limit:
-                remedy = "Use a smaller job, or ask its owner to consider a higher limit in party.toml."
-                raise Refused(f"dropped the job, which reached its max_traffic_gb = {limit:g}.", remedy, public=True)
+                raise Refused(f"dropped the job, which reached its max_traffic_gb = {limit:g}.", _REMEDY, public=True)
             if direction == "received":  # A model's bytes are copied as it is read. Other arrays have words, at most.
                 self._hold(self._encoded + elements * (4 if tag == Disclosure.MODEL else WORD))
             guard(direction, tag, elements)
@@ -88,8 +88,7 @@ class Room:
         needed, limit = self._idle + working, f"its max_memory_gb is {self._memory_limit / 1e9:.3g}"
         if needed > self._memory_limit:
             cause = f"refused the job; what it asks for would take about {in_bytes(needed)} of memory, and {limit}."
-            remedy = "Use a smaller job, or ask its owner to consider a higher limit in party.toml."
-            raise Refused(cause, remedy, public=True)
+            raise Refused(cause, _REMEDY, public=True)
         if working > self._held and needed + others > self._memory_limit:
             cause = f"it is busy: the job would take about {in_bytes(needed)}, others hold {in_bytes(others)}"
             raise Refused(f"refused the job; {cause}, and {limit}.", "Try again later.", public=True)

@@ -115,7 +115,7 @@ async def serve(folder: Path, ready: Callable[[Site], None], *, lifeline: int | 
         sweeping = asyncio.create_task(_keep_sweeping(service.site))
         await _follow_files(service, server, stopping, first)
         sweeping.cancel()
-        service.stopping = True
+        service.stop_taking_jobs()
         deadline = time.monotonic() + service.site.config.stop_seconds
         while service.admitted and time.monotonic() < deadline and not stopping.hurried:
             await asyncio.sleep(0.05)

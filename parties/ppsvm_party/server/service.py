@@ -63,14 +63,9 @@ class PartyService:
         self._callers, self._reading = Callers(), asyncio.Lock()
         self._told = collections.deque[tuple[str, tuple[TableInfo, ...]]](maxlen=64)  # The latest callers.
 
-    @property
-    def stopping(self) -> bool:
-        return self._stopping
-
-    @stopping.setter
-    def stopping(self, stopping: bool) -> None:
+    def stop_taking_jobs(self) -> None:
         """A scoring job would stay open, so it is told to end with the queries that it has."""
-        self._stopping = stopping
+        self._stopping = True
         for job in self._scoring.values():
             job.retired.set()
 
@@ -106,7 +101,7 @@ class PartyService:
 
     async def ready_site(self, *, run_queries: bool = False) -> Site:
         """The current site, unless a job would fail there."""
-        if self.stopping:
+        if self._stopping:
             raise Unreachable("its daemon is stopping.", public=True)
         await asyncio.to_thread(check_ready, self.site.folder)
         return await self.current_site(run_queries=run_queries)
