@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,10 @@ from ppsvm_common.tables.arrow import from_numpy, to_numpy, whole
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
-def digest_ids(ids: list[str]) -> Ring:
+def digest_ids(ids: Iterable[str]) -> Ring:
     """Hash each id to 128 bits. These digests are not keyed, so they never leave the party."""
-    hashed = b"".join([hashlib.blake2s(text.encode(), digest_size=16).digest() for text in ids])
-    return np.frombuffer(hashed, np.uint64).reshape(-1, 2)
+    hashed = np.fromiter((hashlib.blake2s(text.encode(), digest_size=16).digest() for text in ids), "S16")
+    return hashed.view(np.uint64).reshape(-1, 2)
 
 
 def pseudonymise(digests: Ring, key: bytes) -> Ring:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +20,7 @@ from ppsvm_common.study.config import CONFIG_FILE, STUDY_FILE, Membership, Study
 from ppsvm_common.study.description import Description, Finding, TableInfo
 from ppsvm_common.study.identity import KEY_FILE
 from ppsvm_common.tables import Table
+from ppsvm_common.tables.arrow import release_memory
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.pseudonyms import digest_cells, digest_ids
 from ppsvm_party.table_checks import check_row_count, check_site_columns, check_table, table_faults
@@ -43,6 +45,7 @@ class OwnTable:
             has_id=read.table.has(study.id_column),
             findings=check_table(read, study, public=public),
         )
+        release_memory()
         return cls(read, info, study.id_column)
 
     @property
@@ -72,7 +75,8 @@ class OwnTable:
 
     @cached_property
     def id_digests(self) -> Ring:
-        return digest_ids(self.table.ids(self.id_column))
+        self.table.check_ids(self.id_column)
+        return digest_ids(chain.from_iterable(self.table.column(self.id_column).batches()))
 
     def digest(self, names: tuple[str, ...], picked: Flags) -> bytes:
         """`digest_cells`, remembered, since most jobs use the rows of the one before."""

@@ -74,8 +74,12 @@ def _holds_quantities(table: ReadTable, label: str) -> bool:
 
 
 def _check_ids(read: Interpretation, study: StudyConfig) -> None:
+    if study.partition == "horizontal":
+        return
     table = read.whole
-    if study.partition != "horizontal" and (found := _FLOAT_ID.search("\n".join(table.ids(study.id_column)))):
+    table.check_ids(study.id_column)
+    searched = (_FLOAT_ID.search("\n".join(ids)) for ids in table.column(study.id_column).batches())
+    if found := next(filter(None, searched), None):
         doubt = f"id column {quoted(study.id_column)} holds ids that look like floats"
         advice = "Ids are matched as text, so 7.0 is not 7: export them as every other party writes them."
         raise _Doubt(f"{doubt}, such as {quoted(found[0])} in {table.source}.", advice, public=f"{doubt}. {advice}")

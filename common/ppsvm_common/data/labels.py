@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ppsvm_common.arrays import Floats, Indices
+from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.dictionary.booleans import are_booleans, boolean_names, truth_of
 from ppsvm_common.dictionary.checks import labelled_only
 from ppsvm_common.errors import BadInput
@@ -114,11 +114,15 @@ def class_named(label: str, classes: Sequence[str]) -> str | None:
 
 
 def labelled_rows(table: Table, label: str, classifies: bool) -> Indices:
-    return np.flatnonzero(table.labels(label).codes >= 0 if classifies else ~np.isnan(table.numbers(label)))
+    return np.flatnonzero(~_unlabelled(table, label, classifies))
+
+
+def _unlabelled(table: Table, label: str, classifies: bool) -> Flags:
+    return table.labels(label).codes < 0 if classifies else np.isnan(table.numbers(label))
 
 
 def check_all_labelled(table: Table, label: str, classifies: bool) -> None:
-    missing = np.setdiff1d(np.arange(table.rows), labelled_rows(table, label, classifies), assume_unique=True)
+    missing = np.flatnonzero(_unlabelled(table, label, classifies))
     if len(missing):
         raise BadInput(
             f'column "{label}" has no label in {len(missing):,} rows, first at {table.where(int(missing[0]))}.',
@@ -150,7 +154,7 @@ def targets_of(
 def sample_weights(table: Table, column: str | None, picked: Indices) -> Floats:
     if column is None:
         return np.ones(len(picked))
-    weights = table.numbers(column)[picked]
+    weights = table.numbers_at(column, picked)
     if len(faulty := picked[~(weights >= 0)]):
         fault = f'column "{column}" holds a weight that is missing or negative'
         place = table.where(int(faulty.min()))

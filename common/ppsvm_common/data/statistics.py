@@ -32,7 +32,7 @@ class Statistics:
     def add_cells(self, table: Table, picked: Indices, columns: dict[int, Column]) -> None:
         for index, column in columns.items():
             if column.kind == "number":
-                cells = table.numbers(column.header)[picked]
+                cells = table.numbers_at(column.header, picked)
                 total, squares = exact_sums(cells)
                 self.present[index] += len(cells) - int(np.isnan(cells).sum())
                 self.totals[index] += total

@@ -70,8 +70,11 @@ class Cohort(ReadTable):
         return table
 
     def numbers(self, name: str, *, among_codes: bool = False) -> Floats:
-        whole = self._whole.numbers(name, among_codes=among_codes)
-        return self._once((name, self.entry(name).kind, among_codes), lambda: whole[self._rows])
+        """The copy is not kept, or a party would hold its table twice."""
+        return self._whole.numbers(name, among_codes=among_codes)[self._rows]
+
+    def numbers_at(self, name: str, rows: Indices | slice) -> Floats:
+        return self._whole.numbers_at(name, self._rows[rows])
 
     def dates(self, name: str) -> Floats:
         return self._whole.dates(name)[self._rows]

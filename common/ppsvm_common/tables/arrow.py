@@ -42,3 +42,8 @@ def whole(array: Any) -> Any:
     if not isinstance(array, pa.ChunkedArray):
         return array
     return array.combine_chunks() if array.num_chunks else pa.nulls(0, array.type)
+
+
+def release_memory() -> None:
+    """Return what Arrow has freed to the system. It would keep that, and numpy cannot use it."""
+    pa.default_memory_pool().release_unused()

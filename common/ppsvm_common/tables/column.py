@@ -1,5 +1,6 @@
 """One column's cells, and the numbers that they spell."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from ppsvm_common.tables.arrow import Strings, from_numpy, strings, to_numpy, wh
 _MARKERS = strings(sorted(MISSING_AMONG_NUMBERS))
 EITHER_MARK = "?"
 MANY_ROWS = 10
+_BATCH_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ class RawColumn:
     """
 
     def __init__(self, cells: Strings | NDArray[Any], decimal: str | None = None, *, declared: bool = False) -> None:
-        self._cells = cells
+        # Numbers are held once, as the floats that jobs use, and get their own type back on request.
+        self._type = cells.dtype if isinstance(cells, np.ndarray) else None
+        self._cells: Any = _widened(cells) if isinstance(cells, np.ndarray) else cells
         self.coded = isinstance(getattr(cells, "type", None), pa.DictionaryType)
         self.decimal, self.declared = decimal, declared
         # Before Python 3.12, `cached_property` would let only one thread work at a time.
@@ -50,40 +54,53 @@ class RawColumn:
     @property
     def dtype(self) -> str | None:
         """The type of the numbers that the source had, or None if it had text."""
-        return self._cells.dtype.name if isinstance(self._cells, np.ndarray) else None
+        return None if self._type is None else self._type.name
 
     def like(self, cells: Strings | NDArray[Any]) -> "RawColumn":
         """Make a column of other cells from the same source."""
         return RawColumn(cells, self.decimal, declared=self.declared)
 
     def marked(self, decimal: str) -> "RawColumn":
-        return RawColumn(self._cells, decimal)
+        return RawColumn(self._cells if self._type is None else self._numbers(), decimal)
 
     def cell(self, row: int) -> str:
-        value = self._cells[row]
-        return cell_text(value.item()) if isinstance(self._cells, np.ndarray) else str(value.as_py()).strip()
+        if isinstance(self._cells, np.ndarray):
+            return cell_text(self._numbers(row).item())
+        return str(self._cells[row].as_py()).strip()
+
+    def _numbers(self, rows: Indices | slice | int = slice(None)) -> NDArray[Any]:
+        return np.asarray(self._cells[rows], self._type)
 
     @property
     def text(self) -> Strings:
         """The trimmed cells."""
         if self._text is None and isinstance(self._cells, np.ndarray):
-            self._text = strings([cell_text(value) for value in self._cells.tolist()])
+            self._text = _spelled(self._numbers())
         elif self._text is None and self.coded:
             self._text = self.distinct[1].take(from_numpy(self.distinct[0]))
         elif self._text is None:
             self._text = self._cells = pc.utf8_trim_whitespace(self._cells)
         return self._text
 
+    def batches(self) -> Iterator[list[str]]:
+        """Yield `text` a part at a time. As Python's strings, a whole column takes 60 bytes a cell."""
+        for start in range(0, len(self), _BATCH_ROWS):
+            rows = slice(start, start + _BATCH_ROWS)
+            if self._type is None:
+                yield pc.utf8_trim_whitespace(self._cells[rows].cast(pa.large_string())).to_pylist()
+            else:
+                yield _spelled(self._numbers(rows)).to_pylist()
+
     @property
     def stored(self) -> Strings:
         """The trimmed cells or, where the source had numbers, their bits, which are far quicker to get."""
-        if isinstance(self._cells, np.ndarray) and self._cells.itemsize <= 8:
-            return from_numpy(self._cells.view(f"u{self._cells.itemsize}"))
+        if self._type is not None and self._type.itemsize <= 8:
+            return from_numpy(self._numbers().view(f"u{self._type.itemsize}"))
         return self.text
 
     def take(self, rows: Indices) -> Strings | NDArray[Any]:
         if isinstance(self._cells, np.ndarray):
-            return self._cells[rows]
+            return self._numbers(rows)
         if self.coded:
             return self.distinct[1].take(from_numpy(self.distinct[0][rows]))
         return pc.utf8_trim_whitespace(whole(self._cells.take(from_numpy(rows))))
@@ -127,16 +144,16 @@ class RawColumn:
 
     def _find_distinct(self) -> tuple[NDArray[np.int32], Strings]:
         """Only the distinct cells are spelled and trimmed, which is far quicker. That can make two of them one."""
-        if not isinstance(self._cells, np.ndarray):
+        if self._type is None:
             stored = whole(self._cells if self.coded else self._cells.dictionary_encode())
             written = stored.dictionary.cast(pa.large_string())
             cells = pc.utf8_trim_whitespace(written)
             if cells.equals(written):
                 return to_numpy(stored.indices, np.int32), cells
-        elif self._cells.itemsize <= 8:
+        elif self._type.itemsize <= 8:
             stored = self.stored.dictionary_encode()
-            numbers = to_numpy(stored.dictionary, np.uint64).astype(f"u{self._cells.itemsize}").view(self._cells.dtype)
-            cells = RawColumn(numbers).text
+            numbers = to_numpy(stored.dictionary, np.uint64).astype(f"u{self._type.itemsize}").view(self._type)
+            cells = _spelled(numbers)
         else:
             return RawColumn(self.text).distinct
         encoded = cells.dictionary_encode().take(stored.indices)
@@ -203,6 +220,21 @@ class RawColumn:
         return ParsedNumbers(
             values.take(codes), words.take(codes) if words.any() else None, not plain.equals(written), mark
         )
+
+
+def _widened(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Return the numbers as 64-bit floats, unless that could change one, as it would a long id."""
+    if numbers.dtype.kind in "iu":
+        exact = int(numbers.min(initial=0)) >= -(2**53) and int(numbers.max(initial=0)) <= 2**53
+    else:
+        exact = np.can_cast(numbers.dtype, np.float64)
+    return numbers.astype(np.float64, copy=False) if exact else numbers
+
+
+def _spelled(numbers: NDArray[Any]) -> Strings:
+    if numbers.dtype.kind in "iu" and numbers.dtype.isnative:
+        return from_numpy(numbers).cast(pa.large_string())
+    return strings([cell_text(value) for value in numbers.tolist()])
 
 
 def matches(cells: Strings, pattern: str) -> Flags:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ppsvm_common.errors import BadInput
+from ppsvm_common.tables.arrow import release_memory
 from ppsvm_common.tables.delimited import read_delimited
 from ppsvm_common.tables.options import NO_OPTIONS, FileOptions
 from ppsvm_common.tables.statistical import read_statistical, statistical_format
@@ -37,6 +38,7 @@ def read_table(path: Path, options: FileOptions = NO_OPTIONS, *, known: Collecti
         if (what := _OPTIONAL_READERS.get(str(error.name).partition(".")[0])) is None:
             raise
         raise unusable(source, f"is {what}.", "To read it, run: pip install 'ppsvm[formats]'") from None
+    release_memory()
     table.date_order = options.date_order
     return table
 

@@ -5,8 +5,9 @@ This plain reading is that of a model without a dictionary. `dictionary.reading`
 
 import copy
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -36,10 +37,12 @@ class Categories:
 
     def only(self, rows: Indices) -> "Categories":
         """Keep these rows, and the levels that they have."""
-        kept = np.flatnonzero(np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:])
+        codes, used = self.codes[rows], np.zeros(len(self.levels) + 1, bool)
+        used[codes] = True
+        kept = np.flatnonzero(used[:-1])
         position = np.full(len(self.levels) + 1, -1, np.int32)  # The last serves the code -1.
         position[kept] = np.arange(len(kept))
-        return Categories(position[self.codes[rows]], tuple(self.levels[code] for code in kept))
+        return Categories(position[codes], tuple(self.levels[code] for code in kept))
 
     def counts(self, rows: Indices | slice = slice(None)) -> list[tuple[str, int]]:
         """Pair each level that these rows have with their number."""
@@ -69,12 +72,37 @@ def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> N
         raise BadInput(cause, "Use a part of it.", public="its table needs more memory than its machine has.")
 
 
+class _SomeRows(Mapping[str, RawColumn]):
+    """Cuts each column when it is first asked for. Of a cohort's, few ever are."""
+
+    def __init__(self, whole: Mapping[str, RawColumn], rows: Indices) -> None:
+        self._whole, self._rows = whole, rows
+        self._cut: dict[str, RawColumn] = {}
+
+    def __getitem__(self, key: str) -> RawColumn:
+        if key not in self._cut:
+            column = self._whole[key]
+            self._cut[key] = column.like(column.take(self._rows))
+        return self._cut[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._whole
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._whole)
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+
 class Table:
     """Named columns of equal length. Every method finds its column by `column_key`.
 
     `header` is None for a file without one. `lines` holds each row's place in the file, counted in `unit`s.
     `separator` is the one that a text file was read with.
     """
+
+    is_parquet = False
 
     def __init__(
         self,
@@ -98,9 +126,10 @@ class Table:
             header = [*(f"x{number}" for number in range(1, len(columns))), "label"]
             self.notices += (f'{source} has no header, so its columns are named x1, x2, ... and the last "label".',)
         self._lines, self._unit = lines, unit
+        self._kept: Indices | None = None  # Which of the file's rows these are, unless all.
         self.separator = separator
         self.date_order: DateOrder | None = None  # If its owner has stated one.
-        self._columns: dict[str, RawColumn] = {}
+        by_key: dict[str, RawColumn] = {}
         names = []
         for position, (written, column) in enumerate(zip(header, columns, strict=True)):
             if not tidy(written) and column.blank:
@@ -108,7 +137,7 @@ class Table:
             name = tidy(written) or f"Unnamed: {position}"
             if len(name.encode()) > limits.MAX_LEVEL_BYTES:
                 raise unusable(source, f"has a column name of over {limits.MAX_LEVEL_BYTES} bytes.", "Shorten it.")
-            if self._columns.setdefault(column_key(name), column) is not column:
+            if by_key.setdefault(column_key(name), column) is not column:
                 raise BadInput(
                     f"{source} has two columns named {quoted(name)}, case and spacing aside.",
                     "Rename one.",
@@ -116,6 +145,7 @@ class Table:
                 )
             names.append(name)
         self.names = tuple(names)
+        self._columns: Mapping[str, RawColumn] = by_key
 
     def has(self, name: str) -> bool:
         return column_key(name) in self._columns
@@ -135,14 +165,19 @@ class Table:
 
     def only(self, rows: Indices) -> Self:
         """Return some of the rows. Messages still give each one's place in the file."""
-        table = self.with_columns({name: column.like(column.take(rows)) for name, column in self.columns.items()})
-        table.rows, table._lines = len(rows), rows + 1 if self._lines is None else self._lines[rows]
+        table = copy.copy(self)
+        table._columns = _SomeRows(self._columns, rows)
+        table.rows, table._kept = len(rows), rows if self._kept is None else self._kept[rows]
         return table
 
     def numbers(self, name: str) -> Floats:
         """Return the cells as numbers, NaN where missing. The array is not a copy, so it is read-only."""
         parsed = self.column(name).parsed
         return self._usable(name, parsed.values, parsed.words)
+
+    def numbers_at(self, name: str, rows: Indices | slice) -> Floats:
+        """Return some rows of `numbers`. In a cohort, this spares a copy of the whole column."""
+        return self.numbers(name)[rows]
 
     def categories(self, name: str) -> Categories:
         """Return the cells as levels, spelled so that sites agree."""
@@ -167,6 +202,16 @@ class Table:
 
     def ids(self, name: str) -> list[str]:
         """Return the cells as exact text. Each must be present and unique."""
+        self.check_ids(name)
+        return list(chain.from_iterable(self.column(name).batches()))
+
+    def check_ids(self, name: str) -> None:
+        """Refuse a blank or repeated id. Hashes clear a sound column in a tenth of the memory of a set."""
+        cells = chain([""], chain.from_iterable(self.column(name).batches()))
+        hashes = np.fromiter(map(hash, cells), np.int64, self.rows + 1)
+        hashes.sort()
+        if (hashes[1:] != hashes[:-1]).all():
+            return
         ids: list[str] = self.column(name).text.to_pylist()
         unique = set(ids)
         if "" in unique:
@@ -180,7 +225,6 @@ class Table:
             example = f"{place} holds {quoted(ids[row])}, as does {self._unit} {self._line(codes[row])}"
             cause = f"{fault} in {repeats:,} of {self.rows:,} rows: {example}."
             raise BadInput(cause, "Keep one row for each id.", place=place, public=f"{fault}.")
-        return ids
 
     def cells(self, name: str) -> Sequence[str | None]:
         """Return the cells as a clean CSV file holds them, None where blank."""
@@ -203,6 +247,7 @@ class Table:
         raise BadInput(f"{self.source} {fault}", hint, public=f"its table {fault}")
 
     def _line(self, row: int) -> int:
+        row = row if self._kept is None else self._kept[row]
         return int(row + 1 if self._lines is None else self._lines[row])
 
     def _usable(self, name: str, values: Floats, words: Flags | None) -> Floats:
@@ -255,7 +300,7 @@ class Table:
         if len(levels) > limit:
             raise _too_many(name, label)
         position = {level: code for code, level in enumerate(levels)}
-        return Categories(np.array([position.get(level, -1) for level in spelled], np.int32).take(codes), tuple(levels))
+        return Categories(np.array([position.get(level, -1) for level in spelled], np.int32)[codes], tuple(levels))
 
 
 def _too_many(name: str, label: bool) -> BadInput:

@@ -185,6 +185,27 @@ def test_parquet_types(read, refusal):
     assert "neither numbers nor text" in str(refusal(lambda: table.numbers("Visits")))
 
 
+def test_a_parquet_column_is_read_across_batches_and_row_groups(read):
+    rows, stream = 70_000, io.BytesIO()
+    columns = {"a.b": [*range(rows - 1), None], "a": [{"b": 1.5}] * rows, "c": [*np.arange(rows - 1) / 2, None]}
+    pyarrow.parquet.write_table(pa.table(columns), stream, row_group_size=30_000)
+    table, expected = read(stream.getvalue()), np.append(np.arange(rows - 1), np.nan)
+    np.testing.assert_array_equal(table.numbers("a.b"), expected)
+    np.testing.assert_array_equal(table.numbers("c"), expected / 2)
+
+
+def test_parquet_columns_of_one_name_are_refused(read, refusal):
+    stream = io.BytesIO()
+    pyarrow.parquet.write_table(pa.table([[1.5], [2.5]], names=["dose", "dose"]), stream)
+    assert "two columns" in str(refusal(lambda: read(stream.getvalue())))
+
+
+def test_ids_are_checked_across_batches(read, refusal):
+    ids = list(range(70_000))
+    assert read(parquet(id=ids)).ids("id") == list(map(str, ids))
+    refusal(lambda: read(parquet(id=[*ids, 12])).ids("id"), '"12"', "row 70001", "row 13")
+
+
 def test_a_parquet_time_with_a_zone_needs_no_database_of_zones(read):
     times = pa.array([86_460, None], pa.timestamp("ms", "No/Such_Zone"))
     assert read(parquet(at=times)).cells("at") == ["1970-01-01 00:01:26.460Z", None]
