@@ -27,6 +27,7 @@ from ppsvm_common.study.identity import KEY_FILE, Identity
 from ppsvm_common.study.member_folder import protect_folder
 from ppsvm_common.study.policy import Policy
 from ppsvm_common.tables import Table
+from ppsvm_common.tables.column import RawColumn
 from ppsvm_common.tables.writing import write_table
 from ppsvm_party.config import PartyConfig
 
@@ -93,7 +94,7 @@ def split(
     for index, party in enumerate(study.parties):
         own = [piece for piece in pieces if piece.party == index]
         tables = (
-            {roles.id_column: table.cells_at(roles.id_column, piece.rows) if by_id else ids[piece.rows]}
+            {roles.id_column: table.cells_at(roles.id_column, piece.rows) if by_id else ids.take(piece.rows)}
             | {
                 column: table.cells_at(column, piece.rows)
                 for name in piece.columns
@@ -101,7 +102,7 @@ def split(
             }
             for piece in own
         )
-        _furnish(out / party.name, party.address, tables, how.policy)
+        _furnish(out / party.name, party.address, tables, how.policy, table.raw)
     return study, notices
 
 
@@ -124,7 +125,7 @@ def deal(tables: Mapping[str, ReadTable], roles: ColumnRoles, how: Split, out: P
     study = _make_members("simulation", list(tables), roles, how, out, replace=False)
     for party, table in zip(study.parties, tables.values(), strict=True):
         cells = {column: table.cells_at(column, np.arange(table.rows)) for column in table.names}
-        _furnish(out / party.name, party.address, [cells], how.policy)
+        _furnish(out / party.name, party.address, [cells], how.policy, table.raw)
     return study
 
 
@@ -157,12 +158,20 @@ def _make_members(
     return study
 
 
-def _furnish(folder: Path, address: str | None, tables: Iterable[dict[str, np.ndarray]], policy: Policy) -> None:
-    """Write a party's tables and its config."""
+def _furnish(
+    folder: Path, address: str | None, tables: Iterable[dict[str, np.ndarray]], policy: Policy, source: Table
+) -> None:
+    """Write a party's tables and its config. Parquet stays Parquet, which takes a daemon a quarter of the memory."""
     files: list[str] = []
     for cells in tables:
-        files.append(f"data-{len(files) + 1}.csv" if files else "data.csv")
-        write_table(folder / files[-1], cells, for_spreadsheet=False)
+        stem = f"data-{len(files) + 1}" if files else "data"
+        files.append(f"{stem}.parquet" if source.is_parquet else f"{stem}.csv")
+        if source.is_parquet:
+            from ppsvm_common.tables.parquet import write_parquet  # Slow to load.
+
+            write_parquet(folder / files[-1], cells)
+        else:
+            write_table(folder / files[-1], cells, for_spreadsheet=False)
     listen = address if not address or is_loopback(address) else f"0.0.0.0:{address.rpartition(':')[2]}"
     PartyConfig(listen=listen, tables=tuple(files), **policy.model_dump()).write_toml(folder / CONFIG_FILE)
 
@@ -195,12 +204,13 @@ def cut(rows: int, features: list[str], with_label: list[str], how: Split) -> li
     return pieces
 
 
-def _ids(table: Table, id_column: str) -> tuple[np.ndarray, list[str]]:
-    numbered = np.arange(1, table.rows + 1)
+def _ids(table: Table, id_column: str) -> tuple[RawColumn, list[str]]:
+    numbered = RawColumn(np.arange(1, table.rows + 1))
     if not table.has(id_column):
         return numbered, []
     try:
-        return np.array(table.ids(id_column), object), []
+        table.check_ids(id_column)
+        return RawColumn(table.column(id_column).text), []
     except BadInput as error:
         return numbered, [f"The rows are numbered afresh, since the {error.for_others().text}"]
 
