@@ -22,6 +22,11 @@ class Placed:
     positions: Indices  # Rows of the pooled table.
     labelled: Indices  # Places in `picked` whose label this table holds.
     groups: Indices | None = None  # For each of `labelled`, as `LocalData.groups`.
+    span: range = range(0)  # In a horizontal study, the positions that the table was given, whatever the cohort.
+
+    @property
+    def headers(self) -> dict[int, str]:
+        return {index: column.header for index, column in self.columns.items()}
 
     def count_classes(self, study: StudyConfig, stats: Statistics) -> None:
         if study.label and len(self.labelled):

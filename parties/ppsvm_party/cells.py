@@ -1,6 +1,7 @@
 """This party's raw cells, as the sums over single columns take them."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
@@ -28,14 +29,15 @@ def own_levels(study: StudyConfig, alignment: Alignment, query: Names) -> Counte
 
 def own_numbers(alignment: Alignment, target: str | None = None) -> list[NumberCells]:
     """`target` is the label, if it is a value to fit. Only the table that holds a row's label counts it."""
+
+    def cells(placed: Placed, rows: Indices, headers: dict[int, str]) -> NumberCells:
+        # In the file's own order, the cells are read far sooner.
+        return NumberCells(np.sort(rows), {at: partial(placed.table.numbers_at, name) for at, name in headers.items()})
+
     holders = [placed for placed in alignment.tables if len(placed.labelled)]
-    labels = [NumberCells(own.picked[own.labelled], {LABEL: own.table.numbers(target)}) for own in holders if target]
-    return labels + [
-        NumberCells(
-            placed.picked,
-            {at: placed.table.numbers(each.header) for at, each in placed.columns.items() if each.kind == "number"},
-        )
-        for placed in alignment.tables
+    return [cells(own, own.picked[own.labelled], {LABEL: target}) for own in holders if target] + [
+        cells(own, own.picked, {at: each.header for at, each in own.columns.items() if each.kind == "number"})
+        for own in alignment.tables
     ]
 
 

@@ -37,6 +37,7 @@ class PartyConfig(Policy, FileOptions):
     max_jobs: PositiveInt = 4  # Open at once.
     idle_seconds: PositiveFloat = 21_600  # A job without a message expires. The coordinator may solve for hours.
     stop_seconds: float = Field(20, ge=0)  # For open jobs to finish after SIGTERM.
+    dask: str | None = None  # The scheduler of this party's own cluster, for its sums in a horizontal study.
     columns: dict[str, SiteColumn] | None = None  # This site's own names, codes and units, by the study's name.
 
     def read_table(self, path: Path, known: Iterable[str]) -> Table:

@@ -19,6 +19,7 @@ from ppsvm_common.study.job import ID_GLOB, Mode
 from ppsvm_common.study.model_file import Header, Model, model_path
 from ppsvm_common.study.preflight import Preflight
 from ppsvm_common.study.site_comparison import compare_with_pooled
+from ppsvm_party.cluster import check_cluster
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.enrolment import party_folder
 from ppsvm_party.policy.budget import Budget
@@ -64,6 +65,9 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
         if ready:
             report.check_budget(name, config, Budget(folder, config).spent_or_fault(), disclose)
         _check_tables(report, name, folder, config, study, columns)
+        if config.dask:
+            with report.noting(name, "network"):
+                check_cluster(config.dask)
         if any("`columns." in finding.text for finding in report.findings[name]):
             local = f"A line that has only `missing` or `first_year` also works in your {CONFIG_FILE}."
             report.warn(name, "columns", f'{local} Send any other to the coordinator, for "ppsvm study amend".')

@@ -15,7 +15,7 @@ from ppsvm_common.compute.kernels import kernel_matrix
 from ppsvm_common.secure_svm.features.basis import lengths
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.sums.bounds import EDGES, WEIGHT_BITS, row_weights
-from ppsvm_common.sums.local_rows import basis_values
+from ppsvm_common.sums.mapped_rows import basis_values
 from ppsvm_common.sums.queries import Clusters, Features, Gradient, Spread
 
 # Where the solver on shares stops, its optimality condition is off by about this much, in units of 2 C.

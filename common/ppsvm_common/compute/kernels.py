@@ -101,12 +101,12 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Reals:
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
-def kernel_matrix(kernel: Kernel, rows: Floats, centres: Floats) -> Floats:
+def kernel_matrix(kernel: Kernel, rows: Floats, centres: Floats, precision: type = np.float64) -> Floats:
     """Return every kernel value, as (rows, centres)."""
     origin, every = origin_of(centres), np.arange(len(rows))
-    panels = to_panels(to_cells(kernel, centres, origin), np.arange(len(centres)))
-    values = np.empty((len(rows), len(panels) * panels.shape[2]))
-    points = Points.dense(to_cells(kernel, rows, origin))
+    panels = to_panels(to_cells(kernel, centres, origin).astype(precision, copy=False), np.arange(len(centres)))
+    values: Floats = np.empty((len(rows), len(panels) * panels.shape[2]), precision)
+    points = Points.dense(to_cells(kernel, rows, origin).astype(precision, copy=False))
     fill(KernelFunction.of(kernel), panels, 0, len(panels), points, every, values, every, 0)
     return values[:, : len(centres)]
 

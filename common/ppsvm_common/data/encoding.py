@@ -1,7 +1,7 @@
 """How raw columns become numbers. Every figure here is pooled and public."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -75,6 +75,17 @@ class Encoding(Schema):
         shift, divisor = self.shift_and_divisor(column)
         return max(abs(end - shift) for end in self.raw_range(column)) / divisor
 
+    def feature_ranges(self) -> Floats:
+        """The least and the most that clipping leaves each encoded feature, as two rows."""
+        ends: list[Sequence[float]] = []
+        for column in self.columns:
+            if column.kind == "number":
+                shift, divisor = self.shift_and_divisor(column)
+                ends.append([(end - shift) / divisor for end in self.raw_range(column)])
+            else:
+                ends += [(0.0, 1.0)] * column.width
+        return np.reshape(ends, (-1, 2)).T
+
     def feature_moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance of each encoded feature over the pooled rows."""
         means: list[float] = []
@@ -115,30 +126,40 @@ class Encoding(Schema):
 
     def encode(self, table: "Table", sources: dict[int, str] | None = None, rows: Indices | None = None) -> Floats:
         """Encode some rows (default: all). `sources` maps columns to their names in the table."""
+        return self.encoder(table, sources)(np.arange(table.rows) if rows is None else rows)
+
+    def encoder(self, table: "Table", sources: dict[int, str] | None = None) -> Callable[[Indices], Floats]:
+        """`encode`, for one tile of rows after another."""
         if sources is None:
             sources = {index: column.name for index, column in enumerate(self.columns)}
-        picked = slice(None) if rows is None else rows
-        # Filled one feature at a time, so a feature is a row until the end.
-        encoded = np.zeros((len(self.features_of(list(sources))), table.rows if rows is None else len(rows)))
-        at = 0
-        for index, name in sources.items():
-            column = self.columns[index]
-            if column.kind == "number":
-                shift, divisor = self.shift_and_divisor(column)
-                cells = table.numbers(name)[picked]
-                if self.clip:
-                    cells = np.clip(cells, *self.raw_range(column))
-                encoded[at] = (np.where(np.isnan(cells), column.mean, cells) - shift) / divisor
-            elif column.counts:
+        columns, places = [(self.columns[index], name) for index, name in sources.items()], {}
+        for column, name in columns:
+            if column.kind == "text" and column.counts:
                 categories = table.categories(name)
                 position = {level: offset for offset, level in enumerate(column.counts)}
                 # The last entry serves the code -1 of a missing cell.
                 offsets = np.array([*(position.get(level, -1) for level in categories.levels), -1])
-                offset = offsets[categories.codes[picked]]
-                named = np.flatnonzero(offset >= 0)
-                encoded[at + offset[named], named] = 1
-            at += column.width
-        return np.ascontiguousarray(encoded.T)
+                places[name] = offsets, categories.codes
+
+        def encode(rows: Indices) -> Floats:
+            # Filled one feature at a time, so a feature is a row until the end.
+            encoded, at = np.zeros((sum(column.width for column, _ in columns), len(rows))), 0
+            for column, name in columns:
+                if column.kind == "number":
+                    shift, divisor = self.shift_and_divisor(column)
+                    cells = np.clip(table.numbers_at(name, rows), *self.raw_range(column), out=encoded[at])
+                    cells[np.isnan(cells)] = column.mean
+                    cells -= shift
+                    cells /= divisor
+                elif column.counts:
+                    offsets, codes = places[name]
+                    offset = offsets[codes[rows]]
+                    named = np.flatnonzero(offset >= 0)
+                    encoded[at + offset[named], named] = 1
+                at += column.width
+            return np.ascontiguousarray(encoded.T)
+
+        return encode
 
 
 class Summary(Schema):

@@ -27,24 +27,28 @@ Bytes = NDArray[np.uint8]
 _DIGITS = 8
 
 
-async def negative_bit(role: "Role", masking: Ring, bits: int, ignored_bits: int) -> Ring:
+async def negative_bit(role: "Role", masking: Ring, bits: int, ignored_bits: int, edges: Ring | None = None) -> Ring:
     """The coordinator and the parties each get a uniform bit. Their XOR says whether x < 0.
 
-    `masking` is the result of `Role.reveal_masked`. `Engine.is_negative` gives the range of x.
+    `masking` is G at a party and x + G at the coordinator. No message shows anything of either, so G need not be fresh.
+    With `edges`, a new last axis says whether x is under each. One table serves them all, since only G is moved.
+    `Engine.is_negative` gives the range of x, less its edge.
     """
-    digit_bits = max(3, -((ignored_bits - bits) // _DIGITS))
-    number = (masking << np.uint64(64 - bits)).reshape(-1)
-    tables = np.empty((len(number), 1 << (digit_bits - 3)), np.uint64)
+    digit_bits, unused = max(3, -((ignored_bits - bits) // _DIGITS)), np.uint64(64 - bits)
+    tables = np.empty((masking.size, 1 << (digit_bits - 3)), np.uint64)
     if role.group_prg is None:
-        _write_tables(number.view(np.int64), digit_bits, tables.view(np.uint8))
-        await role.deal(tables, xor=True)
-        own_bit = _has_zero_byte(await role.show_blinded(number))
+        _write_tables((masking << unused).reshape(-1).view(np.int64), digit_bits, tables.view(np.uint8))
+    tables = await role.deal(tables, xor=True)
+    if edges is not None:
+        masking = masking[..., None] + (edges if role.group_prg else np.zeros_like(edges))
+    if role.group_prg is None:
+        own_bit = _has_zero_byte(await role.show_blinded(masking.reshape(-1)))
     else:
-        tables = await role.deal(tables, xor=True)
+        number = (masking << unused).reshape(-1).view(np.int64)
         coins = role.group_prg.draw("shares/coins", (len(number) // 8 + 1,)).view(np.uint8)[: len(number)]
         factors = _nonzero_bytes(role.group_prg, _DIGITS * len(number)).reshape(-1, _DIGITS)
         one = 0xFF if role.index == 0 else 0
-        blinded = _blind(number.view(np.int64), digit_bits, tables.view(np.uint8), one, coins, factors, _products())
+        blinded = _blind(number, digit_bits, tables.view(np.uint8), one, coins, factors, _products())
         await role.show_blinded(blinded.view(np.uint64).reshape(-1))
         own_bit = (coins & 1).astype(np.uint64)
     # The sign of a difference is the XOR of the two top bits and the borrow from below them.
@@ -70,9 +74,9 @@ def _blind(
 
     `one` is this party's share of a byte of ones. A coin's lowest bit is the coin, and the next three rotate the bytes.
     """
-    blinded = np.empty((len(numbers), _DIGITS), np.uint8)
+    blinded, per_table = np.empty((len(numbers), _DIGITS), np.uint8), len(numbers) // max(1, len(tables))
     for row in range(len(numbers)):
-        table, less, at_most = tables[row], 0, 0  # One bit for each digit, the first digit's highest.
+        table, less, at_most = tables[row // per_table], 0, 0  # One bit for each digit, the first digit's highest.
         for place in range(_DIGITS):
             digit = _digit(numbers[row], place, digit_bits)
             at = (place << digit_bits) + digit

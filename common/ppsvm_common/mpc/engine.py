@@ -16,14 +16,17 @@ from ppsvm_common.arrays import Indices, Ring, Shape
 from ppsvm_common.compute import ring
 from ppsvm_common.data.blocks import Region
 from ppsvm_common.mpc.comparison import negative_bit
+from ppsvm_common.mpc.exponential import Exponential
 from ppsvm_common.mpc.roles import Role, cells_of
 from ppsvm_common.mpc.values import Masked, Shared
+from ppsvm_common.net.prg import HALVES
 from ppsvm_common.study.disclosures import Disclosure
 
 # A secret that is truncated must be smaller in magnitude than 2^RANGE_BITS.
 RANGE_BITS = 62
 # Below this many multiply-adds, handing work to a thread costs more than it frees the event loop.
 _HEAVY = 1 << 23
+_HALF = np.uint64(32)
 _Result = TypeVar("_Result")
 _Times = Callable[[Ring, Ring], Ring]
 
@@ -103,22 +106,54 @@ class Engine:
             return secret * (np.uint64(1) << np.asarray(-shift, np.uint64))
         if shift.min() <= 0:
             secret, shift = secret * (np.uint64(1) << np.maximum(1 - shift, 0).astype(np.uint64)), np.maximum(shift, 1)
-        high, wrap = self._high_part(await self.role.reveal_masked(secret.share), shift)
-        dealt = await self.role.deal(self._stack(high, wrap))
-        return self._less_mask(dealt[0] + wrap * dealt[1], high)
+        return await self._shifted(await self.role.reveal_masked(secret.share), shift)
 
     async def rescale(self, secret: Shared, shift: int | Indices) -> Masked:
         """Truncate and mask, so that a product can be a factor again. This is still one round trip."""
         return await self.mask(await self.truncate(secret, shift))
+
+    async def rescale_matrix(self, secret: Shared, shift: int, tiles: Sequence[slice]) -> Masked:
+        """`rescale` in one round trip however many tiles there are. It overwrites `secret`.
+
+        The shift is well over 32, so the low half of each share can stay at home: it would only sway the rounding.
+        """
+        masking = np.empty(secret.shape, np.uint64)
+        for tile in tiles:
+            size = secret.share[tile].size
+            halves = np.zeros(size + size % 2, np.uint32)
+            halves[:size] = secret.share[tile].reshape(-1) >> _HALF
+            halves = (await self.role.reveal_masked(halves.view(np.uint64), HALVES)).view(np.uint32)
+            np.left_shift(halves[:size], _HALF, out=masking[tile].reshape(-1))
+        share = np.zeros(secret.shape, np.uint64) if self.is_coordinator else secret.share
+        for tile in tiles:
+            shifted = await self._shifted(masking[tile], shift)
+            if not self.is_coordinator:  # Its share is zero, and takes no memory until it is written.
+                share[tile] = shifted.share
+        for tile in tiles:
+            masking[tile] = await self.role.reveal_masked(share[tile])
+        return Masked(share, True, masking)
 
     async def is_negative(self, secret: Shared, bits: int = 63, ignored_bits: int = 0) -> Shared:
         """1 where x < 0, else 0, for -2^bits <= x <= 2^bits - 2^ignored_bits. Two round trips.
 
         For -2^ignored_bits < x < 0 the answer may be 0. The narrower that window of bits, the fewer bytes.
         """
-        bit = await negative_bit(self.role, await self.role.reveal_masked(secret.share), bits, ignored_bits)
+        masking = await self.role.reveal_masked(secret.share)
+        return await self.share_bit(await negative_bit(self.role, masking, bits, ignored_bits))
+
+    async def share_bit(self, bit: Ring) -> Shared:
+        """Turn a result of `negative_bit` into shares."""
         dealt = await self.role.deal(bit)
         return self._less_mask(dealt - np.uint64(2) * bit * dealt, -bit)
+
+    async def times_bit(self, secret: Masked, bit: Ring) -> Shared:
+        """x where a result of `negative_bit` is 1, and 0 elsewhere. It is exact. The secret broadcasts."""
+        if self.is_coordinator:
+            return Shared((await self.role.deal(np.stack([bit * secret.masking, bit])))[0], True)
+        dealt = await self.role.deal(self._stack(bit, bit))
+        # x times the coordinator's bit; where the parties' bit is 1, the rest of x is wanted instead.
+        part = dealt[0] - secret.masking * dealt[1]
+        return Shared(part + bit * (secret.share - part - part), True)
 
     async def truncate_relu(
         self, secret: Shared, shift: int, bits: int, ignored_bits: int = 0, flip: Masked | None = None
@@ -142,6 +177,14 @@ class Engine:
         part = dealt[2] + wrap * dealt[3] - high * dealt[4]
         return whole, Shared(part + keep * (whole.share - part - part), True)
 
+    async def exp2(self, masking: Ring, exponential: Exponential, bits: int) -> Shared:
+        """2^-x with so many fraction bits, where `masking` is that of x / `exponential.period` with 64 of them."""
+        if self.is_coordinator:
+            await self.role.deal(exponential.table(masking, bits))
+            return self.input(None, masking.shape)
+        table = await self.role.deal(np.empty((*masking.shape, exponential.steps), np.uint64))
+        return Shared(exponential.look_up(table, masking, bits), True)
+
     async def open(self, secret: Shared, entry: Disclosure) -> Ring:
         """Tell every role a secret. A party refuses unless this job may disclose that entry, and so much of it."""
         return await self.role.open(secret.share, entry)
@@ -156,6 +199,13 @@ class Engine:
         for region in own or ():  # Elsewhere this party's share of x is zero.
             share[region.rows] += times(left.share[cells_of(region)], right.masking[region.features])
         return Shared(np.negative(share, out=share), False)
+
+    async def _shifted(self, masking: Ring, shift: int | Indices) -> Shared:
+        high, wrap = self._high_part(masking, shift)
+        dealt = await self.role.deal(self._stack(high, wrap))
+        if self.is_coordinator:
+            return Shared(dealt[0], True)
+        return self._less_mask(dealt[0] + wrap * dealt[1], high)
 
     def _high_part(self, masking: Ring, shift: int | Indices) -> tuple[Ring, Ring]:
         """x / 2^shift is the coordinator's first array, less the parties', plus the product of their second arrays."""

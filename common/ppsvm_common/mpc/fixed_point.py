@@ -133,6 +133,9 @@ class Fixed:
         bits = 63 if range_bits is None else self.scale + range_bits
         return Fixed(self.engine, await self.engine.is_negative(self.secret, bits))
 
+    async def times_bit(self, bit: Ring) -> "Fixed":
+        return Fixed(self.engine, await self.engine.times_bit(self.masked, bit), self.bits)
+
     async def truncate_relu(
         self, to: int, range_bits: int, exact_bits: int, flip: "Fixed | None" = None
     ) -> tuple["Fixed", "Fixed"]:

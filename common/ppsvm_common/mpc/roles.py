@@ -20,7 +20,7 @@ class Role(Protocol):
     index: int | None  # A party's place in the study; None at the coordinator.
     group_prg: Prg | None  # Under the parties' common key; None at the coordinator, which is the dealer.
 
-    async def reveal_masked(self, share: Ring) -> Ring:
+    async def reveal_masked(self, share: Ring, group: Group = RING) -> Ring:
         """Mask x and reveal it to the dealer. A party returns the fresh uniform mask G, and the dealer x + G."""
 
     async def reveal_masked_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
@@ -58,9 +58,9 @@ class PartyRole(Role):
         self._context = context
         self._outbox = Outbox(context.channel)
 
-    async def reveal_masked(self, share: Ring) -> Ring:
-        mask = self._context.group_prg.draw("shares/mask", share.shape)
-        await self._outbox.put(self._context.hide(share + mask if self.index == 0 else share))
+    async def reveal_masked(self, share: Ring, group: Group = RING) -> Ring:
+        mask, hidden = self._context.group_prg.draw("shares/mask", share.shape), self._context.hide(share, group)
+        await self._outbox.put(group.add(hidden, mask) if self.index == 0 else hidden)
         return mask
 
     async def reveal_masked_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
@@ -111,8 +111,8 @@ class DealerRole(Role):
         self._context = context
         self._inboxes = [Inbox(channel) for channel in context.channels]
 
-    async def reveal_masked(self, share: Ring) -> Ring:
-        return await self._collect(share)
+    async def reveal_masked(self, share: Ring, group: Group = RING) -> Ring:
+        return await self._collect(share, group)
 
     async def reveal_masked_cells(self, share: Ring, regions: Sequence[Sequence[Region]]) -> Ring:
         masked = np.zeros(share.shape, np.uint64)

@@ -26,6 +26,11 @@ class Group(NamedTuple):
 
 RING = Group(operator.iadd, operator.isub)
 XOR = Group(operator.ixor, operator.ixor)
+# Each word holds two numbers modulo 2^32.
+HALVES = Group(
+    lambda left, right: (left.view(np.uint32) + right.view(np.uint32)).view(np.uint64),
+    lambda left, right: (left.view(np.uint32) - right.view(np.uint32)).view(np.uint64),
+)
 
 
 class Prg:

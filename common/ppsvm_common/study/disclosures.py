@@ -191,10 +191,10 @@ _SENSITIVITIES = {
         "radius x (sqrt(2) x radius x stretch + sqrt(directions) / 2048)",
     ),
     Disclosure.CLUSTERS: Sensitivity("radius", "2 x radius"),
-    Disclosure.GRADIENT: Sensitivity("radius x sqrt(pulls) x 257 / 256", "2 x radius x sqrt(pulls) x 257 / 256"),
+    Disclosure.GRADIENT: Sensitivity("radius x sqrt(pulls)", "2 x radius x sqrt(pulls)"),
     Disclosure.NOISY_CONFUSION: _ONE_COUNT,
     Disclosure.NOISY_BINS: Sensitivity("sqrt(outputs)", "sqrt(2 x outputs)"),
-    Disclosure.NOISY_ERRORS: Sensitivity("1.01", "sqrt(2) x 1.01"),
+    Disclosure.NOISY_ERRORS: Sensitivity("1", "sqrt(2)"),
 }
 
 # Every other message, by the reason why it tells its receiver nothing more.

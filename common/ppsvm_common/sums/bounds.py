@@ -5,11 +5,13 @@ so no rounding can take a row past the bound.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ppsvm_common.arrays import Flags, Floats
+from ppsvm_common.arrays import Floats
 
 FEATURE_BITS, WEIGHT_BITS, SLOPE_BITS = 12, 12, 10
 MAX_WIDTH = 4096  # Features of a row.
+MAX_REACH = 1024  # Of an RBF kernel whose values come from a dealt table, which grows with it.
 
 # A row's length is placed among these edges. A feature map makes a usual row's length about 1.
 EDGES = np.exp2([*np.arange(-9, 13) / 6, 2.5, 3, 4, 5])
@@ -21,15 +23,17 @@ MAX_NORM, SCORE_RANGE = 2.0**10, 16
 # A label to fit is clipped at so many deviations, and enters a score times at most so much. That stays in range too.
 MAX_TARGET, MAX_AIM = 2.0**10, 16
 MODEL_BITS = 14  # On shares, of the public weights and the aim.
-# On shares a slope can pass 1 by two roundings and one comparison's tolerance, each of at most 2^-SLOPE_BITS.
-MAX_SLOPE = 1 + 4 * 2.0**-SLOPE_BITS
+
+# No batch has fewer rows, so that none can be aimed at a few people.
+LEAST_BATCH_ROWS = 4096
 
 
-def labels_for_sums(targets: Floats, classes: int) -> tuple[Flags, Floats]:
-    """Mark each row's class, and bound its value to fit. With no classes, every row is in the second of two."""
+def labels_for_sums(targets: Floats, classes: int) -> tuple[NDArray[np.int16], Floats]:
+    """Return each row's class or -1, and its bounded value to fit. With no classes, all are in the second of two."""
     if classes:
-        return np.equal.outer(targets, np.arange(classes)), np.zeros(len(targets))
-    return np.tile([False, True], (len(targets), 1)), np.clip(np.nan_to_num(targets), -MAX_TARGET, MAX_TARGET)
+        named = (targets >= 0) & (targets < classes)
+        return np.where(named, targets, -1).astype(np.int16), np.broadcast_to(0.0, len(targets))
+    return np.ones(len(targets), np.int16), np.clip(np.nan_to_num(targets), -MAX_TARGET, MAX_TARGET)
 
 
 def row_weights(radius: float, power: int, factors: Floats | float = 1.0) -> Floats:

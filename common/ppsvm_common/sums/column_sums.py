@@ -1,13 +1,13 @@
 """A party's part of the sums over raw cells. Each cell has one owner, so these need no shares in any partition."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from ppsvm_common.arrays import Floats, Indices, Ring
+from ppsvm_common.arrays import Floats, Indices, Ring, compiled
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.sums.noise import whole_deviation
 from ppsvm_common.sums.queries import COUNT_BITS, MAGNITUDES, CohortSize, Levels, Magnitudes, Moments, Names
@@ -15,10 +15,10 @@ from ppsvm_common.sums.sampler import discrete_gaussian
 
 
 class NumberCells(NamedTuple):
-    """One table's numeric columns, with NaN for a missing cell, and the rows that the job uses."""
+    """The rows of one table that the job uses, and a reader of each numeric column. NaN is a missing cell."""
 
     rows: Indices
-    columns: dict[int, Floats]
+    columns: dict[int, Callable[[Indices], Floats]]
 
 
 def column_sum(query: CohortSize | Magnitudes | Moments, tables: Sequence[NumberCells]) -> Ring:
@@ -27,32 +27,59 @@ def column_sum(query: CohortSize | Magnitudes | Moments, tables: Sequence[Number
     total = np.zeros(query.shape, np.int64)
     for table in tables:
         held = [at for at, column in enumerate(query.columns) if column in table.columns]
-        for tile in row_tiles(len(table.rows), len(held), 1 << 16) if held else ():
-            cells = np.stack([table.columns[query.columns[at]][table.rows[tile]] for at in held])
-            total[held] += _magnitudes(cells) if isinstance(query, Magnitudes) else _moments(query, held, cells)
+        for tile in row_tiles(len(table.rows), len(held)) if held else ():
+            cells = np.stack([table.columns[query.columns[at]](table.rows[tile]) for at in held])
+            total[held] += (
+                _magnitudes(cells) << COUNT_BITS if isinstance(query, Magnitudes) else _moments(query, held, cells)
+            )
     return total.view(np.uint64)
 
 
+@compiled()
 def _magnitudes(cells: Floats) -> Indices:
-    bins = len(MAGNITUDES) + 1
-    place = np.clip((np.frexp(cells)[1] - 1) // 2, MAGNITUDES[0], MAGNITUDES[-1]) - MAGNITUDES[0]
-    place = np.where(np.isnan(cells), bins - 1, place) + bins * np.arange(len(cells))[:, None]
-    return np.bincount(place[cells != 0], minlength=bins * len(cells)).reshape(-1, bins) << COUNT_BITS
+    counts, least, most = np.zeros((len(cells), len(MAGNITUDES) + 1), np.int64), MAGNITUDES[0], MAGNITUDES[-1]
+    exponents = cells.view(np.int64)
+    for column in range(len(cells)):
+        for row in range(cells.shape[1]):
+            place = min(max((exponents[column, row] >> 52 & 0x7FF) - 1023 >> 1, least), most) - least
+            cell = cells[column, row]
+            counts[column, len(MAGNITUDES) if np.isnan(cell) else place] += cell != 0
+    return counts
 
 
 def _moments(query: Moments, held: list[int], cells: Floats) -> Indices:
-    centres, windows = np.take(query.centres, held)[:, None], np.take(query.windows, held)[:, None]
-    with np.errstate(over="ignore"):
-        units = np.nan_to_num(np.clip((cells - centres) / windows, -1, 1), copy=False)
-    both = np.stack([units, units * units], axis=1)
-    both *= 2**COUNT_BITS * _shortening(both, query.radius * math.sqrt(len(held)))
-    # Each row is rounded towards zero, which cannot lengthen it.
-    return np.asarray(both.astype(np.int64).sum(axis=2))
+    squares = _to_units(cells, np.take(query.centres, held), np.take(query.windows, held))
+    return _powers(cells, 2**COUNT_BITS * _shortening(squares, query.radius * math.sqrt(len(held))))
 
 
-def _shortening(terms: Floats, radius: float) -> Floats:
-    """For each row, along the last axis, the factor that brings its terms within the radius."""
-    return np.asarray(radius / np.maximum(np.sqrt(np.einsum("ijk,ijk->k", terms, terms)), radius))
+def _shortening(squares: Floats, radius: float) -> Floats:
+    """For each row, the factor that brings terms of this squared length within the radius."""
+    return np.asarray(radius / np.maximum(np.sqrt(squares), radius))
+
+
+@compiled(error_model="numpy")
+def _to_units(cells: Floats, centres: Floats, windows: Floats) -> Floats:
+    """Turn each cell into its u. Returns, for each row, the squared length of all its u and u^2."""
+    squares = np.zeros(cells.shape[1])
+    for column in range(len(cells)):
+        for row in range(len(squares)):
+            unit = (cells[column, row] - centres[column]) / windows[column]
+            cells[column, row] = unit = 0.0 if np.isnan(unit) else min(max(unit, -1.0), 1.0)
+            squares[row] += unit * unit * (1 + unit * unit)
+    return squares
+
+
+@compiled()
+def _powers(units: Floats, factors: Floats) -> Indices:
+    """Each term is rounded towards zero, which cannot lengthen a row."""
+    totals = np.empty((len(units), 2), np.int64)
+    for column in range(len(units)):
+        first = second = np.int64(0)
+        for row in range(len(factors)):
+            term = units[column, row] * factors[row]
+            first, second = first + np.int32(term), second + np.int32(term * units[column, row])
+        totals[column, 0], totals[column, 1] = first, second
+    return totals
 
 
 class NoisyLevels:

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from ppsvm_common.arrays import Flags, Floats, Indices, Shape
 from ppsvm_common.data.encoding import Summary
-from ppsvm_common.limits import MAX_CLASSES, MAX_FOLDS
+from ppsvm_common.limits import MAX_CLASSES, MAX_FOLDS, MAX_ROWS
 from ppsvm_common.options import Kernel
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.disclosures import Disclosure
@@ -22,7 +22,7 @@ from ppsvm_common.sums.bounds import (
     MAX_AIM,
     MAX_NORM,
     MAX_RADIUS,
-    MAX_SLOPE,
+    MAX_REACH,
     MAX_WIDTH,
     SLOPE_BITS,
     WEIGHT_BITS,
@@ -44,6 +44,17 @@ _WITHOUT_NOISE = {
 
 Radius = Annotated[float, Field(gt=0, le=MAX_RADIUS)]
 NumberColumns = Annotated[tuple[Annotated[int, Field(ge=LABEL)], ...], Field(min_length=1)]  # LABEL is a regression's.
+
+
+class Batch(Schema):
+    """One of `count` equal runs of the rows. It follows from a row's random position, never from other rows."""
+
+    index: int = Field(0, ge=0)
+    count: int = Field(1, ge=1, le=MAX_ROWS)
+
+    def of(self, positions: range) -> range:
+        index, size = self.index % self.count, len(positions)
+        return positions[size * index // self.count : size * (index + 1) // self.count]
 
 
 class Charge(Schema):
@@ -72,6 +83,9 @@ class Features(Schema):
     landmarks: Matrix
     longest_bits: int = Field(0, ge=-64, le=64)
     projection: Matrix
+    # For RBF: no kernel value is under 2^-reach. If that is false the features are wrong, but still bounded.
+    reach: float | None = Field(None, ge=0, le=MAX_REACH)
+    batch: Batch = Field(default_factory=Batch)  # Only these rows are mapped, and later sums run over them alone.
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -208,7 +222,18 @@ class Moments(Sum):
         return self.radius * math.sqrt(len(self.columns)) * (1 + replaced)
 
 
-class Lengths(Sum):
+class _OverRows(Sum):
+    """A sum over the mapped rows, or over a batch of them."""
+
+    batch: Batch = Field(default_factory=Batch)
+
+    @property
+    def row_width(self) -> int:
+        """The numbers that are worked out for each row."""
+        return math.prod(self.shape[1:])
+
+
+class Lengths(_OverRows):
     """A histogram of the lengths of the rows' features, among `bounds.EDGES`."""
 
     entry = Disclosure.LENGTHS
@@ -222,7 +247,7 @@ class Lengths(Sum):
         return math.sqrt(1 + replaced)
 
 
-class Spread(Sum):
+class Spread(_OverRows):
     """The sum of z (z'directions) over the rows' features z, each row weighted down to the radius."""
 
     entry, bits = Disclosure.SPREAD, 2 * FEATURE_BITS + WEIGHT_BITS
@@ -276,7 +301,7 @@ class Folds(Schema):
         return rows, models
 
 
-class _Scored(Sum):
+class _Scored(_OverRows):
     """A sum that rests on the rows' scores. `weights` is (features, models, outputs); two classes have one output.
 
     In a regression, `aim` times a row's label is taken off its scores, which makes them its errors.
@@ -297,6 +322,10 @@ class _Scored(Sum):
     @property
     def outputs(self) -> int:
         return int(self.weights.shape[2])
+
+    @property
+    def row_width(self) -> int:
+        return int(self.weights[0].size)
 
     def fits(self, width: int, classes: int) -> bool:
         return len(self.weights) == width and self.outputs == (classes if classes > 2 else 1) and classes > 1
@@ -326,6 +355,7 @@ class Gradient(_Scored):
     The loss is the hinge, smoothed: a row's slope is 1.5 less its margin, clipped to [0, 1]. With more classes the
     margin is over the best other class (Crammer and Singer 2001), so a row pulls on two outputs however many there are.
     With a `tube` the loss is a regression's: the slope is the part of the error beyond it, clipped to [-1, 1].
+    On shares each slope is rounded to a whole number, so that it is right on average over the steps.
     """
 
     entry, bits = Disclosure.GRADIENT, FEATURE_BITS + WEIGHT_BITS + SLOPE_BITS
@@ -345,7 +375,7 @@ class Gradient(_Scored):
 
     def sensitivity(self, replaced: bool) -> float:
         pulls = max(1, self.folds.models - 1) * min(2, self.outputs)
-        return self.radius * MAX_SLOPE * math.sqrt(pulls) * (1 + replaced)
+        return self.radius * math.sqrt(pulls) * (1 + replaced)
 
 
 class _Counted(_Scored):
@@ -412,8 +442,7 @@ class Errors(_Scored):
         return super().fits(width, classes) and classes == 2
 
     def sensitivity(self, replaced: bool) -> float:
-        # On shares e can reach MAX_SLOPE, whose square is under 1.008.
-        return math.sqrt(1 + replaced) * 1.01
+        return math.sqrt(1 + replaced)
 
 
 ColumnSum = CohortSize | Tallies | Magnitudes | Moments

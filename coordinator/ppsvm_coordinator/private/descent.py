@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from ppsvm_common.arrays import Floats
+from ppsvm_common.sums.batches import preparing_batches, step_batches
 from ppsvm_common.sums.bounds import EDGES, MAX_NORM, MAX_RADIUS
 from ppsvm_common.sums.costs import POWER_STEPS, STEPS
-from ppsvm_common.sums.queries import Folds, Gradient, Lengths, Spread
+from ppsvm_common.sums.queries import Batch, Folds, Gradient, Lengths, Spread
+from ppsvm_common.sums.wire import single
 from ppsvm_coordinator.private.feature_map import FeatureMap
 from ppsvm_coordinator.private.sums import Sums
 
@@ -37,24 +39,29 @@ class Descent:
     curvature: float  # The largest eigenvalue of the sum of the rows' z z'.
     too_long: float  # A noisy count of the rows whose features are too long to have any weight.
     count_noise: float  # Its deviation.
+    evenness: float = 1.0  # As `step_batches` takes it.
 
     @classmethod
-    async def prepare(cls, sums: Sums, features: FeatureMap, rho: float) -> Self:
+    async def prepare(cls, sums: Sums, features: FeatureMap, rho: float, evenness: float = 1.0) -> Self:
         """Measure how the real rows' features differ from the made-up ones': in length, and along one direction."""
         await sums.tell(features.query)
-        lengths = await sums.total(counting := Lengths(rho=rho * _LENGTHS_PART))
+        batch = Batch(count=preparing_batches(sums.rows))
+        lengths = batch.count * await sums.total(counting := Lengths(rho=rho * _LENGTHS_PART, batch=batch))
         within = np.maximum.accumulate(lengths.cumsum())
         radius = float(EDGES[min(int((within < _WITHIN_RADIUS * sums.rows).sum()), int((EDGES < MAX_RADIUS).sum()))])
         direction = np.random.default_rng().normal(size=(len(features.norms), 1))
         direction[-1] = np.linalg.norm(direction)
         for _ in range(POWER_STEPS):
             direction /= np.linalg.norm(direction)
-            query = Spread(rho=rho * (1 - _LENGTHS_PART) / POWER_STEPS, radius=radius, directions=direction)
+            query = Spread(
+                rho=rho * (1 - _LENGTHS_PART) / POWER_STEPS, radius=radius, directions=direction, batch=batch
+            )
             direction = await sums.total(query)
         measured = math.sqrt(max(0.0, (direction**2).sum() - len(direction) * sums.noise.total(query) ** 2))
         expected = sums.rows * float(features.mean_squares.max())
-        curvature = max(1.1 * expected, 1.2 * measured)
-        return cls(sums, features, radius, curvature, max(0.0, float(lengths[-1])), sums.noise.total(counting))
+        curvature = max(1.1 * expected, 1.2 * batch.count * measured)
+        count_noise = batch.count * sums.noise.total(counting)
+        return cls(sums, features, radius, curvature, max(0.0, float(lengths[-1])), count_noise, evenness)
 
     async def run(
         self, start: Floats, folds: Folds, costs: Floats, rho: float, steps: int = STEPS, *, averaged: bool = False
@@ -96,12 +103,13 @@ class Descent:
     ) -> Floats:
         """Find the weights at which the rows' gradient and a constant `pull` balance the ridge."""
         point, velocity, total = start, np.zeros_like(start), np.zeros_like(start)
-        haste, last = 1.0, np.zeros_like(start)
+        haste, last, batches = 1.0, np.zeros_like(start), self._batches(query, steps)
         for step in range(steps):
-            ahead = within_range(point + _MOMENTUM * velocity)
-            descent = await self.sums.total(query.model_copy(update={"weights": ahead})) + pull - ridge * ahead
+            ahead, batch = single(within_range(point + _MOMENTUM * velocity)), Batch(index=step, count=batches)
+            gradient = batches * await self.sums.total(query.model_copy(update={"weights": ahead, "batch": batch}))
+            descent = gradient + pull - ridge * ahead
             # Once few rows are near the margin, the loss bends far less than `curvature`, and gradients line up.
-            agreement = float((descent * last).sum() / (np.linalg.norm(descent) * np.linalg.norm(last) + 1e-30))
+            agreement = float((descent * last).sum() / (np.sqrt((descent**2).sum() * (last**2).sum()) + 1e-30))
             haste, last = max(1.0, haste * (_FASTER if agreement > _AGREEING else _SLOWER)), descent
             velocity = _MOMENTUM * velocity + _STEP * descent / (self.curvature / haste + ridge)
             point = point + velocity
@@ -129,7 +137,14 @@ class Descent:
     def _noise(self, query: Gradient, averaged: bool) -> float:
         """The noise in the mean gradient. It sets a least ridge, under which it would swamp the scores."""
         models = query.folds.models if averaged else 1
-        return self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows * models)
+        return self._batches(query, STEPS) * self._plain_noise(query) / math.sqrt(models)
+
+    def _plain_noise(self, query: Gradient) -> float:
+        return self.sums.noise.total(query) / math.sqrt(STEPS * self.sums.rows)
+
+    def _batches(self, query: Gradient, steps: int) -> int:
+        weights = len(self.features.norms) * query.outputs
+        return step_batches(self.sums.rows, weights, self._plain_noise(query), steps, self.evenness)
 
     def _self_pull(self, ridge: Floats, steps: int) -> float:
         """Along each feature, a row's pull moves the weight until the others and the ridge resist, or the steps end."""

@@ -10,25 +10,29 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import eigh, lapack
 
 from ppsvm_common.arrays import Floats
-from ppsvm_common.data.encoding import NumberColumn, Summary
+from ppsvm_common.compute.kernels import kernel_matrix
+from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.basis import lengths
 from ppsvm_common.secure_svm.features.width import private_landmarks
-from ppsvm_common.sums.local_rows import basis_values
+from ppsvm_common.sums.bounds import MAX_REACH
+from ppsvm_common.sums.mapped_rows import basis_values
 from ppsvm_common.sums.queries import Features
-from ppsvm_common.sums.shared_rows import PROJECTION_BITS
+from ppsvm_common.sums.shared_map import PROJECTION_BITS
+from ppsvm_common.sums.wire import single
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_coordinator.private.population import Population
 
 _MADE_UP_ROWS = 3000
 _SHRINK = 0.8  # Landmarks that lie a little towards a centre are near more rows.
-_LEAST_NOVELTY = 1e-4  # A landmark is left out if the others span all but this much of its squared length.
+# A landmark is left out if the others span all of its squared length but for so many rows' variance, within limits.
+_NOVELTY_ROWS, _LEAST_NOVELTY = 80, (1e-4, 1e-3)
 _FLOOR = 33  # A direction that holds less than this many rows' variance is not magnified further.
-_LEAST_VARIANCE = 0.02  # In the same unit. A direction that holds less is left out.
+_LEAST_VARIANCE = 0.5  # In the same unit. The ridge would leave a direction that holds less almost unused.
 _MOST_LONGEST_BITS = 16
 _LARGEST_WHOLE = 2.0**62  # The ring holds no more. Only a kernel that barely varies asks for it.
 
@@ -50,16 +54,19 @@ class FeatureMap:
         shrinks = np.repeat([_SHRINK, 1.0], [count, max(_MADE_UP_ROWS, 2 * encoding.features)])
         landmarks, made_up = np.split(population.draw(encoding, shrinks, random), [count])
         query = Features(kernel=kernel, landmarks=landmarks, projection=np.zeros((1, 1)))
+        whitening = np.eye(encoding.features)
         if count:
-            query, whitening = _nystrom(query, _longest_bits(summary, kernel, made_up))
-            values = basis_values(query, made_up)
-            mapped = values @ whitening
-            retained = float(np.mean((mapped**2).sum(axis=1) / lengths(kernel, made_up) ** 2))
-        else:
-            values, mapped, whitening, retained = made_up, made_up, np.eye(encoding.features), 1.0
+            query, whitening = _nystrom(query, _longest_bits(summary, kernel, made_up), rows)
+        # An RBF map is worked out in float32, as the parties do, in half the time.
+        values = basis_values(query, made_up)
+        mean, whitening = values.mean(axis=0, dtype=np.float64), whitening.astype(values.dtype)
+        centred = values - mean.astype(values.dtype)
+        mapped, retained = centred @ whitening if count else centred, 1.0
+        if count:
+            whole = mapped + mean.astype(values.dtype) @ whitening
+            retained = float(np.mean(np.einsum("ij,ij->i", whole, whole) / lengths(kernel, made_up) ** 2))
 
-        centred = mapped - mapped.mean(axis=0)
-        variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
+        variances, directions = eigh(mapped.T @ mapped / len(mapped), driver="evd")
         variance = max(float(variances.sum()), 1e-30)
         filled = max(1, int((rows * variances > _LEAST_VARIANCE * variance).sum()))
         kept = slice(-min(filled, most_width - 1) if count else 0, None)
@@ -69,14 +76,20 @@ class FeatureMap:
         gains /= math.sqrt(float(variances @ gains**2))
 
         projection = np.zeros((len(whitening) + 1, len(gains)))
-        projection[:-1, :-1] = whitening @ (directions[:, kept] * gains[:-1])
+        projection[:-1, :-1] = whitening @ (directions[:, kept] * gains[:-1].astype(values.dtype))
         if count:  # As it is on shares, so that the model is the one that was trained.
             whole = np.clip(np.rint(projection * 2**PROJECTION_BITS), -_LARGEST_WHOLE, _LARGEST_WHOLE)
             projection = whole / 2**PROJECTION_BITS
-        projection[-1] = -values.mean(axis=0) @ projection[:-1]
+        projection[-1] = -mean @ projection[:-1]
         projection[-1, -1] = math.sqrt(variance / 6) * gains[-1]
-        query = query.model_copy(update={"projection": projection})
-        return cls(query, values @ projection[:-1] + projection[-1], gains**2, variance, retained)
+        features = centred @ projection[:-1].astype(values.dtype)
+        features[:, -1] = projection[-1, -1]
+        if kernel.name == "rbf":
+            query = query.model_copy(update={"reach": _reach(encoding, query)})
+            projection = single(projection)
+        return cls(
+            query.model_copy(update={"projection": projection}), features.astype(float), gains**2, variance, retained
+        )
 
     @cached_property
     def mean_squares(self) -> Floats:
@@ -104,13 +117,23 @@ class FeatureMap:
         )
 
 
-def _nystrom(query: Features, longest_bits: int) -> tuple[Features, Floats]:
+def _nystrom(query: Features, longest_bits: int, rows: int) -> tuple[Features, Floats]:
     """Keep the landmarks that add something, by a pivoted Cholesky factorisation, and return their whitening."""
-    gram = basis_values(query, query.landmarks) / lengths(query.kernel, query.landmarks)[:, None]
-    factor, order, rank, _ = lapack.dpstrf(gram, tol=_LEAST_NOVELTY)
-    whitening = solve_triangular(factor[:rank, :rank], np.eye(rank)) * 2.0**longest_bits
+    scales = lengths(query.kernel, query.landmarks)
+    gram = kernel_matrix(query.kernel, query.landmarks, query.landmarks) / scales / scales[:, None]
+    novelty = float(np.clip(_NOVELTY_ROWS * (1 - gram.mean()) / rows, *_LEAST_NOVELTY))
+    factor, order, rank, _ = lapack.dpstrf(gram.T, tol=novelty, overwrite_a=True)
+    whitening = np.triu(lapack.dtrtri(factor[:rank, :rank])[0]) * 2.0**longest_bits
     kept = query.landmarks[order[:rank] - 1]
     return query.model_copy(update={"landmarks": kept, "longest_bits": longest_bits}), whitening
+
+
+def _reach(encoding: Encoding, query: Features) -> float | None:
+    """Bound -log2 k(x, l), from the ranges to which a row's cells are clipped."""
+    low, high = encoding.feature_ranges()
+    furthest = np.maximum(high - query.landmarks, query.landmarks - low)
+    reach = 1.001 * query.kernel.gamma / math.log(2) * float((furthest**2).sum(axis=1).max())
+    return reach if reach < MAX_REACH else None
 
 
 def _longest_bits(summary: Summary, kernel: Kernel, made_up: Floats) -> int:

@@ -9,10 +9,11 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.options import Kernel
+from ppsvm_common.sums.batches import sample_batches
 from ppsvm_common.sums.bounds import MAX_NORM, MAX_RADIUS
 from ppsvm_common.sums.costs import NOISY_CLUSTER_ROUNDS, NOISY_CLUSTERS, exact_clusters
 from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_COVARIANCE_WIDTH
-from ppsvm_common.sums.queries import Clusters, Features, Spread
+from ppsvm_common.sums.queries import Batch, Clusters, Features, Spread
 from ppsvm_coordinator.private.sums import Sums
 
 _RADIUS = 2 ** (1 / 6)
@@ -77,13 +78,18 @@ async def find_population(
     if width > MAX_COVARIANCE_WIDTH:  # The columns are then taken as independent.
         return Population(np.ones(1), np.zeros((1, width)), np.diag(variances))
     spread = math.sqrt(max(1.0, float(variances.sum())))
-    await sums.tell(standardised_features(encoding, spread, _CONSTANT))
-
     round_rho = rho and rho * _CLUSTERS_PART / NOISY_CLUSTER_ROUNDS
-    clusters = exact_clusters(sums.rows, min_rows) if round_rho is None else _noisy_clusters(sums, width, round_rho)
+    batch = Batch(count=_batches(sums, width, round_rho) if round_rho else 1)
+    await sums.tell(standardised_features(encoding, spread, _CONSTANT).model_copy(update={"batch": batch}))
+
+    rows = sums.rows // batch.count
+    if round_rho is None:
+        clusters = exact_clusters(rows, min_rows)
+    else:
+        clusters = min(NOISY_CLUSTERS, int(rows / _cluster_rows(sums, width, round_rho)))
     if clusters < 4 or not clustered:
         clusters = 0
-    mean, covariance = await _gaussian(sums, width, rho and rho * (1 - _CLUSTERS_PART * bool(clusters)))
+    mean, covariance = await _gaussian(sums, rows, width, rho and rho * (1 - _CLUSTERS_PART * bool(clusters)))
     fractions, centres = np.ones(1), mean[None]
     if clusters:
         fractions, centres = await _clusters(sums, mean, covariance, clusters, round_rho)
@@ -99,10 +105,16 @@ def _at_least(covariance: Floats, least: Floats) -> Floats:
     return np.asarray(vectors * np.maximum(values, (vectors * (least @ vectors)).sum(axis=0)) @ vectors.T)
 
 
-def _noisy_clusters(sums: Sums, width: int, rho: float) -> int:
-    """A centre's error is about one sum's noise times the root of the width, over its rows."""
+def _cluster_rows(sums: Sums, width: int, rho: float) -> float:
+    """What a cluster needs: its centre's error is about a sum's noise times the root of the width, over its rows."""
     noise = sums.noise.total(Clusters(rho=rho, radius=_RADIUS, weights=np.zeros((1, 1, 1))))
-    return min(NOISY_CLUSTERS, int(sums.rows / max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))))
+    return max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))
+
+
+def _batches(sums: Sums, width: int, round_rho: float) -> int:
+    """One batch must pay for all the clusters. A wide covariance needs as many rows as a cluster for each column."""
+    enough = 1.25 * max(NOISY_CLUSTERS, width) * _cluster_rows(sums, width, round_rho)
+    return sample_batches(sums.rows, enough, sums.noise.horizontal)
 
 
 def _radius(rho: float | None) -> float:
@@ -110,11 +122,11 @@ def _radius(rho: float | None) -> float:
     return MAX_RADIUS if rho is None else _RADIUS
 
 
-async def _gaussian(sums: Sums, width: int, rho: float | None) -> tuple[Floats, Floats]:
+async def _gaussian(sums: Sums, sampled: int, width: int, rho: float | None) -> tuple[Floats, Floats]:
     query = Spread(rho=rho, radius=_radius(rho), directions=np.eye(width + 1))
     total = await sums.total(query)
     total = (total + total.T) / 2
-    rows = float(np.clip(total[-1, -1] / _CONSTANT**2, 0.7 * sums.rows, sums.rows))  # As weighted.
+    rows = float(np.clip(total[-1, -1] / _CONSTANT**2, 0.7 * sampled, sampled))  # As weighted.
     mean, noise = total[-1, :-1] / _CONSTANT / rows, sums.noise.total(query) / rows
     # The encoding's means are nearly right, so keep only the part of a correction that stands above its noise.
     mean *= max(0.0, 1 - width * (noise / _CONSTANT) ** 2 / 2 / max(float(mean @ mean), 1e-30))

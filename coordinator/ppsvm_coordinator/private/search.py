@@ -118,7 +118,8 @@ class Search:
         features = await asyncio.to_thread(
             FeatureMap.make, self.summary, self.population, self.summary.kernel(options), width
         )
-        return await Descent.prepare(self.sums, features, rho)
+        counts = self.summary.class_counts or (1,)
+        return await Descent.prepare(self.sums, features, rho, min(counts) * len(counts) / sum(counts))
 
     def _alike(
         self, descent: Descent, path: list[SvmOptions], folds: Folds, step_rho: float, refit: float

@@ -72,7 +72,9 @@ class Matching:
         async def tell(party: int, channel: Channel) -> None:
             await channel.send(Disclosure.POOLED_ROWS, np.array([self.rows], np.int64))
             for at in self._owned(party):
-                await channel.send(Disclosure.POSITIONS, self.positions[at])
+                # Rows that are not matched by id lie in one run, so its first position is enough.
+                sent = 1 if self.offers[at].pseudonyms is None else None
+                await channel.send(Disclosure.POSITIONS, self.positions[at][:sent])
 
         await together(tell(*numbered) for numbered in enumerate(context.channels))
 

@@ -57,10 +57,14 @@ async def find_positions(context: PartyContext, offers: list[OfferedRows]) -> tu
     (rows,) = (await context.channel.receive(Disclosure.POOLED_ROWS, (1,), np.int64)).tolist()
     placed = []
     for offer in offers:
-        positions = await context.channel.receive(Disclosure.POSITIONS, offer.order.shape, np.int64)
-        used = positions >= 0
-        if not 0 < rows <= MAX_ROWS or positions.max() >= rows:
+        count, in_a_run = len(offer.order), offer.pseudonyms is None
+        positions = await context.channel.receive(Disclosure.POSITIONS, (1 if in_a_run else count,), np.int64)
+        if not 0 < rows <= MAX_ROWS or positions.max() >= rows or (in_a_run and not 0 <= positions[0] <= rows - count):
             raise context.channel.violation("positions that lie outside the table")
+        if in_a_run:
+            placed.append((offer.order, positions[0] + np.arange(count)))
+            continue
+        used = positions >= 0
         row_at = np.full(rows, -1)
         row_at[positions[used]] = offer.order[used]
         taken = np.flatnonzero(row_at >= 0)
@@ -95,11 +99,11 @@ async def align(context: PartyContext, site: Site, task: Training) -> Alignment:
     check_rows(len(held_rows), site.config.min_rows, "its part of the overlap has")
     tables = []
     for own, held, offered, (picked, positions) in zip(site.tables, columns, offers, found, strict=True):
-        in_cohort = picked < own.table.rows
+        in_cohort, span = picked < own.table.rows, range(0) if by_id else range(positions[0], positions[-1] + 1)
         picked, positions, table = picked[in_cohort], positions[in_cohort], read_as_agreed(own.read, held.values())
         labelled = np.flatnonzero(offered.has_label[picked])
         groups = await asyncio.to_thread(_groups, task, own, picked[labelled], positions[labelled], context.index)
-        tables.append(Placed(table, held, picked, positions, labelled, groups))
+        tables.append(Placed(table, held, picked, positions, labelled, groups, span))
     return Alignment(rows, tables)
 
 

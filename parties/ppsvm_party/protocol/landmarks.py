@@ -6,7 +6,8 @@ from ppsvm_common.mpc import Engine, PartyRole
 from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.study.job import Training
 from ppsvm_common.sums.exact import only_standardises, without_small_clusters
-from ppsvm_common.sums.queries import Clusters, Features, Finish, Spread
+from ppsvm_common.sums.local_rows import WholeRows
+from ppsvm_common.sums.queries import Batch, Clusters, Features, Finish, Spread
 from ppsvm_party.policy.room import Room
 from ppsvm_party.protocol.sums import map_rows, next_query, own_total
 
@@ -26,15 +27,23 @@ async def answer_for_landmarks(
         return
     if not (isinstance(features, Features) and features.fits(summary) and only_standardises(features)):
         raise context.channel.violation(_NOT_NEEDED)
+    _check_all_rows(context, features.batch)
     room.fit_query(features)
-    rows = await map_rows(role, summary, local, features, horizontal)
+    rows = await map_rows(role, summary, WholeRows.of(local, summary.rows) if horizontal else local, features)
 
     while not isinstance(query := await next_query(context), Finish):
         if not (isinstance(query, Spread | Clusters) and query.rho is None and query.fits(*rows.sizes)):
             raise context.channel.violation(_NOT_NEEDED)
+        _check_all_rows(context, query.batch)
         room.fit_query(query)
         own = await own_total(rows, query)
         if isinstance(query, Clusters):
             own = await without_small_clusters(Engine(role), own, features, task.min_rows)
         await role.flush()
         await context.contribute(query.tag, own)
+
+
+def _check_all_rows(context: PartyContext, batch: Batch) -> None:
+    """Without noise, the difference of two batches' sums could be one row's."""
+    if batch.count > 1:
+        raise context.channel.violation(_NOT_NEEDED)

@@ -20,7 +20,12 @@ from ppsvm_party.store.staging import Staging
 
 
 async def publish(
-    channel: Channel, session: PartySession, task: Training, summary: Summary, local: LocalData, own: Predictor | None
+    channel: Channel,
+    session: PartySession,
+    task: Training,
+    summary: Summary,
+    local: LocalData | None,
+    own: Predictor | None,
 ) -> Header:
     """Store the model once the coordinator says that every party has it on disk. `own` is the one opened on shares.
 
@@ -42,6 +47,7 @@ async def publish(
         raise channel.violation("landmarks or weights other than those that were trained")
     staging = Staging(folder)
     if header.private:
+        assert local is not None  # Only a job that keeps rows may publish such a model.
         shape = (len(local.label_rows), task.options.coefficients_per_row(len(summary.classes)))
         kept = KeptRows(local, await channel.receive(Disclosure.COEFFICIENTS, shape, np.float64))
         await asyncio.to_thread(kept.save, staging.folder(job_id), job_id)

@@ -31,6 +31,7 @@ from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
 from ppsvm_common.study.site_figures import named_levels, numeric_places
 from ppsvm_common.sums.column_sums import NumberCells
+from ppsvm_common.sums.local_rows import WholeRows
 from ppsvm_common.sums.queries import COUNT_BITS, LABEL, Tallies
 from ppsvm_party.alignment import Alignment, Placed
 from ppsvm_party.cells import own_numbers, own_tallies
@@ -142,27 +143,41 @@ def _own_statistics(study: StudyConfig, task: Training, alignment: Alignment) ->
 def encode_cells(study: StudyConfig, task: Training, alignment: Alignment, summary: Summary) -> LocalData:
     blocks = []
     for placed in alignment.tables:
-        headers = {index: column.header for index, column in placed.columns.items()}
-        values = summary.encoding.encode(placed.table, headers, placed.picked)
-        blocks.append(Block(placed.positions, summary.encoding.features_of(list(headers)), values))
+        values = summary.encoding.encode(placed.table, placed.headers, placed.picked)
+        blocks.append(Block(placed.positions, summary.encoding.features_of(list(placed.columns)), values))
     rows = np.concatenate([placed.positions[placed.labelled] for placed in alignment.tables])
-    labels = np.concatenate([_labels(study, task, placed, summary) for placed in alignment.tables], axis=1)
+    targets = np.concatenate([_targets(study, task, placed, summary) for placed in alignment.tables])
+    weights = [
+        sample_weights(own.table, task.weight, own.picked[own.labelled])
+        for own in alignment.tables
+        if len(own.labelled)
+    ]
     order = np.argsort(rows)
     grouped = [placed.groups for placed in alignment.tables if placed.groups is not None]
     groups = np.concatenate(grouped)[order] if grouped else None
-    return LocalData(blocks, rows[order], labels[0, order], labels[1, order], groups)
+    return LocalData(blocks, rows[order], targets[order], np.concatenate([[], *weights])[order], groups)
 
 
-def _labels(study: StudyConfig, task: Training, placed: Placed, summary: Summary) -> Floats:
-    """Return two rows: the targets, and the sample weights."""
+def whole_rows(study: StudyConfig, task: Training, alignment: Alignment, summary: Summary) -> list[WholeRows]:
+    """`encode_cells` for a horizontal study, but only a tile at a time, as the sums ask for it."""
+
+    def rows_of(placed: Placed) -> WholeRows:
+        encode, targets = summary.encoding.encoder(placed.table, placed.headers), _targets(study, task, placed, summary)
+        keys = placed.positions if placed.groups is None else placed.groups
+        return WholeRows(placed.span, placed.positions, keys, targets, lambda tile: encode(placed.picked[tile]))
+
+    return list(map(rows_of, alignment.tables))
+
+
+def _targets(study: StudyConfig, task: Training, placed: Placed, summary: Summary) -> Floats:
     picked = placed.picked[placed.labelled]
     if len(picked) == 0:
-        return np.zeros((2, 0))
+        return np.zeros(0)
     targets = targets_of(placed.table, study.label, study.label_groups, task.options, summary.classes)[picked]
     if summary.target and task.options.regresses:
         with np.errstate(over="ignore"):
-            targets = (targets - summary.target.mean) / (summary.target.deviation or 1)
-    return np.stack([targets, sample_weights(placed.table, task.weight, picked)])
+            return (targets - summary.target.mean) / (summary.target.deviation or 1)
+    return targets
 
 
 async def send_site_figures(
@@ -190,7 +205,7 @@ def _moments(tables: list[NumberCells], places: list[int], asked: Flags, min_row
     moments = np.zeros((len(places), 2))
     for at in np.flatnonzero(asked).tolist():
         cells = np.concatenate(
-            [table.columns[places[at]][table.rows] for table in tables if places[at] in table.columns]
+            [table.columns[places[at]](table.rows) for table in tables if places[at] in table.columns]
         )
         if (filled := int((~np.isnan(cells)).sum())) < min_rows:
             raise Refused(f"refused to give a mean of fewer than min_rows = {min_rows} cells.", public=True)

@@ -6,6 +6,7 @@ A party learns: the queries, which follow from earlier noisy totals.
 """
 
 import asyncio
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from ppsvm_common.net.contexts import PartyContext
 from ppsvm_common.study.config import StudyConfig
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.job import Training
+from ppsvm_common.sums.bounds import LEAST_BATCH_ROWS
 from ppsvm_common.sums.column_sums import NoisyLevels, column_sum
-from ppsvm_common.sums.local_rows import LocalRows
+from ppsvm_common.sums.local_rows import LocalRows, TileMaker, TilesInMemory, WholeRows
 from ppsvm_common.sums.noise import Noise
 from ppsvm_common.sums.queries import (
     AnyQuery,
     Asked,
+    Batch,
     Charge,
     CohortSize,
     ColumnSum,
@@ -37,40 +40,43 @@ from ppsvm_common.sums.queries import (
     Tallies,
 )
 from ppsvm_common.sums.shared_rows import SharedRows
-from ppsvm_common.sums.wire import MAX_NUMBERS
+from ppsvm_common.sums.wire import MAX_UNITS
 from ppsvm_party.alignment import Alignment
 from ppsvm_party.cells import own_levels, own_numbers, own_tallies
+from ppsvm_party.cluster import own_cluster
 from ppsvm_party.policy.meter import Meter, NoMeter
 from ppsvm_party.policy.room import Room
-from ppsvm_party.protocol.summarize import check_fits, encode_cells
+from ppsvm_party.protocol.summarize import check_fits, encode_cells, whole_rows
+from ppsvm_party.site import Site
+
+OwnCells = LocalData | Sequence[WholeRows]  # The second in a horizontal study.
 
 
 async def answer_queries(
-    context: PartyContext, study: StudyConfig, task: Training, alignment: Alignment, meter: Meter | NoMeter, room: Room
-) -> tuple[Summary, LocalData]:
+    context: PartyContext, site: Site, task: Training, alignment: Alignment, meter: Meter | NoMeter, room: Room
+) -> Summary:
     """Answer until the coordinator has finished, and return the encoding that it last set."""
-    answers = _Answers(context, study, task, alignment, meter, room)
-    # A query can make a cell overflow. Its row stays within the bounds, and must not cause so much as a warning.
-    with np.errstate(all="ignore"):
-        while not isinstance(query := await next_query(context), Finish):
-            await answers.answer(query)
-    return answers.encoded
+    async with own_cluster(site.config.dask if site.study.partition == "horizontal" else None) as tiles:
+        answers = _Answers(context, site.study, task, alignment, meter, room, tiles)
+        # A query can make a cell overflow. Its row stays within the bounds, and must not cause so much as a warning.
+        with np.errstate(all="ignore"):
+            while not isinstance(query := await next_query(context), Finish):
+                await answers.answer(query)
+    return answers.encoded[0]
 
 
 async def next_query(context: PartyContext) -> AnyQuery:
     text = await context.channel.receive_bytes("sums/query")
-    numbers = await context.channel.receive("sums/numbers", (range(MAX_NUMBERS),), np.float64)
+    numbers = await context.channel.receive("sums/numbers", (range(MAX_UNITS),), np.uint32)
     return Asked.parse(text, "the coordinator's query", public=True, context=numbers).query
 
 
 async def map_rows(
-    role: PartyRole, summary: Summary, local: LocalData, query: Features, horizontal: bool
+    role: PartyRole, summary: Summary, own: OwnCells, query: Features, tiles: TileMaker = TilesInMemory
 ) -> LocalRows | SharedRows:
-    if horizontal:
-        return await asyncio.to_thread(LocalRows, local, len(summary.classes), query)
-    rows = await SharedRows.share(
-        Engine(role), local, summary.rows, len(summary.classes), query, local.groups is not None
-    )
+    if not isinstance(own, LocalData):
+        return LocalRows(own, len(summary.classes), query, tiles)
+    rows = await SharedRows.share(Engine(role), own, summary.rows, len(summary.classes), query, own.groups is not None)
     await role.flush()
     return rows
 
@@ -90,19 +96,21 @@ class _Answers:
         alignment: Alignment,
         meter: Meter | NoMeter,
         room: Room,
+        tiles: TileMaker,
     ) -> None:
         self._context, self._study, self._task, self._alignment, self._meter = context, study, task, alignment, meter
-        self._channel, self._role, self._room = context.channel, PartyRole(context), room
+        self._channel, self._role, self._room, self._tiles = context.channel, PartyRole(context), room, tiles
         self._noise = Noise(context.parties, study.partition == "horizontal")
         # A job reads the label in one way at most: as classes, or as values to fit.
         self._as_classes = study if task.options.classifies else study.model_copy(update={"label": None})
         self._target = study.label if task.options.regresses else None
         self._levels: NoisyLevels | None = None
-        self._encoded: tuple[Summary, LocalData] | None = None
+        self._encoded: tuple[Summary, OwnCells] | None = None
+        self._mapped_rows = 0  # Of the pooled table.
         self._rows: LocalRows | SharedRows | None = None
 
     @property
-    def encoded(self) -> tuple[Summary, LocalData]:
+    def encoded(self) -> tuple[Summary, OwnCells]:
         if self._encoded is None:
             raise self._misfit()
         return self._encoded
@@ -126,16 +134,17 @@ class _Answers:
         check_fits(self._channel, self._study, self._task, self._alignment, summary)
         self._room.fit_summary(summary)
         self._encoded = self._rows = None  # Frees their memory first.
-        local = await asyncio.to_thread(encode_cells, self._study, self._task, self._alignment, summary)
-        self._encoded = summary, local
+        encode: Callable[..., OwnCells] = whole_rows if self._noise.horizontal else encode_cells
+        self._encoded = summary, await asyncio.to_thread(encode, self._study, self._task, self._alignment, summary)
 
     async def _map_rows(self, query: Features) -> None:
-        summary, local = self.encoded
+        summary, own = self.encoded
         if not query.fits(summary):
             raise self._misfit()
+        self._mapped_rows = self._rows_in(query.batch, self._alignment.rows)
         self._room.fit_query(query)
         self._rows = None  # Frees their memory first.
-        self._rows = await map_rows(self._role, summary, local, query, self._noise.horizontal)
+        self._rows = await map_rows(self._role, summary, own, query, self._tiles)
 
     async def _name_levels(self, query: Names) -> None:
         self._meter.spend(query.rho)
@@ -174,7 +183,14 @@ class _Answers:
             return await asyncio.to_thread(column_sum, query, own_numbers(self._alignment, target))
         if self._rows is None or not query.fits(*self._rows.sizes):
             raise self._misfit()
+        self._rows_in(query.batch, self._mapped_rows)
         return await own_total(self._rows, query)
+
+    def _rows_in(self, batch: Batch, rows: int) -> int:
+        """Without noise, the difference of two batches' sums could be one row's."""
+        if batch.count > 1 and (self._task.disclose != "model" or rows // batch.count < LEAST_BATCH_ROWS):
+            raise self._channel.violation("a query about too few of the rows")
+        return rows // batch.count
 
     def _misfit(self) -> BadInput:
         return self._channel.violation("a query that does not fit the job so far")

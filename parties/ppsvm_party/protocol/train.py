@@ -66,12 +66,12 @@ async def _train_privately(session: PartySession, room: Room, meter: Meter, task
         guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
 
     async with _step(session, room, SUMS_STEPS[task.goal]) as context:
-        summary, local = await answer_queries(context, site.study, task, alignment, meter, room)
+        summary = await answer_queries(context, site, task, alignment, meter, room)
     if task.goal != "model":
         return
 
     async with _step(session, room, Step.PUBLISH) as context:
-        header = await publish(context.channel, session, task, summary, local, None)
+        header = await publish(context.channel, session, task, summary, None, None)
     await asyncio.to_thread(_warn_owner, site, header)
 
 
@@ -91,7 +91,7 @@ async def _train_exactly(session: PartySession, room: Room, gate: TrainingGate, 
         guard.sizes["evaluation_counts"] = most_evaluation_counts(task.classes)
         async with _step(session, room, Step.EVALUATE) as context:
             await asyncio.to_thread(gate.record)
-            await answer_queries(context, site.study, task, alignment, NoMeter(), room)
+            await answer_queries(context, site, task, alignment, NoMeter(), room)
         return
 
     async with _step(session, room, Step.SUMMARIZE) as context:

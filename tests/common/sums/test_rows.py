@@ -1,5 +1,7 @@
 """The sums in the clear and on shares, against each other and against their definitions in floats."""
 
+import functools
+
 import numpy as np
 import pytest
 from sklearn.metrics.pairwise import pairwise_kernels
@@ -25,9 +27,10 @@ from ppsvm_common.sums.queries import (
 from tests.support.row_sums import in_the_clear, on_shares
 
 ROWS, COLUMNS, WIDTH, RADIUS = 90, 4, 5, 1.3
+STEPS = 233
 
 
-def mapped(kernel, cells, random):
+def mapped(kernel, cells, random, reach=None):
     """A query for features, and the features themselves."""
     landmarks = np.zeros((0, COLUMNS)) if kernel.name == "linear" else random.normal(size=(7, COLUMNS))
     settings = {"metric": kernel.name, "filter_params": True, **kernel.model_dump(exclude={"name"})}
@@ -37,7 +40,7 @@ def mapped(kernel, cells, random):
         basis = pairwise_kernels(cells, landmarks, **settings) / own**0.5 / 2**longest_bits
     projection = np.rint(random.normal(size=(basis.shape[1] + 1, WIDTH)) * 1200) / 4096
     projection[:-1] *= 2**longest_bits
-    query = Features(kernel=kernel, landmarks=landmarks, projection=projection, longest_bits=longest_bits)
+    query = Features(kernel=kernel, landmarks=landmarks, projection=projection, longest_bits=longest_bits, reach=reach)
     return query, basis @ projection[:-1] + projection[-1]
 
 
@@ -95,27 +98,28 @@ def queries_for(classes, random):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
-    ("kernel", "split", "parties"),
+    ("kernel", "split", "parties", "reach"),
     [
-        (Kernel(name="linear"), "arbitrary", 3),
-        (Kernel(name="rbf", gamma=0.1), "vertical", 3),
-        (Kernel(name="poly", gamma=0.25, coef0=1), "arbitrary", 2),
+        (Kernel(name="linear"), "arbitrary", 3, None),
+        (Kernel(name="rbf", gamma=0.1), "vertical", 3, None),
+        (Kernel(name="rbf", gamma=0.1), "arbitrary", 4, 50),
+        (Kernel(name="poly", gamma=0.25, coef0=1), "arbitrary", 2, None),
     ],
 )
-def test_both_ways_give_the_sums_that_are_defined(classes, kernel, split, parties):
+def test_both_ways_give_the_sums_that_are_defined(classes, kernel, split, parties, reach):
     random = np.random.default_rng(classes)
     cells, labels = random.normal(size=(ROWS, COLUMNS)), random.integers(-1, classes, ROWS)
     cells[0] *= 150 if kernel.name == "linear" else 5  # Beyond the last edge, unless the kernel is RBF.
     queries = queries_for(classes, random)
     while True:  # Until rounding can turn no row's choice of bin, cluster or class.
-        query, features = mapped(kernel, cells, np.random.default_rng(0))
+        query, features = mapped(kernel, cells, np.random.default_rng(0), reach)
         expected, nearness = zip(*(by_definition(each, features, labels, classes) for each in queries), strict=True)
         if not (near := np.min(nearness, axis=0) < 0.002).any():
             break
         cells[near] = random.normal(size=(near.sum(), COLUMNS))
 
     clear = in_the_clear(cells, labels, classes, query, queries)
-    shared = on_shares(cells, labels, classes, query, queries, split, parties)
+    shared = on_shares(cells, labels, classes, query, queries, split, parties, steps=STEPS)
     for each, defined, one, other in zip(queries, expected, clear, shared, strict=True):
         error = 0 if isinstance(each, Lengths | Confusion | Bins) else 0.005 * abs(defined).max()
         assert defined.any() and max(abs(one - defined).max(), abs(other - defined).max()) <= error, each.kind
@@ -142,7 +146,7 @@ def test_both_ways_give_a_regressions_sums_as_they_are_defined(folds, groups):
     judged = errors[(left_out | (folds == Folds())) & (row_weights > 0)]
     squares, counts = np.minimum(judged**2, 1), np.bincount(np.searchsorted(edges[:, 0], judged), minlength=4)
     assert abs(judged - edges).min() > 0.002 and 0 < len(judged) < ROWS
-    for way in in_the_clear, on_shares:
+    for way in in_the_clear, functools.partial(on_shares, steps=STEPS):
         gradient, summed, bins = way(cells, values, 0, query, queries, groups=groups)
         np.testing.assert_allclose(gradient[..., 0], features.T @ slopes, atol=0.05)
         np.testing.assert_allclose(summed, [squares.sum(), (1 - squares).sum()], atol=0.05)
@@ -156,7 +160,7 @@ def test_folds_that_follow_groups_are_the_same_on_shares_as_in_the_clear(classes
     query, _ = mapped(Kernel(name="linear"), cells, random)
     queries, groups = queries_for(classes, random)[6:], random.integers(1000, size=ROWS // 3).repeat(3)
     clear = in_the_clear(cells, labels, classes, query, queries, groups=groups)
-    shared = on_shares(cells, labels, classes, query, queries, "arbitrary", 3, groups=groups)
+    shared = on_shares(cells, labels, classes, query, queries, "arbitrary", 3, groups=groups, steps=21)
     by_position = in_the_clear(cells, labels, classes, query, queries)
     for each, one, other, ungrouped in zip(queries, clear, shared, by_position, strict=True):
         # Rounding may turn one row's bin or rival.
@@ -171,7 +175,7 @@ def test_the_column_sums_are_those_that_are_defined():
     cells = random.normal(size=(ROWS, 3)) * [1, 300, 1e-5]
     cells[:5, 0], cells[5:9, 0], cells[9, 1], cells[10, 1] = np.nan, 0, 1e30, 1e-30
     rows, centres, windows = np.arange(2, ROWS), (0.5, 0, 0), (1, 500, 1e-4)
-    tables, cells = [NumberCells(rows, dict(enumerate(cells.T)))], cells[rows]
+    tables, cells = [NumberCells(rows, dict(enumerate(column.take for column in cells.T)))], cells[rows]
 
     counts = from_ring(column_sum(Magnitudes(rho=1, columns=(0, 1, 2)), tables), Magnitudes.bits)
     for column, counted in zip(abs(cells.T), counts, strict=True):

@@ -8,7 +8,7 @@ import pytest
 import ppsvm
 from ppsvm.simulation.ports import free_ports
 from ppsvm_common.errors import BadInput
-from ppsvm_coordinator.selection.cluster import check_address
+from ppsvm_common.net.dask_cluster import check_address
 from tests.support.studies import patients
 
 # Each job orders the rows anew, so at a looser tolerance a row near the boundary may change sides.
@@ -62,10 +62,10 @@ def test_a_cluster_without_workers_is_refused_before_the_kernel_is_disclosed(hos
 def test_only_loopback_may_go_without_tls():
     """Only the text is judged here. Nothing is dialled."""
     for address in "127.0.0.1:8786", "tcp://localhost:8786", "tcp://[::1]:8786", "tls://cluster.invalid:8786":
-        check_address(address)
+        check_address(address, "--dask")
     for address in "cluster.invalid:8786", "tcp://192.0.2.1:8786", "ws://127.0.0.1.invalid:8786", "tcp://[", "":
         with pytest.raises(BadInput, match="neither tls:// nor a loopback"):
-            check_address(address)
+            check_address(address, "--dask")
 
 
 def test_a_worker_that_is_reached_in_the_clear_is_refused(monkeypatch):

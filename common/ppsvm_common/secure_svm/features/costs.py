@@ -18,6 +18,12 @@ def likely_rank(shape: Shape, sharpness: float, landmarks: int) -> int:
     return math.ceil(min(landmarks, 1 + _DIRECTIONS * features**2 * sharpness**0.9))
 
 
+def most_steps(parties: int) -> int:
+    """An `Exponential` of more steps would send more words than it takes to multiply the parties' factors."""
+    words = mask(1) + rescale(1) * (parties - 2)
+    return max(4, int(parties * words.each + words.dealt))
+
+
 def kernel_values(shape: Shape, landmarks: int) -> Words:
     """For one row that is split among the parties."""
     options = shape.task.options

@@ -29,8 +29,8 @@ def private_landmarks(rows: int, classes: int, features: int) -> int:
 
 
 def private_width(rows: int, horizontal: bool) -> int:
-    """The most features of a private map. A party with whole rows keeps a quarter of the bytes for each."""
-    return _MOST_CELLS * (4 if horizontal else 1) // rows
+    """The most features of a private map. A party with whole rows need not keep them all."""
+    return MAX_MAP_WIDTH + 1 if horizontal else _MOST_CELLS // rows
 
 
 def map_size(summary: Summary, max_weights: int) -> tuple[int, int]:

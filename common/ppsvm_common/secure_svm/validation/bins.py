@@ -10,7 +10,6 @@ import numpy as np
 from ppsvm_common.arrays import Flags, Floats, Indices
 from ppsvm_common.data.blocks import row_tiles
 from ppsvm_common.mpc import Fixed, join
-from ppsvm_common.mpc.argmax import negative_part
 from ppsvm_common.secure_svm.precision import RELAXATION, bits_for
 from ppsvm_common.secure_svm.validation.held_out import SCORE_RANGE, SharedFolds
 from ppsvm_common.study.disclosures import Disclosure
@@ -140,7 +139,7 @@ async def _shortened(scores: Fixed) -> Fixed:
     limit, parts = 2**_CLIP_RANGE, []
     for tile in row_tiles(scores.shape[0], 2 * scores.shape[1]):
         part = scores[tile]
-        beyond = await negative_part(join([(limit - part)[None], (part + limit)[None]]), SCORE_RANGE)
+        beyond = await _negative_part(join([(limit - part)[None], (part + limit)[None]]))
         parts.append(await (part + beyond[0] - beyond[1]).ldexp(_SHORT_BITS).rescale(to=0))
     return join(parts)
 
@@ -151,3 +150,8 @@ async def _edges(held_out: SharedFolds, short: Fixed) -> Floats:
     mean, square = await sums.open(Disclosure.SCORE_MOMENTS) / held_out.counts.sum()
     edges = mean + np.sqrt(np.maximum(square - mean**2, 0)) * _EDGES[:, None]
     return np.asarray(np.trunc(np.clip(edges, -(2 << _SHORT_RANGE), 2 << _SHORT_RANGE)))
+
+
+async def _negative_part(x: Fixed) -> Fixed:
+    """Return min(x, 0). It is exact, since the one bit that is truncated is a zero."""
+    return (await x.extended(x.scale + 1).truncate_relu(x.scale, SCORE_RANGE, exact_bits=x.scale + 1))[1]

@@ -1,0 +1,28 @@
+"""Into how many batches a large table's rows are cut. A sum over one has the same noise and cost as one over all."""
+
+import math
+
+_LEAST_STEP_ROWS = 20_000
+_PREPARING_ROWS = 50_000  # These show the features' lengths and curvature well enough.
+# On shares each row of a sample costs kilobytes, and in the clear next to nothing.
+_LEAST_SAMPLE = {False: 8192, True: 50_000}
+_SLIGHT = 0.25  # The noise then errs about half as much as the table does, as a sample of people.
+
+
+def step_batches(rows: int, weights: int, noise: float, steps: int, evenness: float = 1.0) -> int:
+    """As many as keep the noise slight, and let the averaged steps see each row twice.
+
+    `noise` is that of a step's mean gradient, times the root of the rows and over that of the steps. `evenness` is the
+    rarest class's rows over the mean class's.
+    """
+    quiet = _SLIGHT * math.sqrt(evenness / weights) / noise
+    return max(1, int(min(quiet, steps // 3, rows // _LEAST_STEP_ROWS)))
+
+
+def preparing_batches(rows: int) -> int:
+    return max(1, rows // _PREPARING_ROWS)
+
+
+def sample_batches(rows: int, enough: float, horizontal: bool) -> int:
+    """The population is measured on one batch, which has at least `enough` rows."""
+    return max(1, int(rows / max(enough, _LEAST_SAMPLE[horizontal])))
