@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import canary
-from benchmarks.speed import estimators, jobs, parts, tuning
+from benchmarks.speed import estimators, jobs, large, parts, tuning
 from benchmarks.speed.bench import Bench, Result
 
 HEADING = """# Speed
@@ -32,7 +32,7 @@ def main() -> int:
     stored = json.loads(args.results.read_text()) if args.results and args.results.exists() else {}
     results = {}
     for title, measure in itertools.chain(
-        *(module.cases(bench) for module in (estimators, jobs, tuning, parts, canary))
+        *(module.cases(bench) for module in (estimators, jobs, large, tuning, parts, canary))
     ):
         if re.search(args.only, title):
             try:

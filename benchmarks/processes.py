@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -22,6 +22,7 @@ from ppsvm.simulation.ports import free_ports
 from ppsvm.simulation.split import Split, split
 from ppsvm_common.limits import MAX_BUDGET_EPSILON
 from ppsvm_common.study.config import CONFIG_FILE, COORDINATOR
+from ppsvm_common.tables import read_table
 from ppsvm_coordinator.private.figures import FOLDER
 from ppsvm_party.config import PartyConfig
 from tests.support.daemons import running
@@ -76,23 +77,40 @@ class Served:
         return result | {"peak": max(result["peak"], *map(peak_megabytes, self.daemons))}
 
 
+class Link(NamedTuple):
+    """The coordinator's, which all parties share."""
+
+    round_trip: float = 0
+    bits_per_second: float | None = None  # In each direction.
+
+
 @contextlib.contextmanager
 def served(
-    table: pd.DataFrame, partition: str, parties: int = 3, round_trip: float = 0, dictionary: object = None
+    table: pd.DataFrame | Path,
+    partition: str,
+    parties: int = 3,
+    link: Link | None = None,
+    dictionary: object = None,
+    **policy: object,
 ) -> Iterator[Served]:
-    """A daemon for each part of the table, each behind a delay if there is a round trip."""
-    # No cap on the weights, so that a small table keeps its full feature map and a wide one is not refused.
-    # The budget lasts any number of runs, and does not change their noise.
-    policy = {"allow": "kernel", "auto_approve": True, "min_rows_per_weight": 0, "dp_epsilon": MAX_BUDGET_EPSILON}
+    """A daemon for each part of the table, with a new party's policy but for these settings.
+
+    The budget lasts any number of runs, and does not change their noise.
+    """
+    policy["dp_epsilon"] = MAX_BUDGET_EPSILON
     ports = free_ports(parties)
     with (
         tempfile.TemporaryDirectory() as temporary,
-        delayed(ports, round_trip) if round_trip else contextlib.nullcontext(ports) as dialled,
+        delayed(ports, link.round_trip, bits_per_second=link.bits_per_second)
+        if link
+        else contextlib.nullcontext(ports) as dialled,
     ):
         addresses = [f"127.0.0.1:{port}" for port in dialled]
         how = Split.parse({"partition": partition, "parties": parties, "policy": policy, "addresses": addresses}, "")
         roles = ColumnRoles(label="label", dictionary=dictionary_from(dictionary))
-        study, _ = split(table_from(table), roles, how, Path(temporary))
+        study, _ = split(
+            read_table(table) if isinstance(table, Path) else table_from(table), roles, how, Path(temporary)
+        )
         folders = [Path(temporary, name) for name in study.party_names]
         for folder, port in zip(folders, ports, strict=True):
             config = PartyConfig.read_toml(folder / CONFIG_FILE)

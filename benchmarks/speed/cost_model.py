@@ -11,6 +11,7 @@ from ppsvm_common.sums.sizing import Sizes
 
 # The link of the projections.
 BYTES_PER_SECOND, ROUND_TRIP = 125e6, 0.04
+PARQUET_CELL_BYTES = 9
 # Rows, columns, parties, split, mode and kernel.
 PROJECTIONS = [
     (10**7, 32, 3, "horizontal", "model", "linear"),
@@ -34,7 +35,7 @@ def main() -> None:
         asked = {"disclose": mode, "options": SvmOptions(kernel=kernel), "rho": 1.0 if mode == "model" else None}
         task = Training(scale="standard", columns=columns, min_rows=10, min_rows_per_weight=4, **asked)
         part = 1 / parties if horizontal else 1
-        own = Holding(part, 1 / parties, round(part * rows), rows * width // parties, is_last=True)
+        own = Holding(part, 1 / parties, round(part * rows), PARQUET_CELL_BYTES * rows * width // parties, is_last=True)
         sizes = Sizes(Shape(task, horizontal, parties, rows, (1,) * width, 2, buys_figures=True))
         hub = sizes.of_coordinator([own] * parties)
         seconds = hub.traffic / BYTES_PER_SECOND + sizes.rounds * ROUND_TRIP

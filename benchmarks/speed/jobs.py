@@ -11,7 +11,7 @@ import numpy as np
 
 import ppsvm
 from benchmarks.optima import objective, objective_at, weights_of
-from benchmarks.processes import output_of, served
+from benchmarks.processes import Link, output_of, served
 from benchmarks.speed.bench import (
     BOTH,
     INTELEX,
@@ -28,15 +28,25 @@ from benchmarks.speed.bench import (
 PEERS = Path(__file__).parent.parent / "peers"
 ESTIMATORS = {"nu-svc": "NuSVC", "one-class": "OneClassSVM", "epsilon-svr": "SVR", "nu-svr": "NuSVR"}
 MODES = {"private": "model", "shares": "exact-model", "kernel": "kernel"}  # By the first word of a group.
+FAR, SLOW = Link(0.04), Link(0.04, 50e6)
+LINKS = {FAR: "40 ms", SLOW: "50 Mbit/s and 40 ms"}
 GROWTH = (2_000, 6_000, 20_000, 60_000, 200_000)
 
 
 def cases(bench: Bench) -> Cases:
-    def job(group: str, table: str, split: str, peers: tuple[str, ...], parties: int = 3, ms: int = 0, **options: Any):
-        title = [table, split, f"{parties} parties" if parties != 3 else "", f"{ms} ms" if ms else ""]
+    def job(
+        group: str,
+        table: str,
+        split: str,
+        peers: tuple[str, ...],
+        parties: int = 3,
+        link: Link | None = None,
+        **options: Any,
+    ):
+        title = [table, split, f"{parties} parties" if parties != 3 else "", LINKS.get(link, "")]
         title += [f"{name}={value}" for name, value in options.items()]
         options["disclose"] = MODES[group.partition(",")[0]]
-        measure = partial(_job, bench, table, split, peers, parties, ms / 1000, options)
+        measure = partial(_job, bench, table, split, peers, parties, link, options)
         return f"{group}: {', '.join(filter(None, title))}", measure
 
     for table in "magic_gamma", "cod_rna", "adult":
@@ -56,12 +66,12 @@ def cases(bench: Bench) -> Cases:
     yield job("kernel", "abalone", "vertical", BOTH, type="epsilon-svr", C=1000.0)
     for parties in 2, 8, 16:
         yield job("kernel", "magic_gamma", "horizontal", INTELEX, parties)
-    yield job("kernel", "magic_gamma", "horizontal", INTELEX, ms=40)
+    yield job("kernel", "magic_gamma", "horizontal", INTELEX, link=FAR)
 
     linear = partial(job, "shares, linear", peers=LIBLINEAR, kernel="linear")
     yield linear("20000x32", "horizontal", peers=("SPU", *LIBLINEAR) if bench.spu else LIBLINEAR)
     yield linear("20000x32", "vertical")
-    yield linear("20000x32", "horizontal", ms=40)
+    yield linear("20000x32", "horizontal", link=FAR)
     for parties in 2, 8, 16:
         yield linear("20000x32", "horizontal", parties=parties)
     for cost in 0.01, 1000.0:
@@ -73,23 +83,29 @@ def cases(bench: Bench) -> Cases:
         yield job("shares, RBF", table, "horizontal", LIBSVM)
     for table, split in ("cod_rna", "vertical"), ("magic_gamma", "arbitrary"):
         yield job("shares, RBF", table, split, LIBSVM)
-    yield job("shares, RBF", "magic_gamma", "horizontal", LIBSVM, ms=40)
+    yield job("shares, RBF", "magic_gamma", "horizontal", LIBSVM, link=FAR)
 
     private = partial(job, "private, linear", peers=LIBLINEAR, kernel="linear")
     for table in "20000x32", "500000x32":
         yield private(table, "horizontal")
         yield private(table, "vertical")
-    yield private("20000x32", "horizontal", ms=40)
+    yield private("20000x32", "horizontal", link=FAR)
     for parties in 2, 8, 16:
         yield private("20000x32", "horizontal", parties=parties)
     for table in "magic_gamma/500", "adult":
         yield private(table, "vertical")
 
-    for table in "cod_rna", "magic_gamma", "adult", "letter", "magic_gamma/500":
-        yield job("private, RBF", table, "horizontal", BOTH)
-    for table, split in ("cod_rna", "vertical"), ("magic_gamma", "arbitrary"):
-        yield job("private, RBF", table, split, BOTH)
-    yield job("private, RBF", "magic_gamma", "horizontal", BOTH, ms=40)
+    for table in "cod_rna", "adult", "letter", "default_credit_guest", "covertype_100k/30000", "magic_gamma":
+        yield job("private, RBF", table, "horizontal", INTELEX)
+    for table in "diabetes_130_hospitals/10000", "skin_segmentation", "100000x32", "magic_gamma/500":
+        yield job("private, RBF", table, "horizontal", INTELEX)
+    yield job("private, RBF", "100000x32", "horizontal", INTELEX, 64)
+    for table, split in ("cod_rna", "vertical"), ("cod_rna", "arbitrary"), ("letter", "vertical"):
+        yield job("private, RBF", table, split, INTELEX)
+    for parties in 3, 8, 16:
+        yield job("private, RBF", "20000x32", "vertical", INTELEX, parties)
+    for split in "horizontal", "vertical":
+        yield job("private, RBF", "magic_gamma", split, INTELEX, link=SLOW)
 
     for rows in GROWTH:
         peers = BOTH if rows <= 60_000 else INTELEX
@@ -99,11 +115,19 @@ def cases(bench: Bench) -> Cases:
 
 
 def _job(
-    bench: Bench, name: str, split: str, peers: tuple[str, ...], parties: int, delay: float, options: dict[str, Any]
+    bench: Bench,
+    name: str,
+    split: str,
+    peers: tuple[str, ...],
+    parties: int,
+    link: Link | None,
+    options: dict[str, Any],
 ) -> Result:
     """The seconds are those of a job by `ppsvm train`, repeated as a peer's are. One more runs through the API."""
-    table = bench.table(name)
-    with served(table, split, parties, delay) as study:
+    table, policy = bench.table(name), {"allow": options["disclose"]}
+    if name == "colon_alon":  # A party's default refuses 2,000 weights from 62 rows.
+        policy |= {"min_rows_per_weight": 0, "min_rows_per_total_weight": 0}
+    with served(table, split, parties, link, **policy) as study:
         runs = [study.train(**options)]
         while sum(run["seconds"] for run in runs) < 2 and len(runs) < 3:
             runs.append(study.train(**options))

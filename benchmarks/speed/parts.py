@@ -93,7 +93,7 @@ def _align(rows: int = 1_000_000) -> Result:
     table = pd.DataFrame({"id": [f"P{number:09}" for number in random.permutation(rows)]})
     table = table.assign(a=random.normal(size=rows), b=random.normal(size=rows), c=random.normal(size=rows))
     table["label"] = (table["a"] + random.normal(size=rows) > 0).astype(int)
-    with served(table, "vertical") as study:
+    with served(table, "vertical", allow="kernel") as study:
         job = study.train(disclose="kernel", kernel="linear", solver="surrogate")
     first, second, third = (table[["id", name]].sample(frac=1) for name in "abc")
     peer, joined = timed(lambda: first.merge(second, on="id").merge(third, on="id"))
@@ -105,7 +105,7 @@ def _align(rows: int = 1_000_000) -> Result:
 def _masked_product(bench: Bench) -> Result:
     """Two parties with 2,000 rows each. Ours yields a factor of the whole Gram matrix, the peer one block of it."""
     table = bench.table("4000x100")
-    with served(table, "horizontal", parties=2) as study:
+    with served(table, "horizontal", parties=2, allow="kernel") as study:
         models = [ppsvm.Study(study.coordinator).train(disclose="kernel") for _ in range(3)]
         predictions = models[-1].predict(table)
     stages = Step.MASKED_PRODUCT, FACTOR

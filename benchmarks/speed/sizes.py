@@ -77,7 +77,7 @@ def measure(data: Path, case: str) -> list[tuple[float, float]]:
         key: int(value) if value.isdecimal() else float(value) if value[0] == "0" else value for key, value in pairs
     }
     dictionary = _listing(table) if "listed" in words else None
-    with served(table, split, int(parties), dictionary=dictionary) as study:
+    with served(table, split, int(parties), dictionary=dictionary, allow=options.get("disclose", "model")) as study:
         subject: Any = "party-1" if job == "compare" else None
         if job == "evaluate":
             subject = study.coordinator.parent / "own.ppsvm"

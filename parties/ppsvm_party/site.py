@@ -43,6 +43,7 @@ class OwnTable:
             rows=raw.rows,  # How many of them are in the cohort depends on their cells.
             has_label=study.label is not None and read.table.has(study.label),
             has_id=read.table.has(study.id_column),
+            cell_bytes=raw.cell_bytes,
             findings=check_table(read, study, public=public),
         )
         release_memory()

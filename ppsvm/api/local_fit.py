@@ -82,7 +82,7 @@ def _check_size(
 ) -> None:
     def size_of(it: Shape) -> Size:
         solving = solver_memory(it.rows, it.features, it.classes, it.task.options, it.task.selection)
-        return Size(idle_bytes(table.rows * len(table.names)), solving)
+        return Size(idle_bytes(table.rows * len(table.names) * table.cell_bytes), solving)
 
     task = Training.model_construct(  # Unchecked, since a study refuses some folds that one table allows.
         disclose="kernel",

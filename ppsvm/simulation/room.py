@@ -15,7 +15,7 @@ def check_room(owner: WholeTable, how: Split, request: Request) -> None:
     floors = how.policy.model_dump(include={"min_rows", "min_rows_per_weight"})
     task = Training.model_construct(columns=columns, **fields, **floors)
     rows, parties, horizontal = owner.read.table.rows, how.parties, how.partition == "horizontal"
-    part = 1 / parties if horizontal else 1.0
-    own = Holding(part, 1 / parties, round(part * rows), rows * len(columns) // parties, is_last=False)
+    part, cell_bytes = 1 / parties if horizontal else 1.0, owner.read.table.cell_bytes
+    own = Holding(part, 1 / parties, round(part * rows), cell_bytes * rows * len(columns) // parties, is_last=False)
     shape = Shape(task, horizontal, parties, rows, (1,) * len(columns), 2 * request.options.classifies)
     check_simulation(shape, [own] * parties)

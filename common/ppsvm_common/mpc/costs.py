@@ -23,9 +23,9 @@ class Words:
     def __mul__(self, times: float) -> "Words":
         return Words(*(times * part for part in vars(self).values()))
 
-    def for_rows(self, rows: float, width: float = 0) -> "Words":
+    def for_rows(self, rows: float, width: float = 0, tile: int = TILE) -> "Words":
         """Do one row's work for all. They share their round trips, but for a new tile of a matrix this wide."""
-        tiles = max(1, math.ceil(rows * width / TILE))
+        tiles = max(1, math.ceil(rows * width / tile))
         return Words(rows * self.each, rows * self.owned, rows * self.dealt, tiles * self.rounds)
 
 
@@ -57,18 +57,31 @@ def rescale(elements: float) -> Words:
     return truncate(elements) + mask(elements)
 
 
-def is_negative(elements: float, bits: int) -> Words:
+def negative_bit(elements: float, bits: int, edges: int = 1) -> Words:
     tables = 1 << max(0, math.ceil(bits / 8) - 3)
-    return Words(each=2 * elements, dealt=(tables + 1) * elements, rounds=2)
+    return Words(each=elements * edges, dealt=tables * elements, rounds=1)
+
+
+def is_negative(elements: float, bits: int, edges: int = 1) -> Words:
+    return mask(elements) + negative_bit(elements, bits, edges) + Words(dealt=elements * edges, rounds=1)
+
+
+def times_bit(elements: float) -> Words:
+    return Words(dealt=2 * elements, rounds=1)
 
 
 def truncate_relu(elements: float, bits: int) -> Words:
     return is_negative(elements, bits) + Words(dealt=4 * elements)
 
 
+def tournament(scores: int, bits: int) -> Words:
+    """To play it and to award a prize, for one row, whose scores have so many bits in all."""
+    depth = (scores - 1).bit_length()
+    games = (scores - 1) / depth
+    return (negative_bit(games, bits) + times_bit(games) * 2 + mask(1.5 * games)) * depth
+
+
 def winners(scores: int, bits: int) -> Words:
-    """For one row, whose scores have so many bits in all."""
     if scores == 1:
         return is_negative(1, bits)
-    depth = (scores - 1).bit_length()
-    return truncate_relu((scores - 1) / depth, bits + depth + 2) * depth + is_negative(scores, bits + depth + 1)
+    return mask(scores) + tournament(scores, bits + (scores - 1).bit_length() + 1)

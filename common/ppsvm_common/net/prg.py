@@ -3,6 +3,7 @@
 import math
 import operator
 import secrets
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
@@ -15,6 +16,7 @@ from ppsvm_common.arrays import Indices, Ring, Shape
 
 KEY_BYTES = 32
 _ZEROS = memoryview(bytes(1 << 17))
+NONCE_BYTES = 1 << 35  # Drawn under one nonce, which may encrypt just under twice as many.
 
 
 class Group(NamedTuple):
@@ -39,6 +41,7 @@ class Prg:
     def __init__(self, key: bytes) -> None:
         self.key = key
         self._streams: dict[str, CipherContext] = {}
+        self._drawn = Counter[str]()  # In bytes.
 
     @classmethod
     def fresh(cls) -> Self:
@@ -50,15 +53,19 @@ class Prg:
 
     def draw(self, stream: str, shape: Shape) -> Ring:
         """Return the next uniform elements of a stream. Its holders must draw the same sizes in the same order."""
-        if stream not in self._streams:
-            cipher = Cipher(algorithms.AES(self._derive(f"stream/{stream}")), modes.CTR(bytes(16)))
-            self._streams[stream] = cipher.encryptor()
-        size = 8 * math.prod(shape)
+        size, done = 8 * math.prod(shape), 0
         # update_into wants room for one more cipher block.
         drawn = np.empty(size // 8 + 2, np.uint64)
         target = drawn.data.cast("B")
-        for start in range(0, size, len(_ZEROS)):
-            self._streams[stream].update_into(_ZEROS[: size - start], target[start:])
+        while done < size:
+            nonce, used = divmod(self._drawn[stream], NONCE_BYTES)
+            if not used:
+                # GCM encrypts in counter mode, and OpenSSL runs it twice as fast as plain CTR. No tag is made.
+                cipher = Cipher(algorithms.AES(self._derive(f"stream/{stream}")), modes.GCM(nonce.to_bytes(12)))
+                self._streams[stream] = cipher.encryptor()
+            piece = self._streams[stream].update_into(_ZEROS[: min(size - done, NONCE_BYTES - used)], target[done:])
+            done += piece
+            self._drawn[stream] += piece
         return drawn[:-2].reshape(shape)
 
     def share_of_zero(self, stream: str, shape: Shape, holder: int, holders: int, group: Group = RING) -> Ring:

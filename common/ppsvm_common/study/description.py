@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ppsvm_common.data.columns import Column, ColumnInfo
 from ppsvm_common.errors import BadInput, PpsvmError, Refused, Unreachable
@@ -11,6 +11,7 @@ from ppsvm_common.schema import Schema
 from ppsvm_common.spelling import column_key
 from ppsvm_common.study.job import Id, Query, Training
 from ppsvm_common.study.policy import Policy
+from ppsvm_common.tables import Table
 
 Topic = Literal["files", "network", "certificate", "version", "study", "columns", "labels", "ids", "policy", "budget"]
 WARNING = 0
@@ -35,6 +36,7 @@ class TableInfo(Schema):
     rows: NonNegativeInt
     has_label: bool
     has_id: bool
+    cell_bytes: PositiveInt = Table.cell_bytes  # About what a cell takes in memory. It follows from the file's format.
     findings: tuple[Finding, ...] = ()
 
     @property

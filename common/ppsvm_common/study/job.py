@@ -12,7 +12,7 @@ from ppsvm_common.options import Kernel, SvmOptions
 from ppsvm_common.schema import Schema
 from ppsvm_common.svm.selection import Selection
 
-PROTOCOL_VERSION = 5
+PROTOCOL_VERSION = 6
 
 # From the least that is disclosed to the most. Consent to a mode covers those before it.
 Mode = Literal["model", "exact-model", "kernel"]

@@ -19,7 +19,7 @@ class Holding:
     rows: float  # Of the job's rows.
     cells: float  # Of its encoded cells.
     table_rows: int
-    table_cells: int  # Of its whole tables, which its daemon keeps.
+    table_bytes: int  # Of its whole tables, which its daemon keeps.
     is_last: bool  # The dealer's values all go to the last party.
 
 
@@ -58,9 +58,9 @@ class Shape:
         rows = [min(1.0, table.rows / self.rows) for table in tables]
         held = [sum(self.widths[at] for at in table.held(self.task.columns, party)) for table in tables]
         cells = math.fsum(part * features for part, features in zip(rows, held, strict=True)) / self.features
-        table_cells = sum(table.rows * (len(table.columns) + 1) for table in tables)
+        table_bytes = sum(table.rows * (len(table.columns) + 1) * table.cell_bytes for table in tables)
         table_rows = sum(table.rows for table in tables)
-        return Holding(min(1.0, sum(rows)), min(1.0, cells), table_rows, table_cells, party == self.parties - 1)
+        return Holding(min(1.0, sum(rows)), min(1.0, cells), table_rows, table_bytes, party == self.parties - 1)
 
     @cached_property
     def features(self) -> int:

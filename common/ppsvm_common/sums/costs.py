@@ -1,21 +1,26 @@
 """What the sums over the rows take: those of a private job or an evaluation, and those for exact landmarks."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from ppsvm_common.limits import MAX_FOLDS
 from ppsvm_common.mpc import costs as mpc
-from ppsvm_common.mpc.costs import TILE, WORD, Memory, Words
-from ppsvm_common.secure_svm.features.costs import kernel_values, likely_rank
+from ppsvm_common.mpc.costs import WORD, Memory, Words
+from ppsvm_common.mpc.exponential import Exponential
+from ppsvm_common.secure_svm.features.costs import kernel_values, likely_rank, most_steps
 from ppsvm_common.secure_svm.features.width import private_landmarks, private_width
 from ppsvm_common.study.shape import Shape
-from ppsvm_common.sums.bounds import EDGES
+from ppsvm_common.sums.batches import NOISY_CLUSTERS, cluster_rows, preparing_batches, sample_batches, step_batches
+from ppsvm_common.sums.bounds import EDGES, MAX_REACH
 from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS, MAX_COVARIANCE_WIDTH, MOST_EDGES, PILOT_EDGES
+from ppsvm_common.sums.local_rows import KEPT_BYTES, ROW_BYTES, SCORED_CELLS, TILE_CELLS, TILE_ROWS
 from ppsvm_common.sums.queries import MAGNITUDES, Bins, Clusters, Confusion, Errors, Features, Gradient, Spread, Sum
+from ppsvm_common.sums.shared_rows import SUM_CELLS
 
 # The private trainer's schedule: the steps of a descent, of each further C on a path, and those that find a step size.
 STEPS, LATER_STEPS, POWER_STEPS = 30, 9, 5
-NOISY_CLUSTERS, NOISY_CLUSTER_ROUNDS = 48, 3
+NOISY_CLUSTER_ROUNDS = 3
 _FEW_ROWS = 5000  # A study of no more could not afford to buy its figures twice.
 _QUERY_WORDS = 35  # Its text.
 _BINS = len(EDGES) + 1
@@ -37,8 +42,12 @@ class Mapped(NamedTuple):
             return cls(shape.centres, shape.outputs + 1)
         if shape.task.goal == "description" or shape.task.options.kernel == "linear":
             return cls(0, shape.features + 1)
-        landmarks = likely_rank(shape, sharpness, private_landmarks(shape.rows, shape.classes, shape.features))
-        return cls(landmarks, min(landmarks + 1, private_width(shape.rows, shape.horizontal)))
+        # Of a table that is not large, the faintest landmarks and directions are left out. This is measured.
+        filled = 0.77 if shape.task.options.kernel == "rbf" and shape.rows < 200_000 else 1
+        most = private_landmarks(shape.rows, shape.classes, shape.features)
+        landmarks = likely_rank(shape, sharpness * filled, most)
+        width = int(min(filled * landmarks, 6 * math.sqrt(shape.rows))) + 1
+        return cls(landmarks, min(width, private_width(shape.rows, shape.horizontal)))
 
 
 def exact_clusters(rows: int, min_rows: int) -> int:
@@ -47,7 +56,7 @@ def exact_clusters(rows: int, min_rows: int) -> int:
 
 
 def is_clustered(rows: int, *, horizontal: bool, linear: bool) -> bool:
-    """On shares, k-means sends twice the bytes of all the rest of a linear job."""
+    """On shares, k-means would send more than all the rest of a linear job."""
     return horizontal or not linear or rows <= _FEW_ROWS
 
 
@@ -62,11 +71,16 @@ def private_words(shape: Shape) -> Words:
 
     tunes, folds, best = shape.costs * len(maps) > 1, shape.splits, maps[len(maps) // 2]
     for mapped in maps:
-        words += _mapping(shape, mapped) + _opened(_BINS) + _spread(shape, mapped, 1) * POWER_STEPS
-        words += _gradient(shape, mapped, folds) * (STEPS if shape.costs == 1 else LATER_STEPS * (shape.costs + 1))
+        words += _mapping(shape, mapped) + _opened(_BINS)
+        words += _spread(_batch(shape, preparing_batches(shape.rows)), mapped, 1) * POWER_STEPS
+        words += (
+            _descent(shape, mapped, folds, STEPS)
+            if shape.costs == 1
+            else _descent(shape, mapped, folds, LATER_STEPS) * (shape.costs + 1)
+        )
         words += _confusion(shape, mapped, folds) * shape.costs * tunes
     words += _mapping(shape, best) * (len(maps) > 1)
-    words += _gradient(shape, best, 1) * STEPS * (tunes or bool(task.selection and task.selection.holdout))
+    words += _descent(shape, best, 1, STEPS) * (tunes or bool(task.selection and task.selection.holdout))
     if task.selection or not shape.classes:
         words += _bins(shape, best, 1, MOST_EDGES) + _bins(shape, best, folds, MOST_EDGES)
     if not shape.classes and task.options.kernel == "rbf":  # The far groups.
@@ -86,7 +100,7 @@ def private_memory(shape: Shape, own_rows: float) -> Memory:
     scores = shape.splits * shape.outputs
     training = _sums_memory(shape, own_rows, mapped, scores, max(mapped.width * scores, shape.classes**2))
     # The coordinator makes up 3,000 rows, maps them, and keeps the descent's state.
-    making = WORD * 3000 * (3 * mapped.landmarks + 4 * mapped.width + 4 * shape.features + 2 * scores)
+    making = WORD * 3000 * (3 * mapped.landmarks + mapped.width + 4 * shape.features + scores)
     making += WORD * 10 * (mapped.width * scores + shape.classes**2)
     figures = population_memory(shape, own_rows) if shape.buys_figures else Memory(0, 0)
     if shape.task.goal == "description":
@@ -97,18 +111,19 @@ def private_memory(shape: Shape, own_rows: float) -> Memory:
 def population_memory(shape: Shape, own_rows: float) -> Memory:
     if (width := shape.features + 1) > MAX_COVARIANCE_WIDTH + 1:
         return Memory(0, WORD * 4 * width**2)
-    return _sums_memory(shape, own_rows, Mapped(0, width), NOISY_CLUSTERS // 4, width**2)
+    batches = _sample_batches(shape) if shape.task.rho else 1
+    return _sums_memory(_batch(shape, batches), own_rows / batches, Mapped(0, width), NOISY_CLUSTERS // 2, width**2)
 
 
 def query_memory(shape: Shape, own_rows: float, mapped: Mapped, query: Features | Sum) -> float:
     """A party's, while it answers this query on rows that are so mapped."""
     total, scores, tiles = 0 if isinstance(query, Features) else math.prod(query.shape), 0, 0.0
     if isinstance(query, Clusters):
-        scores = query.outputs // 4
+        scores = query.outputs // 2
     elif isinstance(query, Gradient | Confusion | Bins | Errors):
         total, scores = max(total, query.weights.size), query.weights[0].size
     elif isinstance(query, Spread):
-        tiles = 3 * WORD * min(4096, own_rows) * max(0, query.shape[1] - mapped.width)
+        scores = query.shape[1] // 2
     if isinstance(query, Bins) and not shape.horizontal:  # A tile has one row at the least.
         tiles = 180 * scores * len(query.edges)
     return _sums_memory(shape, own_rows, mapped, scores, total).party + tiles
@@ -119,12 +134,15 @@ def _sums_memory(shape: Shape, own_rows: float, mapped: Mapped, scores: int, tot
     basis = mapped.landmarks or shape.features
     query = WORD * (2 * mapped.landmarks * shape.features + 3 * basis * mapped.width + 8 * total)
     if shape.horizontal:
-        tiles = 70 * min(TILE, own_rows * basis) + 16 * min(4096, own_rows) * mapped.width
-        per_row = 4 * mapped.width + 50 + 4 * shape.classes + 42 * scores
-        return Memory(query + tiles + own_rows * per_row, query + WORD * shape.parties * total)
+        tile_rows = min(own_rows, TILE_ROWS, TILE_CELLS / max(basis, mapped.width, shape.features))
+        tiles = tile_rows * (4 * basis + 6 * mapped.width + 24 * shape.features) + 30 * min(
+            SCORED_CELLS, tile_rows * scores
+        )
+        kept = min(KEPT_BYTES, own_rows * (2 * mapped.width + ROW_BYTES))
+        return Memory(query + tiles + kept, query + WORD * shape.parties * total)
     models = max(shape.splits, min(scores // shape.outputs, MAX_FOLDS))
-    kept = WORD * shape.rows * (mapped.width + 2 * _BINS + 4 * max(2, shape.classes) + 2 * models)
-    tiles = 180 * min(TILE, shape.rows * max(basis, 2 * scores, _BINS))
+    kept = WORD * shape.rows * (mapped.width + _BINS + 4 * max(2, shape.classes) + 2 * models)
+    tiles = 90 * min(SUM_CELLS, shape.rows * max(basis, 3 * scores, _BINS))
     return Memory(
         query + 2 * kept + tiles,
         query + (2 * kept - WORD * shape.rows * mapped.width) + (0.9 + shape.parties / 6) * tiles,
@@ -135,9 +153,28 @@ def _figures(shape: Shape) -> Words:
     """The encoding, and the population. How many clusters the noise allows is a rough guess."""
     numbers = sum(column.kind == "number" for column in shape.task.columns)
     encoding = _opened(numbers * len(MAGNITUDES)) + _opened(6 * numbers) * 4 + _opened(3 * shape.features) * 3
-    clusters = min(NOISY_CLUSTERS, int(shape.rows / 27 / math.sqrt(shape.features)))
+    clusters = min(NOISY_CLUSTERS, int(shape.rows / _cluster_rows(shape)))
     clustered = is_clustered(shape.rows, horizontal=shape.horizontal, linear=shape.task.options.kernel == "linear")
-    return encoding + _population(shape, clusters * clustered, NOISY_CLUSTER_ROUNDS, exact=False)
+    sample = _batch(shape, _sample_batches(shape))
+    return encoding + _population(sample, clusters * clustered, NOISY_CLUSTER_ROUNDS, exact=False)
+
+
+def _likely_noise(shape: Shape, part: float) -> float:
+    """In a sum of rows of about the usual length, for which this part of the job's cost pays."""
+    rho = shape.task.rho or 1.0
+    return 1.5 * (1 if shape.horizontal else 2) / math.sqrt(2 * rho * part)
+
+
+def _cluster_rows(shape: Shape) -> float:
+    return cluster_rows(_likely_noise(shape, 0.03), shape.features)
+
+
+def _sample_batches(shape: Shape) -> int:
+    return sample_batches(shape.rows, shape.features, _cluster_rows(shape), shape.horizontal)
+
+
+def _batch(shape: Shape, batches: int) -> Shape:
+    return replace(shape, rows=shape.rows // batches)
 
 
 def _population(shape: Shape, clusters: int, rounds: int, *, exact: bool) -> Words:
@@ -149,43 +186,66 @@ def _population(shape: Shape, clusters: int, rounds: int, *, exact: bool) -> Wor
 
 
 def _mapping(shape: Shape, mapped: Mapped) -> Words:
-    basis = mapped.landmarks or shape.features
-    row = kernel_values(shape, basis) + mpc.rescale(mapped.width) if mapped.landmarks else mpc.mask(mapped.width)
-    row += mpc.truncate_relu(1, 60) + mpc.is_negative(len(EDGES), 35) + mpc.mask(_BINS + max(2, shape.classes))
-    return Words(each=mapped.landmarks * shape.features + basis * mapped.width) + _on_shares(shape, row, basis)
+    basis, is_rbf = mapped.landmarks or shape.features, shape.task.options.kernel == "rbf"
+    # An RBF map's projection travels in float32.
+    words = Words(
+        each=mapped.landmarks * shape.features + basis * mapped.width / (2 if is_rbf and mapped.landmarks else 1)
+    )
+    if shape.horizontal:
+        return words
+    lengths = mpc.is_negative(1, 59, len(EDGES)) + mpc.mask(max(2, shape.classes) + 1)
+    words += _on_shares(shape, lengths, len(EDGES))
+    if not mapped.landmarks:
+        return words + mpc.mask(mapped.width).for_rows(shape.rows)
+    # At the default gamma, the clipping leaves no kernel value under about 2^-30.
+    steps = Exponential.reaching(30 * min(max(shape.sharpness), MAX_REACH) * (1 if shape.classes else 2)).steps
+    if is_rbf and shape.task.goal == "model" and steps <= most_steps(shape.parties):
+        words += Words(each=shape.features + 1, dealt=steps * basis, rounds=1).for_rows(shape.rows)
+    else:
+        words += kernel_values(shape, basis).for_rows(shape.rows, basis)
+    return words + Words(each=1.5 * mapped.width, dealt=2 * mapped.width, rounds=1).for_rows(shape.rows)
 
 
 def _spread(shape: Shape, mapped: Mapped, directions: int) -> Words:
-    row = mpc.rescale(directions) + mpc.mask_product(directions)
+    row = mpc.mask(1) + mpc.rescale(directions) + mpc.mask_product(directions)
     return _opened(2 * mapped.width * directions) + _on_shares(shape, row, directions)
 
 
 def _clusters(shape: Shape, mapped: Mapped, count: int, *, exact: bool) -> Words:
-    nearest = mpc.winners(count, 42) if exact else mpc.truncate(count) + mpc.winners(count, 23)
-    row = nearest + mpc.mask(count) + mpc.mask_product(count)
+    row = mpc.tournament(count, 43 if exact else 24) + mpc.mask(count + 1)
     return _opened(2 * mapped.width * count) + Words(rounds=3 * exact) + _on_shares(shape, row, count)
 
 
-def _gradient(shape: Shape, mapped: Mapped, models: int) -> Words:
-    outputs, ramps = shape.outputs, 2 if shape.task.options.regresses else 1
-    row = mpc.truncate_relu(2 * ramps, 29 if outputs == 1 else 20) + mpc.mask(1) + mpc.mask_product(outputs)
+def _descent(shape: Shape, mapped: Mapped, models: int, steps: int) -> Words:
+    outputs, edges = shape.outputs, 2 if shape.task.options.regresses else 1
+    row = mpc.negative_bit(1, 24, edges) + mpc.times_bit(edges) + mpc.mask(1)
     if outputs > 1:
-        row += mpc.rescale(outputs) + mpc.winners(outputs, 25) + mpc.mask(outputs) + mpc.mask_product(1)
-    sums = _on_shares(shape, row.for_rows(models), models * outputs)
-    return _opened(2 * mapped.width * models * outputs) + sums
+        row += mpc.tournament(outputs, 24) + mpc.mask(1) + mpc.mask_product(outputs)
+    noise = _likely_noise(shape, 0.55) * math.sqrt(max(1, models - 1) * min(2, outputs) / shape.rows)
+    batch = _batch(shape, step_batches(shape.rows, mapped.width * outputs, noise, steps))
+    sums = _on_shares(batch, row.for_rows(models), models * outputs)
+    # On shares, the query leaves together with the first table.
+    step = _opened(1.5 * mapped.width * models * outputs) + sums + Words(rounds=shape.horizontal - 1)
+    return step * steps + _on_shares(shape, mpc.mask(max(2, shape.classes)) + mpc.mask_product(1), 0)
 
 
 def _confusion(shape: Shape, mapped: Mapped, models: int) -> Words:
     classes = max(2, shape.classes)
-    row = mpc.truncate(shape.outputs) + mpc.mask_product(classes) + mpc.winners(shape.outputs, 26) + mpc.mask(classes)
+    row = (
+        mpc.truncate(shape.outputs) + mpc.mask_product(classes) + mpc.winners(shape.outputs, 26) + mpc.mask(classes + 1)
+    )
     weights = mapped.width * models * shape.outputs
     return _opened(weights + classes**2) + _on_shares(shape, row, models * shape.outputs)
 
 
 def _bins(shape: Shape, mapped: Mapped, models: int, edges: int) -> Words:
     cells, weights = edges * shape.outputs, mapped.width * models * shape.outputs
-    row = mpc.truncate(shape.outputs) + mpc.mask_product(max(2, shape.classes)) + mpc.is_negative(cells, 27)
-    return _opened(weights + 3 * cells) + _on_shares(shape, row + mpc.mask(cells), models * cells)
+    row = (
+        mpc.truncate(shape.outputs)
+        + mpc.mask_product(max(2, shape.classes))
+        + mpc.is_negative(shape.outputs, 27, edges)
+    )
+    return _opened(weights + 3 * cells) + _on_shares(shape, row + mpc.mask(cells + 1), models * cells)
 
 
 def _opened(numbers: float) -> Words:
@@ -194,4 +254,4 @@ def _opened(numbers: float) -> Words:
 
 
 def _on_shares(shape: Shape, row: Words, width: int) -> Words:
-    return Words() if shape.horizontal else row.for_rows(shape.rows, width)
+    return Words() if shape.horizontal else row.for_rows(shape.rows, width, SUM_CELLS)

@@ -14,7 +14,7 @@ from ppsvm_common.svm.solver_memory import solver_memory
 
 _CODE_BYTES = 270e6  # Python, the libraries and the compiled loops.
 _FORKED_BYTES = 30e6  # What a forked daemon has of that for itself.
-_BYTES_PER_CELL = 26  # Of a table as it was read.
+_WHOLE_ROW_BYTES = 56  # Where the cells are encoded a tile at a time: a row's place, position and label.
 
 
 class Size(NamedTuple):
@@ -40,13 +40,15 @@ class Sizes:
         # The cells are encoded by column, and then copied to lie by row.
         encoded = encoded_bytes(shape, own)
         working = encoded + max(encoded, _memory(shape, shape.rows * own.rows).party)
-        return Size(idle_bytes(own.table_cells), working, WORD * traffic)
+        return Size(idle_bytes(own.table_bytes), working, WORD * traffic)
 
     def of_coordinator(self, parties: Sequence[Holding]) -> Size:
         shape, words = self.shape, self._words
         matching = sum(_aligning(shape, own) for own in parties)
         traffic = words.each * shape.parties + words.owned + words.dealt + matching
-        return Size(idle_bytes(0), 3 * WORD * matching + _memory(shape, 0).coordinator, WORD * traffic)
+        return Size(
+            idle_bytes(0), WORD * (3 * matching + 2 * shape.rows) + _memory(shape, 0).coordinator, WORD * traffic
+        )
 
 
 def simulated_size(shape: Shape, parties: Sequence[Holding]) -> Size:
@@ -57,24 +59,30 @@ def simulated_size(shape: Shape, parties: Sequence[Holding]) -> Size:
     return Size(2 * _CODE_BYTES, sum(each.memory - _CODE_BYTES + _FORKED_BYTES for each in members))
 
 
-def idle_bytes(table_cells: int) -> float:
-    return _CODE_BYTES + _BYTES_PER_CELL * table_cells
+def idle_bytes(table_bytes: float) -> float:
+    return _CODE_BYTES + table_bytes
 
 
 def encoded_bytes(shape: Shape, own: Holding) -> float:
     """A party's encoded cells, and its rows' positions and labels."""
+    if shape.horizontal and _sums_only(shape):
+        return shape.rows * (_WHOLE_ROW_BYTES * own.rows + 1)
     return WORD * shape.rows * (shape.features * own.cells + 8 * own.rows + 1)
 
 
 def _aligning(shape: Shape, own: Holding) -> int:
-    """The words of a position for each row and, where rows are matched, of its pseudonym."""
-    return own.table_rows * (1 if shape.horizontal else 3)
+    """Where rows are matched, the words of each row's pseudonym and position."""
+    return 0 if shape.horizontal else 3 * own.table_rows
+
+
+def _sums_only(shape: Shape) -> bool:
+    return shape.task.disclose == "model" or shape.task.goal == "evaluation"
 
 
 def _words(shape: Shape) -> Words:
     task, features = shape.task, shape.features
     words = Words(each=400 + 60 * len(task.columns) + 6 * features + 20 * shape.parties, rounds=5)  # Keys and records.
-    if task.disclose == "model" or task.goal == "evaluation":
+    if _sums_only(shape):
         return words + private_words(shape)
     numbers = sum(column.kind == "number" for column in task.columns)
     named = features - numbers + 2 * shape.classes
@@ -101,7 +109,7 @@ def _kernel_words(shape: Shape) -> Words:
 
 def _memory(shape: Shape, own_rows: float) -> Memory:
     task, linear = shape.task, shape.task.options.kernel == "linear"
-    if task.disclose == "model" or task.goal == "evaluation":
+    if _sums_only(shape):
         return private_memory(shape, own_rows)
     if task.goal == "description":
         return Memory(0, 0)

@@ -24,6 +24,8 @@ from ppsvm_common.text import quoted
 class _ParquetTable(Table):
     """A column of lists, records or bytes is a fault only where it is used."""
 
+    cell_bytes = 9
+
     is_parquet = True
 
     def __init__(self, source: str, header: Sequence[str], columns: Sequence[RawColumn | None], rows: int) -> None:

@@ -104,6 +104,8 @@ class Table:
 
     is_parquet = False
 
+    cell_bytes = 26  # About what a cell takes in memory: its text, and its number. This is measured.
+
     def __init__(
         self,
         source: str,

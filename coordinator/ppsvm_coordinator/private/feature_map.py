@@ -6,14 +6,14 @@ gradient descent reach them all, and damps those in which the noise would outwei
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh, get_blas_funcs, lapack
 
 from ppsvm_common.arrays import Floats
 from ppsvm_common.compute.kernels import kernel_matrix
+from ppsvm_common.compute.threads import one_blas_thread
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
@@ -27,7 +27,7 @@ from ppsvm_common.sums.wire import single
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_coordinator.private.population import Population
 
-_MADE_UP_ROWS = 3000
+_MADE_UP_ROWS, _SCORED_ROWS = 3000, 1000
 _SHRINK = 0.8  # Landmarks that lie a little towards a centre are near more rows.
 # A landmark is left out if the others span all of its squared length but for so many rows' variance, within limits.
 _NOVELTY_ROWS, _LEAST_NOVELTY = 80, (1e-4, 1e-3)
@@ -44,10 +44,12 @@ class FeatureMap:
     query: Features
     made_up: Floats  # The features of some made-up rows.
     norms: Floats  # The model's squared norm in the kernel's space is the sum of these times the squared weights.
+    mean_squares: Floats  # Of each feature, over the made-up rows.
     variance: float  # Of the rows in the kernel's space.
     retained: float  # The fraction of the made-up rows' squared length there that the landmarks span.
 
     @classmethod
+    @one_blas_thread()
     def make(cls, summary: Summary, population: Population, kernel: Kernel, most_width: int) -> Self:
         encoding, rows, random = summary.encoding, summary.rows, np.random.default_rng()
         count = 0 if kernel.name == "linear" else private_landmarks(rows, len(summary.classes), encoding.features)
@@ -61,10 +63,11 @@ class FeatureMap:
         values = basis_values(query, made_up)
         mean, whitening = values.mean(axis=0, dtype=np.float64), whitening.astype(values.dtype)
         centred = values - mean.astype(values.dtype)
-        mapped, retained = centred @ whitening if count else centred, 1.0
+        mapped, retained = centred, 1.0
         if count:
-            whole = mapped + mean.astype(values.dtype) @ whitening
-            retained = float(np.mean(np.einsum("ij,ij->i", whole, whole) / lengths(kernel, made_up) ** 2))
+            mapped = get_blas_funcs("trmm", [centred])(1.0, whitening, centred.T, trans_a=True).T
+            whole = mapped[:_SCORED_ROWS] + mean.astype(values.dtype) @ whitening
+            retained = float(np.mean((whole**2).sum(axis=1) / lengths(kernel, made_up[:_SCORED_ROWS]) ** 2))
 
         variances, directions = eigh(mapped.T @ mapped / len(mapped), driver="evd")
         variance = max(float(variances.sum()), 1e-30)
@@ -82,19 +85,13 @@ class FeatureMap:
             projection = whole / 2**PROJECTION_BITS
         projection[-1] = -mean @ projection[:-1]
         projection[-1, -1] = math.sqrt(variance / 6) * gains[-1]
-        features = centred @ projection[:-1].astype(values.dtype)
+        features = centred[:_SCORED_ROWS] @ projection[:-1].astype(values.dtype)
         features[:, -1] = projection[-1, -1]
         if kernel.name == "rbf":
             query = query.model_copy(update={"reach": _reach(encoding, query)})
             projection = single(projection)
-        return cls(
-            query.model_copy(update={"projection": projection}), features.astype(float), gains**2, variance, retained
-        )
-
-    @cached_property
-    def mean_squares(self) -> Floats:
-        """Of each feature, over the made-up rows."""
-        return np.asarray((self.made_up**2).mean(axis=0))
+        query = query.model_copy(update={"projection": projection})
+        return cls(query, features.astype(float), gains**2, variances * gains**2, variance, retained)
 
     @property
     def constant(self) -> float:

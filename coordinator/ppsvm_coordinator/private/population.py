@@ -9,9 +9,9 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.options import Kernel
-from ppsvm_common.sums.batches import sample_batches
+from ppsvm_common.sums.batches import NOISY_CLUSTERS, cluster_rows, sample_batches
 from ppsvm_common.sums.bounds import MAX_NORM, MAX_RADIUS
-from ppsvm_common.sums.costs import NOISY_CLUSTER_ROUNDS, NOISY_CLUSTERS, exact_clusters
+from ppsvm_common.sums.costs import NOISY_CLUSTER_ROUNDS, exact_clusters
 from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_COVARIANCE_WIDTH
 from ppsvm_common.sums.queries import Batch, Clusters, Features, Spread
 from ppsvm_coordinator.private.sums import Sums
@@ -19,7 +19,6 @@ from ppsvm_coordinator.private.sums import Sums
 _RADIUS = 2 ** (1 / 6)
 _CONSTANT = 0.35  # The last feature of every row. Sums with it give counts and means.
 _CLUSTERS_PART = 0.5
-_ROWS_PER_NOISE = 5
 _LEAST_WITHIN = 0.04  # Of the whole covariance.
 
 
@@ -79,14 +78,15 @@ async def find_population(
         return Population(np.ones(1), np.zeros((1, width)), np.diag(variances))
     spread = math.sqrt(max(1.0, float(variances.sum())))
     round_rho = rho and rho * _CLUSTERS_PART / NOISY_CLUSTER_ROUNDS
-    batch = Batch(count=_batches(sums, width, round_rho) if round_rho else 1)
+    if round_rho is None:
+        batch, clusters = Batch(), exact_clusters(sums.rows, min_rows)
+    else:
+        per_cluster = _cluster_rows(sums, width, round_rho)
+        batch = Batch(count=sample_batches(sums.rows, width, per_cluster, sums.noise.horizontal))
+        clusters = min(NOISY_CLUSTERS, int(sums.rows / per_cluster))
     await sums.tell(standardised_features(encoding, spread, _CONSTANT).model_copy(update={"batch": batch}))
 
     rows = sums.rows // batch.count
-    if round_rho is None:
-        clusters = exact_clusters(rows, min_rows)
-    else:
-        clusters = min(NOISY_CLUSTERS, int(rows / _cluster_rows(sums, width, round_rho)))
     if clusters < 4 or not clustered:
         clusters = 0
     mean, covariance = await _gaussian(sums, rows, width, rho and rho * (1 - _CLUSTERS_PART * bool(clusters)))
@@ -106,15 +106,7 @@ def _at_least(covariance: Floats, least: Floats) -> Floats:
 
 
 def _cluster_rows(sums: Sums, width: int, rho: float) -> float:
-    """What a cluster needs: its centre's error is about a sum's noise times the root of the width, over its rows."""
-    noise = sums.noise.total(Clusters(rho=rho, radius=_RADIUS, weights=np.zeros((1, 1, 1))))
-    return max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))
-
-
-def _batches(sums: Sums, width: int, round_rho: float) -> int:
-    """One batch must pay for all the clusters. A wide covariance needs as many rows as a cluster for each column."""
-    enough = 1.25 * max(NOISY_CLUSTERS, width) * _cluster_rows(sums, width, round_rho)
-    return sample_batches(sums.rows, enough, sums.noise.horizontal)
+    return cluster_rows(sums.noise.total(Clusters(rho=rho, radius=_RADIUS, weights=np.zeros((1, 1, 1)))), width)
 
 
 def _radius(rho: float | None) -> float:
