@@ -223,7 +223,7 @@ def in_query(kind, edit):
             BadInput,
             "does not fit the job",
         ),
-        ("sums/numbers", lambda numbers: numbers * np.nan, BadInput, "finite"),
+        ("sums/numbers", lambda numbers: np.full_like(numbers, 2**32 - 1), BadInput, "finite"),
         ("sums/numbers", lambda numbers: numbers[:-1], BadInput, "query"),
         ("model/file", in_bytes(lambda raw: raw[:-9]), BadInput, "damaged"),
     ],

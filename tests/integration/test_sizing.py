@@ -164,7 +164,7 @@ async def many_directions(job):
 async def many_numbers(job):
     channel = job.sums._context.channels[-1]  # The party without a limit would read on, and find no query there.
     await channel.send("sums/query", np.zeros(1, np.uint8))
-    await channel.send("sums/numbers", np.zeros(6_000_000))
+    await channel.send("sums/numbers", np.zeros(6_000_000, np.uint32))
 
 
 @pytest.mark.parametrize("queries", [many_numbers, many_levels, wide_features, many_models, many_directions])

@@ -100,7 +100,7 @@ def releases_of(study):
         await map_to_constants(job, np.full(WIDTH, 1 / 64))
         for _ in range(STEPS):
             query = Gradient(rho=RHO, weights=np.zeros((WIDTH, 1, 1)), radius=1, class_weights=(0.5, 1))
-            await release(query, 257 / 256 * (1 + replaced))
+            await release(query, 1 + replaced)
         await job.sums.name(Names(rho=RHO, columns=(5, 6)))
         absent = Levels(levels=tuple((5, str(level)) for level in range(8000)))
         nothing = {party: np.zeros(len(absent.levels), np.uint64) for party in parties}

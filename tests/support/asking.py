@@ -8,7 +8,7 @@ import numpy as np
 
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary, TextColumn
 from ppsvm_common.options import SvmOptions
-from ppsvm_common.sums.queries import Encode, Levels, Names, Sum
+from ppsvm_common.sums.queries import Batch, Encode, Levels, Names, Sum
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.private.train import PrivateJob
@@ -41,7 +41,7 @@ async def put(sums, query):
     await next(way for kind, way in ways.items() if isinstance(query, kind))(query)
 
 
-async def map_to_constants(job, constants):
+async def map_to_constants(job, constants, batch=None):
     """Give every row of `patients` these features, so that the true sums are plain to see."""
     columns = [
         NumberColumn(name=column.name, present=1, mean=0, deviation=1)
@@ -51,4 +51,5 @@ async def map_to_constants(job, constants):
     ]
     encoding = Encoding(rows=job.sums.rows, scale="standard", columns=tuple(columns))
     await job.sums.tell(Encode(summary=Summary(encoding=encoding, classes=("fair", "good"), class_counts=(1, 1))))
-    await job.sums.tell(linear_map(np.vstack([np.zeros((encoding.features, len(constants))), constants])))
+    features = linear_map(np.vstack([np.zeros((encoding.features, len(constants))), constants]))
+    await job.sums.tell(features.model_copy(update={"batch": batch or Batch()}))

@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 
+import numpy as np
+
 from ppsvm_common.mpc import DealerRole, Engine, PartyRole
 from ppsvm_common.net.channel import Channel
 from ppsvm_common.net.contexts import CoordinatorContext, PartyContext, together
@@ -44,3 +46,18 @@ def run_program(program, parties, log=None):
         parties,
         log,
     )
+
+
+def secret(engine, values):
+    """The last party's input."""
+    elements = np.array(values, np.int64).view(np.uint64)
+    return engine.input(elements if engine.role.index == engine.role.parties - 1 else None, elements.shape)
+
+
+def opened(program, parties):
+    async def run(engine):
+        return [(await engine.open(result, "result")).view(np.int64) for result in await program(engine)]
+
+    first, *others = run_program(run, parties)
+    assert all(np.array_equal(first, other) for other in others)
+    return first

@@ -43,25 +43,28 @@ from ppsvm_common.sums.shared_rows import SharedRows
 from ppsvm_common.sums.wire import MAX_UNITS
 from ppsvm_party.alignment import Alignment
 from ppsvm_party.cells import own_levels, own_numbers, own_tallies
-from ppsvm_party.cluster import own_cluster
 from ppsvm_party.policy.meter import Meter, NoMeter
 from ppsvm_party.policy.room import Room
 from ppsvm_party.protocol.summarize import check_fits, encode_cells, whole_rows
-from ppsvm_party.site import Site
 
 OwnCells = LocalData | Sequence[WholeRows]  # The second in a horizontal study.
 
 
 async def answer_queries(
-    context: PartyContext, site: Site, task: Training, alignment: Alignment, meter: Meter | NoMeter, room: Room
+    context: PartyContext,
+    study: StudyConfig,
+    task: Training,
+    alignment: Alignment,
+    meter: Meter | NoMeter,
+    room: Room,
+    tiles: TileMaker = TilesInMemory,
 ) -> Summary:
     """Answer until the coordinator has finished, and return the encoding that it last set."""
-    async with own_cluster(site.config.dask if site.study.partition == "horizontal" else None) as tiles:
-        answers = _Answers(context, site.study, task, alignment, meter, room, tiles)
-        # A query can make a cell overflow. Its row stays within the bounds, and must not cause so much as a warning.
-        with np.errstate(all="ignore"):
-            while not isinstance(query := await next_query(context), Finish):
-                await answers.answer(query)
+    answers = _Answers(context, study, task, alignment, meter, room, tiles)
+    # A query can make a cell overflow. Its row stays within the bounds, and must not cause so much as a warning.
+    with np.errstate(all="ignore"):
+        while not isinstance(query := await next_query(context), Finish):
+            await answers.answer(query)
     return answers.encoded[0]
 
 

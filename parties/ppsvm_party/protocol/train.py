@@ -20,6 +20,7 @@ from ppsvm_common.sums.exact import most_evaluation_counts
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_common.text import quoted
 from ppsvm_party.alignment import Alignment
+from ppsvm_party.cluster import own_cluster
 from ppsvm_party.policy.audit_log import AuditLog
 from ppsvm_party.policy.consent import check_weights
 from ppsvm_party.policy.gate import TrainingGate
@@ -39,8 +40,8 @@ _Pooled = tuple[Alignment, Summary, LocalData]
 
 
 async def train_privately(session: PartySession, meter: Meter, task: Training) -> None:
-    with Room.of(session.site, task) as room:
-        await _train_privately(session, room, meter, task)
+    async with contextlib.AsyncExitStack() as held:
+        await _train_privately(session, held.enter_context(Room.of(session.site, task)), meter, task, held)
 
 
 async def train_exactly(session: PartySession, gate: TrainingGate, task: Training) -> None:
@@ -55,7 +56,9 @@ async def _step(session: PartySession, room: Room, step: Step) -> AsyncIterator[
         yield context
 
 
-async def _train_privately(session: PartySession, room: Room, meter: Meter, task: Training) -> None:
+async def _train_privately(
+    session: PartySession, room: Room, meter: Meter, task: Training, held: contextlib.AsyncExitStack
+) -> None:
     """The default mode. The meter, and not the guard's sizes, limits how much the noisy sums disclose."""
     site, guard = session.site, session.guard
     guard.sizes |= {"tables": len(site.tables), "own_rows": site.rows, "budget": sys.maxsize}
@@ -64,9 +67,13 @@ async def _train_privately(session: PartySession, room: Room, meter: Meter, task
         alignment = await align(context, site, task)
         room.fit_rows(alignment.rows)
         guard.logged |= {"own_rows": alignment.own_rows, "pooled_rows": alignment.rows}
+        # A fault shows in this step, before any party is charged.
+        tiles = await held.enter_async_context(
+            own_cluster(site.config.dask if site.study.partition == "horizontal" else None)
+        )
 
     async with _step(session, room, SUMS_STEPS[task.goal]) as context:
-        summary = await answer_queries(context, site, task, alignment, meter, room)
+        summary = await answer_queries(context, site.study, task, alignment, meter, room, tiles)
     if task.goal != "model":
         return
 
@@ -91,7 +98,7 @@ async def _train_exactly(session: PartySession, room: Room, gate: TrainingGate, 
         guard.sizes["evaluation_counts"] = most_evaluation_counts(task.classes)
         async with _step(session, room, Step.EVALUATE) as context:
             await asyncio.to_thread(gate.record)
-            await answer_queries(context, site, task, alignment, NoMeter(), room)
+            await answer_queries(context, site.study, task, alignment, NoMeter(), room)
         return
 
     async with _step(session, room, Step.SUMMARIZE) as context:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ppsvm_common.data.blocks import Region
 from ppsvm_common.errors import BadInput
 from ppsvm_common.mpc import DealerRole, Engine, Masked
-from tests.support.memory import run_program, run_roles
+from tests.support.memory import opened, run_program, run_roles, secret
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 party_counts = st.sampled_from([2, 3, 5])
@@ -18,21 +18,6 @@ def integers(bits):
     """Lists from [-2^bits, 2^bits), which always hold the edges."""
     edges = [-(2**bits), -1, 0, 1, 2**bits - 1]
     return st.lists(st.integers(-(2**bits), 2**bits - 1), max_size=20).map(lambda drawn: edges + drawn)
-
-
-def secret(engine, values):
-    """The last party's input."""
-    elements = np.array(values, np.int64).view(np.uint64)
-    return engine.input(elements if engine.role.index == engine.role.parties - 1 else None, elements.shape)
-
-
-def opened(program, parties):
-    async def run(engine):
-        return [(await engine.open(result, "result")).view(np.int64) for result in await program(engine)]
-
-    first, *others = run_program(run, parties)
-    assert all(np.array_equal(first, other) for other in others)
-    return first
 
 
 def wrapped(number):

@@ -16,10 +16,11 @@ from pydantic import ValidationError
 from ppsvm.frames import table_from
 from ppsvm_common.compute.ring import from_ring
 from ppsvm_common.data.columns import Column
-from ppsvm_common.mpc import argmax
+from ppsvm_common.mpc import join
+from ppsvm_common.mpc.argmax import Tournament
 from ppsvm_common.options import Kernel
 from ppsvm_common.study.disclosures import Disclosure
-from ppsvm_common.sums import column_sums, local_rows, shared_rows
+from ppsvm_common.sums import column_sums, mapped_rows, shared_rows
 from ppsvm_common.sums.bounds import EDGES, MAX_AIM, MAX_NORM, MAX_WIDTH, WEIGHT_BITS
 from ppsvm_common.sums.column_sums import NumberCells, column_sum
 from ppsvm_common.sums.queries import (
@@ -62,6 +63,8 @@ def maps():
         "cells": linear_map(np.eye(WIDTH + 1, WIDTH)),
         "linear": linear_map(projection[1:] * [[1], [1], [1e9], [1e300], [0.1]]),
         "rbf": Features(kernel=rbf, landmarks=landmarks, projection=projection * [[1e5], [3], [3], [3], [3], [0.1]]),
+        # Most rows lie beyond this reach.
+        "table": Features(kernel=rbf, landmarks=landmarks, projection=projection, reach=2),
         "poly": Features(kernel=poly, landmarks=landmarks, projection=projection, longest_bits=2),
     }
 
@@ -169,11 +172,11 @@ def test_folds_that_follow_groups_keep_every_sensitivity(way, classes):
     assert all(0.7 < fraction <= WITHIN for fraction in most.values()), most
 
 
-@pytest.mark.parametrize(("way", "module"), [("blanked", local_rows), ("shares", shared_rows)])
-def test_the_errors_need_their_clipping(monkeypatch, way, module):
-    unclipped = (lambda errors, _tube: errors.truncate(to=10)) if way == "shares" else (lambda errors, _tube: errors)
-    monkeypatch.setattr(module, "_beyond", unclipped)
-    assert min(row_neighbours(way, 0, "cells", (Gradient, Errors)).values()) > 2
+def test_the_errors_need_their_clipping(monkeypatch):
+    monkeypatch.setattr(mapped_rows, "_beyond", lambda errors, _tube: errors)
+    assert min(row_neighbours("blanked", 0, "cells", (Gradient, Errors)).values()) > 2
+    monkeypatch.setattr(shared_rows, "_clipped", lambda errors: errors.mask())
+    assert row_neighbours("shares", 0, "cells", Errors)[Errors] > 2
 
 
 @pytest.mark.parametrize("mapping", ["linear", "rbf", "poly"])
@@ -184,7 +187,13 @@ def test_no_feature_map_beats_a_sensitivity_in_the_clear(mapping, classes):
 
 @pytest.mark.parametrize(
     ("mapping", "classes", "split", "parties"),
-    [("linear", 2, "arbitrary", 3), ("rbf", 3, "vertical", 3), ("poly", 2, "arbitrary", 2), ("rbf", 0, "arbitrary", 2)],
+    [
+        ("linear", 2, "arbitrary", 3),
+        ("rbf", 3, "vertical", 3),
+        ("poly", 2, "arbitrary", 2),
+        ("rbf", 0, "arbitrary", 2),
+        ("table", 2, "arbitrary", 3),
+    ],
 )
 def test_no_feature_map_beats_a_sensitivity_on_shares(mapping, classes, split, parties):
     most = row_neighbours("shares", classes, mapping, split=split, parties=parties, keys=1)
@@ -214,27 +223,22 @@ def _unweighted(_radius, _power, factors=1.0):
     return np.full((len(EDGES) + 1, np.size(factors)), 2.0**WEIGHT_BITS)
 
 
-async def _unclipped(scores, _positive=None):
-    return await (1.5 - scores).truncate(to=10)
-
-
-async def _every_tie_wins(scores, range_bits):
-    return scores, 1 - await (scores - scores[..., :1]).is_negative(range_bits + 1)
+async def _every_player_wins(tournament, prize):
+    return join([prize] * (1 + sum(upset.shape[-1] for upset in tournament.upsets)), -1)
 
 
 async def _every_higher_bin(values, edges, range_bits):
-    return await (values - np.concatenate([edges, edges[-1:]]).astype(float)).is_negative(range_bits)
+    return await (values[..., None] - np.concatenate([edges, edges[..., -1:]], -1)).is_negative(range_bits)
 
 
 @pytest.mark.parametrize(
     ("way", "module", "protection", "without", "broken"),
     [
-        ("blanked", local_rows, "row_weights", _unweighted, (Spread, Clusters, Gradient)),
-        ("blanked", local_rows, "_ramp", lambda margins: 1.5 - margins, (Gradient,)),
-        ("blanked", local_rows, "_winners", lambda scores: scores == scores.max(-1)[..., None], (Clusters, Confusion)),
+        ("blanked", mapped_rows, "row_weights", _unweighted, (Spread, Clusters, Gradient)),
+        ("blanked", mapped_rows, "_ramp", lambda margins: 1.5 - margins, (Gradient,)),
+        ("blanked", mapped_rows, "_winners", lambda scores: scores == scores.max(-1)[..., None], (Clusters, Confusion)),
         ("shares", shared_rows, "row_weights", _unweighted, (Spread, Clusters, Gradient)),
-        ("shares", shared_rows, "_ramp", _unclipped, (Gradient,)),
-        ("shares", argmax, "largest", _every_tie_wins, (Clusters, Confusion)),
+        ("shares", Tournament, "award", _every_player_wins, (Clusters, Confusion)),
         ("shares", shared_rows, "_one_hot", _every_higher_bin, (Lengths, Bins)),
     ],
 )

@@ -24,8 +24,11 @@ def landmarks_for(rows: int, classes: int) -> int:
 
 
 def private_landmarks(rows: int, classes: int, features: int) -> int:
-    """Among many features a landmark is near fewer rows, so there are twice as many."""
-    return min(landmarks_for(rows, classes) * (2 if features > _MANY_FEATURES else 1), MAX_MAP_WIDTH)
+    """Among many features a landmark is near fewer rows, so there are twice as many.
+
+    There are a few under a power of two, at which a matrix's columns would evict each other from the cache.
+    """
+    return min(landmarks_for(rows, classes) * (2 if features > _MANY_FEATURES else 1), MAX_MAP_WIDTH) - 8
 
 
 def private_width(rows: int, horizontal: bool) -> int:
