@@ -7,6 +7,7 @@ import argparse
 import json
 import tempfile
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,14 @@ def whole_table(folder: Path, name: str) -> pd.DataFrame:
     return tables.frame(folder, name)
 
 
+def splits(whole: pd.DataFrame, count: int, most_rows: int = 10**9) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """Three quarters of the rows to train on, and some of the others to test on."""
+    whole, cut = whole.assign(label=whole.label.astype(str)), min(len(whole) * 3 // 4, most_rows)
+    for seed in range(count):
+        shuffled = whole.sample(frac=1, random_state=seed, ignore_index=True)
+        yield shuffled[:cut], shuffled[cut : cut + MOST_TEST_ROWS]
+
+
 def pooled(training: pd.DataFrame, test: pd.DataFrame, kernel: str, sharper: float) -> tuple[float, float]:
     """Return the peer's accuracy, and its gamma."""
     rows, scored = (tables.encode(training.drop(columns="label"), part) for part in (training, test))
@@ -97,12 +106,11 @@ def main() -> None:
     print(f"| table | rows | pooled | {' | '.join(args.partitions)} |\n{'|---' * (3 + len(args.partitions))}|")
     for name in args.tables:
         whole = whole_table(args.data, name)
-        whole, cut = whole.assign(label=whole.label.astype(str)), min(len(whole) * 3 // 4, args.rows)
         theirs, ours = [], {partition: [] for partition in args.partitions}
-        for seed in range(args.splits if len(whole) <= SMALL_ROWS else 1):
-            shuffled = whole.sample(frac=1, random_state=seed, ignore_index=True)
-            training, test = shuffled[:cut], shuffled[cut : cut + MOST_TEST_ROWS]
-            if (key := f"{name} {cut} {seed} {args.kernel} {args.sharper:g}") not in peers:
+        for seed, (training, test) in enumerate(
+            splits(whole, args.splits if len(whole) <= SMALL_ROWS else 1, args.rows)
+        ):
+            if (key := f"{name} {len(training)} {seed} {args.kernel} {args.sharper:g}") not in peers:
                 peers[key] = pooled(training, test, args.kernel, args.sharper)
                 if args.peers:
                     args.peers.write_text(json.dumps(peers))

@@ -30,16 +30,17 @@ class TilesOnCluster:
         with _own_fault(), failures_of(self._address, _SETTING):
             asked = self._send(query)
             totals = [
-                self._client.submit(MappedRows.total, self._mapped(part), asked, part.rows, pure=False)
+                self._client.submit(MappedRows.total, self._mapped(part), asked, rows, pure=False)
                 for part in parts
+                for rows in part.runs
             ]
             for total in totals:
                 yield total.result()
 
     def _mapped(self, part: Part) -> Any:
         if part.tile not in self._tiles:
-            cells = self._client.scatter(list(part.source()), hash=False)
-            self._tiles[part.tile] = self._client.submit(MappedRows.of, self._map, self._classes, *cells, pure=False)
+            (tile,) = self._client.scatter([part.source()], hash=False)
+            self._tiles[part.tile] = self._client.submit(MappedRows.of, self._map, self._classes, tile, pure=False)
         return self._tiles[part.tile]
 
     @functools.cached_property

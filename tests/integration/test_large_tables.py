@@ -7,6 +7,7 @@ import pytest
 from sklearn.svm import LinearSVC
 
 import ppsvm
+from ppsvm_common.compute.ring import from_ring
 from ppsvm_common.errors import BadInput
 from ppsvm_common.sums.queries import Batch, Charge, Lengths
 from ppsvm_coordinator.protocol.sums import PartySums
@@ -31,7 +32,7 @@ def test_steps_on_batches_reach_the_pooled_tables_accuracy(tmp_path, monkeypatch
     table, test, batches, total = sorted_table(100_000), sorted_table(20_000), [], PartySums.total
 
     async def noting(sums, query):
-        batches.extend([query.batch] * (query.kind == "gradient"))
+        batches.extend([query.batch] if query.kind == "gradient" else [])
         return await total(sums, query)
 
     monkeypatch.setattr(PartySums, "total", noting)
@@ -71,7 +72,8 @@ def test_a_party_refuses_any_batch_without_noise(tmp_path, monkeypatch, job, kin
         await asking(sums, query.model_copy(update={"batch": Batch(count=2)}) if query.kind in kinds else query)
 
     monkeypatch.setattr(PartySums, "_ask", halved)
-    study, subject = LocalStudy(tmp_path, table), [ppsvm.fit(table[:300], "label", kernel="linear")] * (job != "train")
+    study = LocalStudy(tmp_path, table, auto_approve=True)
+    subject = [ppsvm.fit(table[:300], "label", kernel="linear")] * (job != "train")
     with study.serving(), pytest.raises(BadInput, match=r"too few of the rows|landmarks do not need"):
         getattr(ppsvm.Study(study.coordinator), job)(*subject, disclose="exact-model")
 
@@ -81,7 +83,8 @@ def with_cluster(study, address):
     PartyConfig.read_toml(path).model_copy(update={"dask": address}).write_toml(path)
 
 
-def test_a_partys_own_cluster_gives_the_very_sums_that_its_daemon_would(tmp_path, monkeypatch):
+def test_a_partys_own_cluster_gives_the_sums_that_its_daemon_would(tmp_path, monkeypatch):
+    """But for rounding, which turns on the threads of BLAS. A lost tile would change a sum by thousands of rows."""
     table, sums, own_total, made = sorted_table(60_000), [], party_sums.own_total, party_sums.LocalRows
 
     def twice(tables, classes, query, tiles):
@@ -91,7 +94,10 @@ def test_a_partys_own_cluster_gives_the_very_sums_that_its_daemon_would(tmp_path
 
     async def compared(rows, query):
         total = await own_total(rows, query)
-        sums.extend([np.array_equal(total, rows.here.total(query))] if rows.here else [])
+        if rows.here:
+            sums.append(
+                np.linalg.norm(from_ring(total - rows.here.total(query), query.bits)) / query.sensitivity(False)
+            )
         return total
 
     monkeypatch.setattr(party_sums, "LocalRows", twice)
@@ -101,7 +107,8 @@ def test_a_partys_own_cluster_gives_the_very_sums_that_its_daemon_would(tmp_path
         with_cluster(study, cluster.scheduler_address)
         with study.serving():
             model = ppsvm.Study(study.coordinator).train()
-        assert cluster.scheduler.task_prefixes["total"].state_counts["memory"] >= len(sums) > 35 and all(sums)
+        assert cluster.scheduler.task_prefixes["total"].state_counts["memory"] >= len(sums) > 35
+    assert max(sums) < 50
     assert model.score(table) > 0.85
 
 

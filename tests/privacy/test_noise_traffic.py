@@ -49,10 +49,15 @@ class Traffic:
         """The names are a noisy release of their own, a description holds the balance, and signatures vary in size."""
         unsized = Disclosure.NAMES, Disclosure.DESCRIPTION, "keys/own", "keys/all"
         tables = [Description.parse(each.tobytes(), "it").tables for each in self.payloads(Disclosure.DESCRIPTION)]
-        return set(tables), {
-            party: [(way, tag, None if tag in unsized else array.shape) for way, tag, array in messages]
-            for party, messages in self.messages.items()
-        }
+        rows = sorted(each.tolist() for each in self.payloads(Disclosure.TABLE_ROWS))
+        return (
+            set(tables),
+            rows,
+            {
+                party: [(way, tag, None if tag in unsized else array.shape) for way, tag, array in messages]
+                for party, messages in self.messages.items()
+            },
+        )
 
 
 def replay(study, queries):

@@ -1,4 +1,4 @@
-"""What members of different releases must derive alike. The fixed values are those of 2a576af.
+"""What members of different releases must derive alike. The fixed values, but for the masks', are those of 2a576af.
 
 Where it is short, each is also worked out here from the primitives.
 """
@@ -46,17 +46,24 @@ def aes(key, blocks):
     return Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks)
 
 
-def stream(key, name, words):
-    counters = b"".join(block.to_bytes(16) for block in range(words))
+def stream(key, name, words, nonce=0):
+    """GCM's counter starts at 2 (NIST SP 800-38D)."""
+    counters = b"".join(nonce.to_bytes(12) + (2 + block).to_bytes(4) for block in range(words))
     return np.frombuffer(aes(expand(key, f"stream/{name}"), counters), "<u8")[:words]
 
 
 def test_a_stream_of_masks():
     masks = Prg(KEY)
     first = masks.draw("sum/0", (3,))
-    assert first.tobytes().hex() == "dbe53c87dbe42c5e55cae8b77f7bbe49ee4e7d52bb853093"
+    assert first.tobytes().hex() == "1ed3ea74216dc5feac01667e3d08c8d2e930ab4357ef1119"
     # From the middle of a block, and past one buffer.
     np.testing.assert_array_equal([*first, *masks.draw("sum/0", (2, 10_000)).flat], stream(KEY, "sum/0", 20_003))
+
+
+def test_a_long_stream_goes_on_under_the_next_nonce(monkeypatch):
+    monkeypatch.setattr("ppsvm_common.net.prg.NONCE_BYTES", 64)
+    masks, expected = Prg(KEY), np.concatenate([stream(KEY, "long", 8, nonce) for nonce in range(4)])
+    np.testing.assert_array_equal(np.concatenate([masks.draw("long", (size,)) for size in (3, 5, 0, 20, 4)]), expected)
 
 
 @pytest.mark.parametrize(("holder", "following"), [(0, 1), (1, 2), (2, 0)])

@@ -59,5 +59,5 @@ def opened(program, parties):
         return [(await engine.open(result, "result")).view(np.int64) for result in await program(engine)]
 
     first, *others = run_program(run, parties)
-    assert all(np.array_equal(first, other) for other in others)
+    assert all(all(map(np.array_equal, first, other)) for other in others)
     return first

@@ -1,18 +1,22 @@
-"""A horizontal party's sums, a tile of rows at a time. Tiles are encoded and mapped only when a sum needs them."""
+"""A horizontal party's sums, a tile of rows at a time. Tiles are encoded and mapped only when a sum needs them.
+
+BLAS rounds a row by its place in a matrix. So a row outside the cohort leaves a gap in its tile, and moves no other.
+"""
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppsvm_common.arrays import Floats, Indices, Ring
 from ppsvm_common.data.blocks import LocalData, row_tiles
-from ppsvm_common.sums.mapped_rows import MappedRows
+from ppsvm_common.sums.mapped_rows import MappedRows, Tile
 from ppsvm_common.sums.queries import Features, RowSum
 
 KEPT_BYTES = 400_000_000  # Of mapped rows. Further tiles are mapped anew for each sum.
-ROW_BYTES = 12  # What a mapped row takes beside two bytes for each feature.
+ROW_BYTES = 13  # What a mapped row takes beside two bytes for each feature.
 TILE_CELLS, TILE_ROWS = 1 << 22, 1 << 14
 SCORED_CELLS = 1 << 20
 
@@ -40,8 +44,8 @@ class Part(NamedTuple):
     """Some rows of one tile."""
 
     tile: Hashable
-    source: Callable[[], tuple[Floats, Floats, Indices]]  # The tile's last three arguments of `MappedRows.of`.
-    rows: slice
+    source: Callable[[], Tile]
+    runs: list[slice]  # Each is short enough to be scored at once.
 
 
 class Tiles(Protocol):
@@ -58,11 +62,12 @@ class TilesInMemory:
     def totals(self, query: RowSum, parts: Iterable[Part]) -> Iterator[Indices]:
         for part in parts:
             if (mapped := self._kept.get(part.tile)) is None:
-                mapped = self._map(*part.source())
+                mapped = self._map(part.source())
                 self._room -= mapped.features.digits.nbytes + ROW_BYTES * len(mapped.bins)
                 if self._room >= 0:
                     self._kept[part.tile] = mapped
-            yield mapped.total(query, part.rows)
+            for rows in part.runs:
+                yield mapped.total(query, rows)
 
 
 TileMaker = Callable[[Features, int], Tiles]  # From the map and the number of classes.
@@ -81,14 +86,25 @@ class LocalRows:
 
     def _parts(self, query: RowSum) -> Iterator[Part]:
         for number, table in enumerate(self._tables):
-            batch = query.batch.of(self._batch.of(table.span))
-            first, last = np.searchsorted(table.positions, [batch.start, batch.stop]).tolist()
-            for start in range(first - first % self._step, last, self._step):
-                source = functools.partial(_source, table, slice(start, start + self._step))
-                wanted = range(max(first - start, 0), min(last - start, self._step))
-                for some in row_tiles(len(wanted), query.row_width, SCORED_CELLS):
-                    yield Part((number, start), source, slice(wanted.start + some.start, wanted.start + some.stop))
+            mapped = self._batch.of(table.span)
+            batch = query.batch.of(range(len(mapped)))
+            for start in range(batch.start - batch.start % self._step, batch.stop, self._step):
+                tile = mapped[start : start + self._step]
+                held = slice(*np.searchsorted(table.positions, [tile.start, tile.stop]))
+                wanted = range(max(batch.start - start, 0), min(batch.stop - start, len(tile)))
+                runs = [wanted[some] for some in row_tiles(len(wanted), query.row_width, SCORED_CELLS)]
+                if held.start < held.stop:
+                    source = functools.partial(_tile, table, tile, held)
+                    yield Part((number, start), source, [slice(run.start, run.stop) for run in runs])
 
 
-def _source(table: WholeRows, tile: slice) -> tuple[Floats, Floats, Indices]:
-    return table.cells(tile), table.targets[tile], table.fold_keys[tile]
+def _tile(table: WholeRows, positions: range, held: slice) -> Tile:
+    def with_gaps(values: NDArray[Any]) -> NDArray[Any]:
+        if len(values) == len(positions):
+            return values
+        placed = np.zeros((len(positions), *values.shape[1:]), values.dtype)
+        placed[table.positions[held] - positions.start] = values
+        return placed
+
+    present = np.ones(held.stop - held.start, bool)
+    return Tile(*map(with_gaps, (table.cells(held), table.targets[held], table.fold_keys[held], present)))

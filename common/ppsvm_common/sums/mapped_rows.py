@@ -1,7 +1,7 @@
 """Some whole rows' features, and the sums over them in the clear. `queries` defines each sum."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,15 @@ def basis_values(features: Features, rows: Floats) -> Floats:
     return values / (lengths(features.kernel, features.landmarks) * 2.0**features.longest_bits)
 
 
+class Tile(NamedTuple):
+    """Some encoded rows."""
+
+    cells: Floats
+    targets: Floats
+    fold_keys: Indices
+    present: Flags  # The others are gaps, and add to no sum.
+
+
 @dataclass(frozen=True)
 class MappedRows:
     """Each field has an entry for each row."""
@@ -49,15 +58,17 @@ class MappedRows:
     classes: NDArray[np.int16]  # -1 for a row that has none.
     targets: Floats
     fold_keys: Indices
+    present: Flags
 
     @classmethod
-    def of(cls, query: Features, classes: int, cells: Floats, targets: Floats, fold_keys: Indices) -> Self:
+    def of(cls, query: Features, classes: int, tile: Tile) -> Self:
         with np.errstate(all="ignore"):
-            values = basis_values(query, cells)
+            values = basis_values(query, tile.cells)
             projection = np.multiply(query.projection, 2**FEATURE_BITS, dtype=values.dtype)
             features, squares = ShortRows.rounded(values @ projection[:-1], projection[-1])
-        bins = np.searchsorted(EDGE_SQUARES, squares).astype(np.int8)
-        return cls(features, bins, *labels_for_sums(targets, classes), fold_keys)
+        # Like a row beyond the last edge, a gap has no weight and is not scored.
+        bins = np.where(tile.present, np.searchsorted(EDGE_SQUARES, squares), len(EDGES)).astype(np.int8)
+        return cls(features, bins, *labels_for_sums(tile.targets, classes), tile.fold_keys, tile.present)
 
     def total(self, query: RowSum, rows: slice) -> Indices:
         """The sum over some of these rows."""
@@ -67,7 +78,7 @@ class MappedRows:
     def _total(self, query: RowSum) -> Indices:
         match query:
             case Lengths():
-                return np.bincount(self.bins, minlength=len(EDGES) + 1) << COUNT_BITS
+                return np.bincount(self.bins[self.present], minlength=len(EDGES) + 1) << COUNT_BITS
             case Spread():
                 return self._spread(query)
             case Clusters():

@@ -93,7 +93,7 @@ class Features(Schema):
             raise ValueError("the landmarks or the projection have the wrong shape")
         if self.kernel.name == "sigmoid" or (not 0 < self.kernel.degree <= 64 and self.kernel.name == "poly"):
             raise ValueError("this kernel is not offered")
-        if self.longest_bits and self.kernel.name != "poly":  # On shares it would shorten the truncation of a feature.
+        if self.longest_bits and self.kernel.name != "poly":
             raise ValueError("only a polynomial's values are scaled")
         return self
 

@@ -7,6 +7,7 @@ import numpy as np
 from ppsvm_common.arrays import Floats
 from ppsvm_common.sums.costs import STEPS
 from ppsvm_common.sums.queries import Folds, Gradient
+from ppsvm_common.svm.estimates import fraction_of
 from ppsvm_common.svm.metrics import Estimate
 from ppsvm_coordinator.private.descent import Descent
 from ppsvm_coordinator.private.judging.scores import Scorer
@@ -25,7 +26,7 @@ async def train_detector(descent: Descent, nu: float, rho: float) -> tuple[Float
     scorer = Scorer.of(descent, weights * nu * descent.sums.rows, Folds())
     scorer = scorer.through(1.0, -await _boundary(descent, scorer, nu, rho * _PLACING))
     counts, noise = await scorer.confusion(rho * _COUNTING)
-    return scorer.weights, _fraction(float(counts[1, 0]), max(1.0, float(counts[1].sum())), noise)
+    return scorer.weights, fraction_of(counts[1], noise)
 
 
 async def _shape(descent: Descent, nu: float, rho: float) -> Floats:
@@ -62,9 +63,3 @@ async def _boundary(descent: Descent, scorer: Scorer, nu: float, rho: float) -> 
         low, found, high = np.interp([place - 1, place, place + 1], places, edges)
         edges = np.linspace(low, high, _LATER_EDGES)
     return float(found)
-
-
-def _fraction(count: float, rows: float, noise: float) -> Estimate:
-    value = min(max(count / rows, 0.0), 1.0)
-    reach = 1.96 * math.sqrt(noise**2 * (value**2 + (1 - value) ** 2) + rows * value * (1 - value) + 1) / rows
-    return Estimate(value=value, low=max(0.0, value - reach), high=min(1.0, value + reach))

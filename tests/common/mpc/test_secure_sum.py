@@ -55,7 +55,7 @@ def test_a_name_comes_out_of_its_weighted_sum(name, weights):
 def test_a_stream_is_aes_ctr_and_only_moves_forward():
     masks = Prg(bytes(range(32)))
     drawn = b"".join(masks.draw("s", shape).tobytes() for shape in [(3,), (0, 4), (200, 101), (1,)])
-    cipher = Cipher(algorithms.AES(masks._derive("stream/s")), modes.CTR(bytes(16)))
+    cipher = Cipher(algorithms.AES(masks._derive("stream/s")), modes.CTR((2).to_bytes(16)))
     assert drawn == cipher.encryptor().update(bytes(len(drawn)))
     assert masks.draw("t", (3,)).tobytes() != drawn[:24]
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from ppsvm_common.options import Kernel
 from ppsvm_common.sums import local_rows
 from ppsvm_common.sums.batches import step_batches
-from ppsvm_common.sums.queries import Asked, Batch, Gradient, Lengths, Spread
+from ppsvm_common.sums.queries import Asked, Batch, Clusters, Features, Gradient, Lengths, Spread
 from ppsvm_common.sums.wire import pack, single
 from tests.support.row_sums import in_the_clear, linear_map, on_shares
 
@@ -42,7 +43,19 @@ def test_a_blanked_row_moves_no_other_into_another_batch():
         assert abs(whole - blanked).sum() == changed
 
 
-@pytest.mark.parametrize(("kept_bytes", "mapped"), [(10**6, 14), (0, 3 * 14), (1000, 14 + 2 * 11)])
+def test_nor_does_it_move_another_within_a_tile():
+    """These weights nearly cancel, so a feature is mostly float32's rounding, which turns on a row's place."""
+    landmarks = np.repeat(RANDOM.normal(size=(100, 3)), 2, axis=0) + 1e-6 * RANDOM.normal(size=(200, 3))
+    projection = np.zeros((201, 40))
+    projection[:-1:2] = 1e5 * RANDOM.normal(size=(100, 40))
+    projection[1::2] = -projection[:-1:2]
+    features = Features(kernel=Kernel(name="rbf", gamma=0.3), landmarks=landmarks, projection=projection)
+    cells, asked = RANDOM.normal(size=(3000, 3)), [Clusters(rho=1, radius=1, weights=np.zeros((40, 1, 2)))]
+    whole, blanked = (in_the_clear(cells, np.zeros(3000), 2, features, asked, row)[0] for row in (None, 1))
+    assert 0.1 < np.linalg.norm(whole - blanked) <= asked[0].sensitivity(replaced=False)
+
+
+@pytest.mark.parametrize(("kept_bytes", "mapped"), [(10**6, 26), (0, 3 * 26), (1100, 26 + 2 * 23)])
 def test_tiles_that_are_not_kept_are_mapped_again(monkeypatch, kept_bytes, mapped):
     expected, calls, of = in_the_clear(CELLS, LABELS, 2, FEATURES, queries(Batch())), [], local_rows.MappedRows.of
     monkeypatch.setattr(local_rows, "TILE_ROWS", 16)

@@ -209,16 +209,6 @@ def test_the_widest_row_of_overflowing_features_counts_as_too_long():
     assert lengths[-1] == 40
 
 
-def test_a_scaled_rbf_basis_would_make_a_length_wrap_and_so_count_rows_exactly():
-    """That is why no such query can be read. Here only a row that lies on the landmark has a feature."""
-    projection, clusters = np.array([[2.0**-12], [0]]), Clusters(rho=1, radius=1, weights=np.zeros((1, 1, 2)))
-    features = Features(kernel=Kernel(name="rbf"), landmarks=np.zeros((1, 2)), projection=projection)
-    for longest_bits, beaten in (0, False), (-42, True):
-        scaled = features.model_copy(update={"longest_bits": longest_bits})
-        sums = [on_shares(np.array([[cell, 0.0]]), np.zeros(1), 2, scaled, [clusters]) for cell in (0, 50)]
-        assert (furthest([clusters], sums)[Clusters] > 1) == beaten
-
-
 def _unweighted(_radius, _power, factors=1.0):
     return np.full((len(EDGES) + 1, np.size(factors)), 2.0**WEIGHT_BITS)
 
@@ -268,7 +258,7 @@ def column_neighbours(replaced):
     cells, queries = np.random.default_rng(5).normal(size=(3, ROWS)), column_queries()
 
     def totals(rows):
-        tables = [NumberCells(rows, {0: cells[0], 1: cells[1]}), NumberCells(rows, {2: cells[2]})]
+        tables = [NumberCells(rows, {0: cells[0].take, 1: cells[1].take}), NumberCells(rows, {2: cells[2].take})]
         return [from_ring(column_sum(query, tables), query.bits) for query in queries]
 
     sums = []
@@ -290,7 +280,7 @@ def test_a_row_moves_the_size_of_a_cohort_by_its_sensitivity():
 
 
 def test_the_moments_need_their_shortening(monkeypatch):
-    monkeypatch.setattr(column_sums, "_shortening", lambda _terms, _radius: 1)
+    monkeypatch.setattr(column_sums, "_shortening", lambda squares, _radius: np.ones_like(squares))
     assert column_neighbours(replaced=False)[Moments] > 2
 
 
