@@ -96,7 +96,7 @@ def test_every_command_has_a_dry_run_and_so_has_python(study):
     assert api.dry_run("describe").privacy is None and api.dry_run("describe", again=True).privacy
 
 
-@pytest.mark.parametrize(("setting", "limit"), [("max_memory_gb", 0.3), ("max_traffic_gb", 0.0005)])
+@pytest.mark.parametrize(("setting", "limit"), [("max_memory_gb", 0.3), ("max_traffic_gb", 0.0003)])
 def test_a_refusal_has_the_figure_and_the_flag_and_its_advice_works(study, setting, limit):
     flags, before = [*LINEAR, "--folds", 100], (jobs(study), spent(study))
     with limited(study, **{setting: limit}):
@@ -126,7 +126,7 @@ def test_a_limit_that_the_idle_daemon_passes_is_not_blamed_on_the_job(study):
 
 def test_many_classes_are_refused_once_they_are_named(tmp_path):
     frame = blobs(12_000).assign(label=[f"k{row % 200}" for row in range(12_000)])
-    study = LocalStudy(tmp_path, frame, parties=2, dp_epsilon=ENDLESS, max_memory_gb=0.31)
+    study = LocalStudy(tmp_path, frame, parties=2, dp_epsilon=ENDLESS, max_memory_gb=0.29)
     with study.serving():
         refused = study.train(*LINEAR, "--dp-epsilon", 1000)
     assert refused.code == 3 and "party-1, party-2" in refused.err and "200 classes" in refused.err
@@ -174,7 +174,7 @@ def test_queries_beyond_what_the_job_stated_are_sized_too(study, queries):
         await queries(job)
         await job.sums.total(Magnitudes(rho=0.1, columns=(0,)))
 
-    with limited(study, max_memory_gb=0.31), pytest.raises(Refused, match=r"party-2.* max_memory_gb is 0.31"):
+    with limited(study, max_memory_gb=0.295), pytest.raises(Refused, match=r"party-2.* max_memory_gb is 0.295"):
         ask(study, script)
 
 

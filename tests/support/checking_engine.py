@@ -55,9 +55,9 @@ class _CheckingEngine(Engine):
         self.checks.add(self, secret, -limit, limit - 1)
         return await super().truncate(secret, shift)
 
-    async def is_negative(self, secret, bits=63, ignored_bits=0):
-        self.checks.add(self, secret, -(1 << bits), (1 << bits) - (1 << ignored_bits))
-        return await super().is_negative(secret, bits, ignored_bits)
+    async def is_negative(self, secret, bits=63):
+        self.checks.add(self, secret, -(1 << bits), (1 << bits) - 1)
+        return await super().is_negative(secret, bits)
 
     async def truncate_relu(self, secret, shift, bits, ignored_bits=0, flip=None):
         assert shift >= 1 and bits <= RANGE_BITS

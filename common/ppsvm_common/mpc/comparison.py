@@ -32,7 +32,8 @@ async def negative_bit(role: "Role", masking: Ring, bits: int, ignored_bits: int
 
     `masking` is G at a party and x + G at the coordinator. No message shows anything of either, so G need not be fresh.
     With `edges`, a new last axis says whether x is under each. One table serves them all, since only G is moved.
-    `Engine.is_negative` gives the range of x, less its edge.
+    Less its edge, x is from -2^bits to 2^bits - 2^ignored_bits. For -2^ignored_bits < x < 0 the answer may be no.
+    The fewer bits count, the fewer bytes are sent.
     """
     digit_bits, unused = max(3, -((ignored_bits - bits) // _DIGITS)), np.uint64(64 - bits)
     tables = np.empty((masking.size, 1 << (digit_bits - 3)), np.uint64)

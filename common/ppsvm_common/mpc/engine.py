@@ -133,13 +133,10 @@ class Engine:
             masking[tile] = await self.role.reveal_masked(share[tile])
         return Masked(share, True, masking)
 
-    async def is_negative(self, secret: Shared, bits: int = 63, ignored_bits: int = 0) -> Shared:
-        """1 where x < 0, else 0, for -2^bits <= x <= 2^bits - 2^ignored_bits. Two round trips.
-
-        For -2^ignored_bits < x < 0 the answer may be 0. The narrower that window of bits, the fewer bytes.
-        """
+    async def is_negative(self, secret: Shared, bits: int = 63) -> Shared:
+        """1 where x < 0, else 0, for -2^bits <= x < 2^bits. Two round trips."""
         masking = await self.role.reveal_masked(secret.share)
-        return await self.share_bit(await negative_bit(self.role, masking, bits, ignored_bits))
+        return await self.share_bit(await negative_bit(self.role, masking, bits, 0))
 
     async def share_bit(self, bit: Ring) -> Shared:
         """Turn a result of `negative_bit` into shares."""
@@ -160,7 +157,7 @@ class Engine:
     ) -> tuple[Shared, Shared]:
         """y = `truncate(x, shift)`, and min(y, 0), or max(y, 0) where the secret bit `flip` is 1. Two round trips.
 
-        The shift is at least 1, bits <= RANGE_BITS, and the sign is that of `is_negative(x, bits, ignored_bits)`.
+        The shift is at least 1, bits <= RANGE_BITS, and the sign is that of `negative_bit`.
         """
         masking = await self.role.reveal_masked(secret.share)
         keep = await negative_bit(self.role, masking, bits, ignored_bits)

@@ -17,7 +17,7 @@ import numpy as np
 
 from ppsvm_common.arrays import Floats, Indices, Ring, compiled
 
-_WIDEST_STEP = 17  # Each unit of a step's width costs the result half a bit of precision.
+NARROWEST_STEP, WIDEST_STEP = 4, 17  # Each unit of a step's width costs the result half a bit of precision.
 _PLACE_BITS = 12  # A place within a step has two digits of this size.
 
 
@@ -29,8 +29,8 @@ class Exponential:
     width: int
 
     @classmethod
-    def reaching(cls, most: float) -> Self:
-        filled = int(most // _WIDEST_STEP) + 1
+    def reaching(cls, most: float, widest: int = WIDEST_STEP) -> Self:
+        filled = int(most // widest) + 1
         return cls(filled + 1, int(most / filled) + 1)
 
     @property

@@ -24,7 +24,7 @@ MAX_NORM, SCORE_RANGE = 2.0**10, 16
 MAX_TARGET, MAX_AIM = 2.0**10, 16
 MODEL_BITS = 14  # On shares, of the public weights and the aim.
 
-# No batch has fewer rows, so that none can be aimed at a few people.
+# No batch has fewer of the pooled rows. The noise does not rest on this.
 LEAST_BATCH_ROWS = 4096
 
 

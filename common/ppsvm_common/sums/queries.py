@@ -13,6 +13,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from ppsvm_common.arrays import Flags, Floats, Indices, Shape
 from ppsvm_common.data.encoding import Summary
 from ppsvm_common.limits import MAX_CLASSES, MAX_FOLDS, MAX_ROWS
+from ppsvm_common.mpc.exponential import NARROWEST_STEP, WIDEST_STEP
 from ppsvm_common.options import Kernel
 from ppsvm_common.schema import Schema
 from ppsvm_common.study.disclosures import Disclosure
@@ -85,6 +86,9 @@ class Features(Schema):
     projection: Matrix
     # For RBF: no kernel value is under 2^-reach. If that is false the features are wrong, but still bounded.
     reach: float | None = Field(None, ge=0, le=MAX_REACH)
+    widest_step: int = Field(
+        WIDEST_STEP, ge=NARROWEST_STEP, le=WIDEST_STEP
+    )  # Of the `Exponential` that reaches so far.
     batch: Batch = Field(default_factory=Batch)  # Only these rows are mapped, and later sums run over them alone.
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from ppsvm_common.compute import ring
 from ppsvm_common.compute.ring import to_ring
 from ppsvm_common.data.blocks import Block, LocalData, RoleInput, row_tiles
 from ppsvm_common.mpc import Engine, Fixed, Masked, Shared
-from ppsvm_common.mpc.exponential import Exponential
+from ppsvm_common.mpc.exponential import NARROWEST_STEP, WIDEST_STEP, Exponential
 from ppsvm_common.secure_svm.features.costs import most_steps
 from ppsvm_common.secure_svm.features.kernel_values import kernel_values
 from ppsvm_common.secure_svm.inputs import at_party
@@ -22,7 +22,14 @@ from ppsvm_common.sums.queries import Features
 _BASIS_BITS, PROJECTION_BITS = 42, FEATURE_BITS
 _LARGEST_PART = 2.0**17
 _POINT_BITS = 32  # Of each factor of a distance.
+_TABLE_ERROR, _MOST_ERROR = 0.1, 0.015  # The first is measured, in units of 2^((step - _BASIS_BITS) / 2).
 _ABOVE_ZERO = 2.0**-26  # Is added to a distance, which rounding could otherwise make negative.
+
+
+def widest_step(projection: Floats) -> int:
+    """The cheapest table whose errors, once this projection has magnified them, are slight beside a row's features."""
+    error = _TABLE_ERROR * float(np.linalg.norm(projection[:-1])) + 1e-30
+    return int(np.clip(_BASIS_BITS + 2 * math.log2(_MOST_ERROR / error), NARROWEST_STEP, WIDEST_STEP))
 
 
 async def shared_features(engine: Engine, own: RoleInput, rows: range, query: Features) -> Fixed:
@@ -61,7 +68,7 @@ async def _basis(
     engine: Engine, own: RoleInput, query: Features, rows: range, tiles: Sequence[slice]
 ) -> AsyncIterator[tuple[slice, Shared]]:
     """Yield each tile's basis values. An RBF kernel that is too sharp for a short table is multiplied out."""
-    exponential = Exponential.reaching(query.reach or 0)
+    exponential = Exponential.reaching(query.reach or 0, query.widest_step)
     if query.kernel.name == "rbf" and query.reach is not None and exponential.steps <= most_steps(engine.role.parties):
         async for tile, distances in _distances(engine, own, query, rows, tiles, exponential.period):
             yield tile, await engine.exp2(distances, exponential, _BASIS_BITS)

@@ -140,11 +140,11 @@ class SharedRows:
         scores -= self._targets[tile].masked.masking * to_ring(np.array([query.aim]), MODEL_BITS)
         if query.tube is not None:
             edges = self._dither(tile, query.tube)
-            under = await self._is_under(scores, np.concatenate([-edges, edges], axis=2))
+            under = await self._scores_under(scores, np.concatenate([-edges, edges], axis=2))
             return ((await weights.times_bit(under)).sum(axis=2) - weights)[..., 0]
         # A positive row pulls if its score is under 1.5 - u, and a negative one unless its score is under -0.5 - u.
         negative, positive = classes[:, :1], classes[:, 1:]
-        under = await self._is_under(scores - ((positive - negative) << np.uint64(_SCORE_BITS)), self._dither(tile))
+        under = await self._scores_under(scores - ((positive - negative) << np.uint64(_SCORE_BITS)), self._dither(tile))
         # The lowest bits of G and x + G differ just where x is odd.
         return (await weights.times_bit(under ^ (negative[..., None] & np.uint64(1))))[..., 0]
 
@@ -154,7 +154,7 @@ class SharedRows:
         rivals = await Tournament.play(scores - own * (1 << SCORE_RANGE), _RANGE, _IGNORED_BITS)
         margins = (scores * own).sum(axis=2) - rivals.best - 1
         masking = await self._engine.role.reveal_masked(margins.secret.share[..., 0])
-        slopes = await (await weights.times_bit(await self._is_under(masking, self._dither(tile)))).mask()
+        slopes = await (await weights.times_bit(await self._scores_under(masking, self._dither(tile)))).mask()
         return (slopes * own - await rivals.award(slopes)).apply(lambda share: share.reshape(len(share), -1))
 
     def _dither(self, tile: slice, least: float = -0.5) -> Ring:
@@ -162,7 +162,7 @@ class SharedRows:
         spread = np.arange(tile.start, tile.stop, dtype=np.uint64) * _BY_ROW + np.uint64(self._steps * _BY_STEP % 2**64)
         return ((spread >> np.uint64(64 - _SCORE_BITS)) + to_ring(np.array([least]), _SCORE_BITS))[:, None, None]
 
-    async def _is_under(self, masking: Ring, edges: Ring) -> Ring:
+    async def _scores_under(self, masking: Ring, edges: Ring) -> Ring:
         edges = edges + np.uint64(1 << _IGNORED_BITS - 1)  # The ignored bits lower an edge by this much on average.
         return await negative_bit(self._engine.role, masking, _SCORE_BITS + _RANGE, _IGNORED_BITS, edges)
 

@@ -22,7 +22,7 @@ from ppsvm_common.secure_svm.features.width import private_landmarks
 from ppsvm_common.sums.bounds import MAX_REACH
 from ppsvm_common.sums.mapped_rows import basis_values
 from ppsvm_common.sums.queries import Features
-from ppsvm_common.sums.shared_map import PROJECTION_BITS
+from ppsvm_common.sums.shared_map import PROJECTION_BITS, widest_step
 from ppsvm_common.sums.wire import single
 from ppsvm_common.svm.predictor import Predictor
 from ppsvm_coordinator.private.population import Population
@@ -33,6 +33,7 @@ _SHRINK = 0.8  # Landmarks that lie a little towards a centre are near more rows
 _NOVELTY_ROWS, _LEAST_NOVELTY = 80, (1e-4, 1e-3)
 _FLOOR = 33  # A direction that holds less than this many rows' variance is not magnified further.
 _LEAST_VARIANCE = 0.5  # In the same unit. The ridge would leave a direction that holds less almost unused.
+_LEAST_RBF_VARIANCE = 1e-8  # Under a tiny gamma, a map that magnified the values further would magnify their rounding.
 _MOST_LONGEST_BITS = 16
 _LARGEST_WHOLE = 2.0**62  # The ring holds no more. Only a kernel that barely varies asks for it.
 
@@ -70,7 +71,7 @@ class FeatureMap:
             retained = float(np.mean((whole**2).sum(axis=1) / lengths(kernel, made_up[:_SCORED_ROWS]) ** 2))
 
         variances, directions = eigh(mapped.T @ mapped / len(mapped), driver="evd")
-        variance = max(float(variances.sum()), 1e-30)
+        variance = max(float(variances.sum()), _LEAST_RBF_VARIANCE if kernel.name == "rbf" else 1e-30)
         filled = max(1, int((rows * variances > _LEAST_VARIANCE * variance).sum()))
         kept = slice(-min(filled, most_width - 1) if count else 0, None)
         # The constant has a sixth of the others' variance, and its weight is regularised as theirs are.
@@ -88,7 +89,7 @@ class FeatureMap:
         features = centred[:_SCORED_ROWS] @ projection[:-1].astype(values.dtype)
         features[:, -1] = projection[-1, -1]
         if kernel.name == "rbf":
-            query = query.model_copy(update={"reach": _reach(encoding, query)})
+            query = query.model_copy(update={"reach": _reach(encoding, query), "widest_step": widest_step(projection)})
             projection = single(projection)
         query = query.model_copy(update={"projection": projection})
         return cls(query, features.astype(float), gains**2, variances * gains**2, variance, retained)

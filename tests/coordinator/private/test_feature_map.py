@@ -1,0 +1,45 @@
+"""The parties' features are those of the model that is published, in the clear and on shares."""
+
+import numpy as np
+import pytest
+from sklearn.metrics.pairwise import rbf_kernel
+
+from ppsvm_common.compute.ring import from_ring
+from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
+from ppsvm_common.options import Kernel
+from ppsvm_common.sums.bounds import FEATURE_BITS
+from ppsvm_common.sums.mapped_rows import MappedRows, Tile
+from ppsvm_common.sums.shared_map import shared_features
+from ppsvm_coordinator.private.feature_map import FeatureMap
+from ppsvm_coordinator.private.population import Population
+from tests.support.memory import run_program
+from tests.support.secure_jobs import partition
+
+ROWS = 200
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "gamma"), [(2, 10**6, 0.5), (2, 2 * 10**7, 0.6), (4, 10**6, 0.25), (4, 1000, 1e-9)]
+)
+def test_a_map_does_not_magnify_the_rounding_of_kernel_values(columns, rows, gamma):
+    """It magnifies most where many rows have few columns, and where the kernel barely varies."""
+    numbers = tuple(NumberColumn(name=f"x{at}", present=rows, mean=0, deviation=1) for at in range(columns))
+    encoding = Encoding(rows=rows, scale="standard", clip=3, columns=numbers)
+    summary = Summary(encoding=encoding, classes=("a", "b"), class_counts=(rows // 2, rows // 2))
+    population = Population(np.ones(1), np.zeros((1, columns)), np.eye(columns))
+    query = FeatureMap.make(summary, population, Kernel(name="rbf", gamma=gamma), 1025).query
+    cells, labels = np.random.default_rng(0).normal(size=(ROWS, columns)).clip(-3, 3), np.zeros(ROWS)
+    holdings, layouts = partition(cells, labels, "vertical", 2)
+
+    async def program(engine):
+        own = layouts if engine.is_coordinator else holdings[engine.role.index]
+        features = await shared_features(engine, own, range(ROWS), query)
+        if not engine.is_coordinator:
+            await engine.role.flush()
+        return features.secret.share
+
+    clear = MappedRows.of(query, 2, Tile(cells, labels, np.arange(ROWS), np.ones(ROWS, bool))).features
+    exact = rbf_kernel(cells, query.landmarks, gamma) @ query.projection[:-1] + query.projection[-1]
+    in_the_clear = clear.digits / 2**FEATURE_BITS * clear.units[:, None]
+    for found in in_the_clear, from_ring(sum(run_program(program, 2)), FEATURE_BITS):
+        assert np.median(np.linalg.norm(found - exact, axis=1)) < 0.02
