@@ -15,7 +15,7 @@ from ppsvm_common.study.config import Membership
 from ppsvm_common.study.disclosures import Disclosure
 from ppsvm_common.study.model_file import Model
 from ppsvm_common.sums.noise import Noise
-from ppsvm_common.sums.queries import Asked, Clusters, Features, Gradient, Spread, Sum
+from ppsvm_common.sums.queries import AnyQuery, Asked, Clusters, Features, Gradient, Spread, Sum
 from ppsvm_coordinator.jobs import train
 from ppsvm_coordinator.plan import Request
 from ppsvm_coordinator.protocol.session import Watch
@@ -71,8 +71,7 @@ class Recording:
         """
         noise, opened = Noise(len(self.study.parties), self.study.partition == "horizontal"), []
         features, totals = None, iter(self._totals)
-        for text, numbers in zip(self.sent("sums/query"), self.sent("sums/numbers"), strict=True):
-            query = Asked.parse(text.tobytes(), "a recorded query", context=numbers).query
+        for query in self._queries():
             if isinstance(query, Features):
                 features = query
             elif isinstance(query, Sum):
@@ -102,7 +101,14 @@ class Recording:
         """Return what all parties but one were sent. They include the first and the last, which get the most."""
         names = self.study.party_names
         sent = self._joined("sent", (*names[:-2], names[-1]))
-        return [_signed(stream) for streams in sent.values() for stream in streams]
+        matrices = [each.ravel() for query in self._queries() for _, each in query if isinstance(each, np.ndarray)]
+        asked = [np.concatenate(matrices)] if matrices else []
+        return [*asked, *(_signed(stream) for streams in sent.values() for stream in streams)]
+
+    def _queries(self) -> list[AnyQuery]:
+        """Every party gets the same ones."""
+        pairs = zip(self.sent("sums/query"), self.sent("sums/numbers"), strict=True)
+        return [Asked.parse(text.tobytes(), "a recorded query", context=numbers).query for text, numbers in pairs]
 
     def _note(self, seen: Floats, used: Floats) -> None:
         self._totals.append((seen, used.copy()))  # The trainer may work on it in place.

@@ -134,7 +134,9 @@ class Encoding(Schema):
             sources = {index: column.name for index, column in enumerate(self.columns)}
         columns, places = [(self.columns[index], name) for index, name in sources.items()], {}
         for column, name in columns:
-            if column.kind == "text" and column.counts:
+            if column.kind == "number":
+                table.numbers_at(name, slice(0))  # So that a fault names the first bad column, of whatever kind.
+            elif column.counts:
                 categories = table.categories(name)
                 position = {level: offset for offset, level in enumerate(column.counts)}
                 # The last entry serves the code -1 of a missing cell.

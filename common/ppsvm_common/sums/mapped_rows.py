@@ -27,15 +27,18 @@ from ppsvm_common.sums.queries import (
 )
 
 _EXACT_ROWS = 1 << 12  # Float64 holds the total of this many rows' terms exactly.
+_SHARP = 100  # A distance is a difference of squares. Where those are larger, float32 loses too much of it.
 _Factors = NDArray[np.int32]
 
 
 def basis_values(features: Features, rows: Floats) -> Floats:
-    """RBF values lie within [0, 1], and come in float32. Raw cells under --scale none may need all their digits."""
+    """RBF values lie within [0, 1], and mostly come in float32. Cells under --scale none may need all their digits."""
     if features.kernel.name == "linear":
         return rows
     if features.kernel.name == "rbf":
-        return kernel_matrix(features.kernel, rows, features.landmarks, np.float32)
+        if features.kernel.gamma * features.landmarks.var(axis=0).sum() < _SHARP:
+            return kernel_matrix(features.kernel, rows, features.landmarks, np.float32)
+        return np.minimum(kernel_matrix(features.kernel, rows, features.landmarks), 1)
     values = kernel_matrix(features.kernel, rows, features.landmarks)
     return values / (lengths(features.kernel, features.landmarks) * 2.0**features.longest_bits)
 

@@ -128,20 +128,23 @@ def _of_numbers(column: ColumnProfile, sites: Mapping[str, CellFigures], rows: M
     # One site's deviation can be mostly noise. The sites' average has less, and so may the pooled one.
     average = sum(rows[site].value * (each.value + each.noise) for site, (_, each) in known.items()) / total
     ordinary = min(average, *(each.value + each.noise for each in (deviation, column.deviation or deviation)))
-    far, cores = {}, {}
+    whole = {site: spread for site, (_, spread) in known.items()}
+    # Measured in a narrow window, which leaves out far cells but has much less noise.
+    cores, far = {site: sites[site].core_deviation or spread for site, spread in whole.items()}, {}
     for site, (own, spread) in known.items():
         chance = max(_least(spread), ordinary) * math.sqrt(1 / rows[site].value + 1 / rows[usual].value)
         gap = abs(own.value - mean.value) - _CLEAR * math.hypot(own.noise, mean.noise, chance)
-        scaled = column.kind == "number" and _is_scaled(known[site], known[usual], chance)
+        scaled = column.kind == "number" and any(
+            _is_scaled((own, spreads[site]), (mean, spreads[usual]), chance) for spreads in (whole, cores)
+        )
         if scaled or gap > _FAR * ordinary:
             far[site] = wording.centre(column, sites[site])
-        else:
-            cores[site] = sites[site].core_deviation or spread
+    cores = {site: core for site, core in cores.items() if site not in far}
     widest = max(cores, key=lambda site: _least(cores[site]))
     flat = {
         site: wording.centre(column, sites[site])
         for site, core in cores.items()
-        if core.value <= 2 * core.noise and core.value + 2 * core.noise < _least(cores[widest]) / 2
+        if core.value + 2 * core.noise < _least(cores[widest]) / (2 if core.value <= 2 * core.noise else 4)
     }
     if far:
         cause = "another period" if column.kind == "date" else "another unit or coding, or a code for a missing cell"

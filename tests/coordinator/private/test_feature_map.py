@@ -8,7 +8,8 @@ from ppsvm_common.compute.ring import from_ring
 from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
 from ppsvm_common.options import Kernel
 from ppsvm_common.sums.bounds import FEATURE_BITS
-from ppsvm_common.sums.mapped_rows import MappedRows, Tile
+from ppsvm_common.sums.mapped_rows import MappedRows, Tile, basis_values
+from ppsvm_common.sums.queries import Features
 from ppsvm_common.sums.shared_map import shared_features
 from ppsvm_coordinator.private.feature_map import FeatureMap
 from ppsvm_coordinator.private.population import Population
@@ -43,3 +44,11 @@ def test_a_map_does_not_magnify_the_rounding_of_kernel_values(columns, rows, gam
     in_the_clear = clear.digits / 2**FEATURE_BITS * clear.units[:, None]
     for found in in_the_clear, from_ring(sum(run_program(program, 2)), FEATURE_BITS):
         assert np.median(np.linalg.norm(found - exact, axis=1)) < 0.02
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e12])
+def test_kernel_values_stay_sound_where_the_squares_of_the_cells_are_large(unit):
+    landmarks = unit * np.random.default_rng(0).normal(size=(50, 3))
+    query = Features(kernel=Kernel(name="rbf", gamma=1), landmarks=landmarks, projection=np.zeros((51, 1)))
+    values = basis_values(query, landmarks + np.eye(3)[0])
+    assert values.max() <= 1 and (unit > 1e3 or values == pytest.approx(np.eye(50) / np.e, abs=1e-6))
