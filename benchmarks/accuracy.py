@@ -28,7 +28,7 @@ from ppsvm_common.study.policy import Policy
 TABLES = """heart_va heart_scale heart_hungarian heart_cleveland ecoli bupa_liver ionosphere vote arrhythmia
 breast_cancer_wisconsin pima_diabetes german_numeric german_categorical banknote digits digits_odd factors_4_20
 factors_5_60 bank mushroom adult_test magic_gamma letter default_credit adult cod_rna covertype_100k
-diabetes_130_hospitals skin_segmentation cod_rna_test""".split()  # noqa: SIM905
+diabetes_130_hospitals skin_segmentation cod_rna_test 100000x32""".split()  # noqa: SIM905
 PARTITIONS = ["horizontal", "vertical", "arbitrary"]
 MOST_TEST_ROWS, SMALL_ROWS = 10_000, 5000
 ACCELERATED_ROWS = 20_000  # From here on the peer is scikit-learn-intelex's SVC, which solves the same problem.

@@ -97,13 +97,13 @@ def cases(bench: Bench) -> Cases:
 
     for table in "cod_rna", "adult", "letter", "default_credit_guest", "covertype_100k/30000", "magic_gamma":
         yield job("private, RBF", table, "horizontal", INTELEX)
-    for table in "diabetes_130_hospitals/10000", "skin_segmentation", "100000x32", "magic_gamma/500":
+    for table in "diabetes_130_hospitals/10000", "skin_segmentation", "cod_rna_test", "magic_gamma/500":
         yield job("private, RBF", table, "horizontal", INTELEX)
-    yield job("private, RBF", "100000x32", "horizontal", INTELEX, 64)
+    yield job("private, RBF", "cod_rna_test/100000", "horizontal", INTELEX, 64)
     for table, split in ("cod_rna", "vertical"), ("cod_rna", "arbitrary"), ("letter", "vertical"):
         yield job("private, RBF", table, split, INTELEX)
     for parties in 3, 8, 16:
-        yield job("private, RBF", "20000x32", "vertical", INTELEX, parties)
+        yield job("private, RBF", "covertype_100k/10000", "vertical", INTELEX, parties)
     for split in "horizontal", "vertical":
         yield job("private, RBF", "magic_gamma", split, INTELEX, link=SLOW)
 

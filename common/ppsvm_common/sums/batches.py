@@ -2,7 +2,7 @@
 
 import math
 
-NOISY_CLUSTERS, _ROWS_PER_NOISE = 48, 5
+_ROWS_PER_NOISE = 5
 _LEAST_STEP_ROWS = 20_000
 _PREPARING_ROWS = 50_000  # These show the features' lengths and curvature well enough.
 # On shares each row of a sample costs kilobytes, and in the clear next to nothing.
@@ -24,6 +24,11 @@ def preparing_batches(rows: int) -> int:
     return max(1, rows // _PREPARING_ROWS)
 
 
+def most_clusters(horizontal: bool) -> int:
+    """On shares, each cluster costs a comparison for every row."""
+    return 128 if horizontal else 48
+
+
 def cluster_rows(noise: float, width: int) -> float:
     """What a cluster needs: its centre's error is about a sum's noise times the root of the width, over its rows."""
     return max(20, _ROWS_PER_NOISE * noise * math.sqrt(width))
@@ -31,4 +36,5 @@ def cluster_rows(noise: float, width: int) -> float:
 
 def sample_batches(rows: int, width: int, per_cluster: float, horizontal: bool) -> int:
     """The population is measured on one batch, which must pay for all the clusters, or for one for each column."""
-    return max(1, int(rows / max(1.25 * max(NOISY_CLUSTERS, width) * per_cluster, _LEAST_SAMPLE[horizontal])))
+    needed = 1.25 * max(most_clusters(horizontal), width) * per_cluster
+    return max(1, int(rows / max(needed, _LEAST_SAMPLE[horizontal])))

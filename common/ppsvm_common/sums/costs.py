@@ -11,7 +11,7 @@ from ppsvm_common.mpc.exponential import Exponential
 from ppsvm_common.secure_svm.features.costs import kernel_values, likely_rank, most_steps
 from ppsvm_common.secure_svm.features.width import private_landmarks, private_width
 from ppsvm_common.study.shape import Shape
-from ppsvm_common.sums.batches import NOISY_CLUSTERS, cluster_rows, preparing_batches, sample_batches, step_batches
+from ppsvm_common.sums.batches import cluster_rows, most_clusters, preparing_batches, sample_batches, step_batches
 from ppsvm_common.sums.bounds import EDGES, MAX_REACH
 from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_CLUSTERS, MAX_COVARIANCE_WIDTH, MOST_EDGES, PILOT_EDGES
 from ppsvm_common.sums.local_rows import KEPT_BYTES, ROW_BYTES, SCORED_CELLS, TILE_CELLS, TILE_ROWS
@@ -52,7 +52,7 @@ class Mapped(NamedTuple):
 
 def exact_clusters(rows: int, min_rows: int) -> int:
     """A small table gains from many. A large one has fewer, since on shares each costs comparisons for every row."""
-    return min(MAX_CLUSTERS, int(rows / 1.4 / max(10, min_rows)), max(NOISY_CLUSTERS, 2**19 // rows))
+    return min(MAX_CLUSTERS, int(rows / 1.4 / max(10, min_rows)), max(most_clusters(horizontal=False), 2**19 // rows))
 
 
 def is_clustered(rows: int, *, horizontal: bool, linear: bool) -> bool:
@@ -112,7 +112,8 @@ def population_memory(shape: Shape, own_rows: float) -> Memory:
     if (width := shape.features + 1) > MAX_COVARIANCE_WIDTH + 1:
         return Memory(0, WORD * 4 * width**2)
     batches = _sample_batches(shape) if shape.task.rho else 1
-    return _sums_memory(_batch(shape, batches), own_rows / batches, Mapped(0, width), NOISY_CLUSTERS // 2, width**2)
+    scores = most_clusters(shape.horizontal) // 2
+    return _sums_memory(_batch(shape, batches), own_rows / batches, Mapped(0, width), scores, width**2)
 
 
 def query_memory(shape: Shape, own_rows: float, mapped: Mapped, query: Features | Sum) -> float:
@@ -153,7 +154,7 @@ def _figures(shape: Shape) -> Words:
     """The encoding, and the population. How many clusters the noise allows is a rough guess."""
     numbers = sum(column.kind == "number" for column in shape.task.columns)
     encoding = _opened(numbers * len(MAGNITUDES)) + _opened(6 * numbers) * 4 + _opened(3 * shape.features) * 3
-    clusters = min(NOISY_CLUSTERS, int(shape.rows / _cluster_rows(shape)))
+    clusters = min(most_clusters(shape.horizontal), int(shape.rows / _cluster_rows(shape)))
     clustered = is_clustered(shape.rows, horizontal=shape.horizontal, linear=shape.task.options.kernel == "linear")
     sample = _batch(shape, _sample_batches(shape))
     return encoding + _population(sample, clusters * clustered, NOISY_CLUSTER_ROUNDS, exact=False)

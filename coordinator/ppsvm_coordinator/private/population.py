@@ -9,7 +9,7 @@ import numpy as np
 from ppsvm_common.arrays import Floats, Indices
 from ppsvm_common.data.encoding import Encoding
 from ppsvm_common.options import Kernel
-from ppsvm_common.sums.batches import NOISY_CLUSTERS, cluster_rows, sample_batches
+from ppsvm_common.sums.batches import cluster_rows, most_clusters, sample_batches
 from ppsvm_common.sums.bounds import MAX_NORM, MAX_RADIUS
 from ppsvm_common.sums.costs import NOISY_CLUSTER_ROUNDS, exact_clusters
 from ppsvm_common.sums.exact import CLUSTER_ROUNDS, MAX_COVARIANCE_WIDTH
@@ -83,7 +83,7 @@ async def find_population(
     else:
         per_cluster = _cluster_rows(sums, width, round_rho)
         batch = Batch(count=sample_batches(sums.rows, width, per_cluster, sums.noise.horizontal))
-        clusters = min(NOISY_CLUSTERS, int(sums.rows / per_cluster))
+        clusters = min(most_clusters(sums.noise.horizontal), int(sums.rows / per_cluster))
     await sums.tell(standardised_features(encoding, spread, _CONSTANT).model_copy(update={"batch": batch}))
 
     rows = sums.rows // batch.count
