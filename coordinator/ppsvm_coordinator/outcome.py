@@ -41,6 +41,8 @@ class TrainingResult(NamedTuple):
         weak = weakness(
             judged.estimates if judged else self.on_own_rows or {}, built.summary, weighted=built.is_weighted
         )
+        if weak and search.selection and search.selection.leave_site_out:
+            weak += " That is at each site when it is left out, so that only the others' rows are trained on."
         return Model(built.model_copy(update={"weakness": weak}), predictor)
 
     def finish(self, model: Model, started: float, notices: Sequence[str], costs: Sequence[Cost] = ()) -> Outcome:

@@ -65,7 +65,9 @@ def check_own_files(folder: Path, disclose: Mode, columns: ColumnOptions) -> Pre
         if ready:
             report.check_budget(name, config, Budget(folder, config).spent_or_fault(), disclose)
         _check_tables(report, name, folder, config, study, columns)
-        if config.dask:
+        if config.dask and study and study.partition != "horizontal":
+            report.warn(name, "network", f"dask in {CONFIG_FILE} is not used: it serves only a horizontal study.")
+        elif config.dask:
             with report.noting(name, "network"):
                 check_cluster(config.dask)
         if any("`columns." in finding.text for finding in report.findings[name]):

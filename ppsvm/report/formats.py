@@ -57,8 +57,8 @@ def figure_title(name: str) -> str:
 
 
 def noisy_percent(fraction: float) -> str:
-    """Noise can carry a fraction past either end."""
-    return f"{min(max(fraction, 0), 1):.0%}"
+    """Noise can carry a fraction past either end. Beside a rare class, a tenth of a point matters."""
+    return f"{min(max(fraction, 0), 1):.{int(0.99 < fraction < 0.9995)}%}"
 
 
 def points(fraction: float) -> str:

@@ -14,6 +14,7 @@ from ppsvm_coordinator.protocol.sums import PartySums
 from ppsvm_party.config import PartyConfig
 from ppsvm_party.protocol import sums as party_sums
 from tests.support.asking import ask, map_to_constants
+from tests.support.enrolled import Enrolled
 from tests.support.studies import LocalStudy, patients, run
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
@@ -122,3 +123,20 @@ def test_a_cluster_that_cannot_serve_costs_nothing_and_only_its_owner_hears_why(
     assert refused.code == 4 and "Dask cluster" in refused.err and "tcp://" not in refused.err
     assert checked.code and fault in checked.out + checked.err
     assert [run("party", "budget", folder, "--json").json["spent_rho"] for folder in study.parties] == [0, 0]
+
+
+def test_where_rows_are_split_a_cluster_is_not_needed(tmp_path):
+    study = LocalStudy(tmp_path, patients(500), "vertical", parties=2, allow="model")
+    with_cluster(study, "tcp://127.0.0.1:1")
+    with study.serving():
+        trained, checked = study.train("--kernel", "linear"), run("check", study.parties[0])
+    assert (trained.code, checked.code) == (0, 0) and "only a horizontal study" in checked.out
+
+
+def test_a_verdict_from_leaving_a_large_site_out_says_so(tmp_path):
+    table = sorted_table(20_000).sample(frac=1, random_state=0)
+    contrary = table[:2000].assign(label=1 - table.label)
+    study = Enrolled(tmp_path, {"large": table[2000:], "small": contrary}, allow=None)
+    with study.serving():
+        model = ppsvm.Study(study.coordinator).train(kernel="linear", leave_site_out=True)
+    assert model.score(table) > 0.8 and "when it is left out" in model.header.weakness
