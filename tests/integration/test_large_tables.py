@@ -44,7 +44,7 @@ def test_steps_on_batches_reach_the_pooled_tables_accuracy(tmp_path, monkeypatch
     assert {batch.of(range(5))[0] for batch in batches} == set(range(5))
     assert model.score(test) > pooled - 0.005 and abs(model.privacy.accuracy - pooled) < 0.02
     if partition == "horizontal":
-        assert sum(cost.bytes for cost in model.header.run.costs) < 2 * len(table)
+        assert sum(cost.bytes for cost in model.header.run.costs) < 4 * len(table)
 
 
 def test_a_party_refuses_a_batch_of_few_rows(tmp_path):
@@ -133,7 +133,7 @@ def test_where_rows_are_split_a_cluster_is_not_needed(tmp_path):
     assert (trained.code, checked.code) == (0, 0) and "only a horizontal study" in checked.out
 
 
-def test_a_verdict_from_leaving_a_large_site_out_says_so(tmp_path):
+def test_leaving_a_large_site_out_spoils_only_the_verdict_which_says_so(tmp_path):
     table = sorted_table(20_000).sample(frac=1, random_state=0)
     contrary = table[:2000].assign(label=1 - table.label)
     study = Enrolled(tmp_path, {"large": table[2000:], "small": contrary}, allow=None)

@@ -97,7 +97,10 @@ class Search:
         if best[0] is not descent:
             await self.sums.tell(best[0].features.query)
         descent, weights, candidate = best
-        by_fold, weights = weights, weights.mean(axis=1, keepdims=True)
+        # A model that lacks a large site has seen few rows, and counts for that much less.
+        sites = np.array(list(self.sums.sites.values()))
+        seen = sites.sum() - sites if selection.leave_site_out else None
+        by_fold, weights = weights, np.average(weights, axis=1, weights=seen, keepdims=True)
         if refit:
             # A candidate had only a small part of the cost, so its weights would bring mostly noise.
             final = as_trained(candidate, selection, self.summary)
