@@ -9,7 +9,7 @@ from ppsvm_common.mpc import costs as mpc
 from ppsvm_common.mpc.costs import WORD, Memory, Words
 from ppsvm_common.mpc.exponential import Exponential
 from ppsvm_common.secure_svm.features.costs import kernel_values, likely_rank, most_steps
-from ppsvm_common.secure_svm.features.width import private_landmarks, private_width
+from ppsvm_common.secure_svm.features.width import FULL_MAP_ROWS, private_landmarks, private_width
 from ppsvm_common.study.shape import Shape
 from ppsvm_common.sums.batches import cluster_rows, most_clusters, preparing_batches, sample_batches, step_batches
 from ppsvm_common.sums.bounds import EDGES, MAX_REACH
@@ -46,7 +46,7 @@ class Mapped(NamedTuple):
         filled = 0.77 if shape.task.options.kernel == "rbf" and shape.rows < 200_000 else 1
         most = private_landmarks(shape.rows, shape.classes, shape.features)
         landmarks = likely_rank(shape, sharpness * filled, most)
-        width = int(min(filled * landmarks, 6 * math.sqrt(shape.rows))) + 1
+        width = int(min(filled * landmarks, 6 * math.sqrt(max(shape.rows, FULL_MAP_ROWS)))) + 1
         return cls(landmarks, min(width, private_width(shape.rows, shape.horizontal)))
 
 

@@ -18,7 +18,7 @@ from ppsvm_common.data.encoding import Encoding, NumberColumn, Summary
 from ppsvm_common.errors import BadInput
 from ppsvm_common.options import Kernel
 from ppsvm_common.secure_svm.features.basis import lengths
-from ppsvm_common.secure_svm.features.width import private_landmarks
+from ppsvm_common.secure_svm.features.width import FULL_MAP_ROWS, private_landmarks
 from ppsvm_common.sums.bounds import MAX_REACH
 from ppsvm_common.sums.mapped_rows import basis_values
 from ppsvm_common.sums.queries import Features
@@ -72,7 +72,7 @@ class FeatureMap:
 
         variances, directions = eigh(mapped.T @ mapped / len(mapped), driver="evd")
         variance = max(float(variances.sum()), _LEAST_RBF_VARIANCE if kernel.name == "rbf" else 1e-30)
-        filled = max(1, int((rows * variances > _LEAST_VARIANCE * variance).sum()))
+        filled = max(1, int((max(rows, FULL_MAP_ROWS) * variances > _LEAST_VARIANCE * variance).sum()))
         kept = slice(-min(filled, most_width - 1) if count else 0, None)
         # The constant has a sixth of the others' variance, and its weight is regularised as theirs are.
         variances = np.append(np.maximum(variances[kept], 0), variance / 6)

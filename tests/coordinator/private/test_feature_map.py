@@ -52,3 +52,18 @@ def test_kernel_values_stay_sound_where_the_squares_of_the_cells_are_large(unit)
     query = Features(kernel=Kernel(name="rbf", gamma=1), landmarks=landmarks, projection=np.zeros((51, 1)))
     values = basis_values(query, landmarks + np.eye(3)[0])
     assert values.max() <= 1 and (unit > 1e3 or values == pytest.approx(np.eye(50) / np.e, abs=1e-6))
+
+
+def test_a_small_tables_map_spans_the_mean_of_its_rows():
+    """A detector's weights are near that mean, part of which lies along directions in which the rows hardly vary."""
+    columns, rows, gamma = 30, 150, 1 / 30
+    numbers = tuple(NumberColumn(name=f"x{at}", present=rows, mean=0, deviation=1) for at in range(columns))
+    summary = Summary(encoding=Encoding(rows=rows, scale="standard", clip=3, columns=numbers))
+    population = Population(np.ones(1), np.zeros((1, columns)), np.eye(columns))
+    query = FeatureMap.make(summary, population, Kernel(name="rbf", gamma=gamma), 1025).query
+    cells, directions = np.random.default_rng(0).normal(size=(2000, columns)), query.projection[:-1, :-1].astype(float)
+    mean = rbf_kernel(cells, query.landmarks, gamma).mean(axis=0)
+    gram = rbf_kernel(query.landmarks, gamma=gamma)
+    kept = mean @ directions @ np.linalg.solve(directions.T @ gram @ directions, mean @ directions)
+    # This is 0.993, with a deviation of 0.002. The directions that hold half a row's variance span 0.958.
+    assert kept / (mean @ np.linalg.solve(gram, mean)) > 0.975

@@ -14,6 +14,8 @@ _MOST_ROWS = _MOST_CELLS // 128
 # A small table allows few weights but can afford many landmarks, among which the best directions are kept.
 _AFFORDABLE_CELLS, _MOST_CANDIDATES = 1 << 20, 768
 _MANY_FEATURES = 20
+# A smaller table's private map keeps as many directions as at this size. A detector needs the faint ones.
+FULL_MAP_ROWS = 10_000
 _LITTLE_RETAINED = 0.5
 _EXACT = "The exact kernel needs --disclose kernel, to which every party must consent."
 
