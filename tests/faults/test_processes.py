@@ -140,6 +140,7 @@ def test_simulate_always_stops_its_daemons(tmp_path, stop):
     patients(2000).to_csv(tmp_path / "table.csv", index=False)
     (scratch := tmp_path / "scratch").mkdir()
     command = [*PPSVM, "simulate", tmp_path / "table.csv", "--label", "label", "--split", "vertical", "--parties", "2"]
+    command = ["env", "--default-signal=HUP", *command]  # Tests that run under nohup would pass on an ignored SIGHUP.
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE) as simulate:
         eventually(lambda: any(Step.NOISY_SUMS in log.read_text() for log in scratch.glob("*/party-1/log.jsonl")), 120)
         (launcher,) = children_of(simulate.pid)
