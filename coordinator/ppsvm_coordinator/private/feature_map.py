@@ -32,7 +32,8 @@ _SHRINK = 0.8  # Landmarks that lie a little towards a centre are near more rows
 # A landmark is left out if the others span all of its squared length but for so many rows' variance, within limits.
 _NOVELTY_ROWS, _LEAST_NOVELTY = 80, (1e-4, 1e-3)
 _FLOOR = 33  # A direction that holds less than this many rows' variance is not magnified further.
-_LEAST_VARIANCE = 0.5  # In the same unit. The ridge would leave a direction that holds less almost unused.
+# In the same unit, among at least FULL_MAP_ROWS rows. The ridge would leave a direction that holds less almost unused.
+_LEAST_VARIANCE = 0.5
 _LEAST_RBF_VARIANCE = 1e-8  # Under a tiny gamma, a map that magnified the values further would magnify their rounding.
 _MOST_LONGEST_BITS = 16
 _LARGEST_WHOLE = 2.0**62  # The ring holds no more. Only a kernel that barely varies asks for it.

@@ -19,16 +19,19 @@ from tests.support.secure_jobs import partition
 ROWS = 200
 
 
+def map_of_normal_rows(columns, rows, gamma, **labels):
+    numbers = tuple(NumberColumn(name=f"x{at}", present=rows, mean=0, deviation=1) for at in range(columns))
+    summary = Summary(encoding=Encoding(rows=rows, scale="standard", clip=3, columns=numbers), **labels)
+    population = Population(np.ones(1), np.zeros((1, columns)), np.eye(columns))
+    return FeatureMap.make(summary, population, Kernel(name="rbf", gamma=gamma), 1025).query
+
+
 @pytest.mark.parametrize(
     ("columns", "rows", "gamma"), [(2, 10**6, 0.5), (2, 2 * 10**7, 0.6), (4, 10**6, 0.25), (4, 1000, 1e-9)]
 )
 def test_a_map_does_not_magnify_the_rounding_of_kernel_values(columns, rows, gamma):
     """It magnifies most where many rows have few columns, and where the kernel barely varies."""
-    numbers = tuple(NumberColumn(name=f"x{at}", present=rows, mean=0, deviation=1) for at in range(columns))
-    encoding = Encoding(rows=rows, scale="standard", clip=3, columns=numbers)
-    summary = Summary(encoding=encoding, classes=("a", "b"), class_counts=(rows // 2, rows // 2))
-    population = Population(np.ones(1), np.zeros((1, columns)), np.eye(columns))
-    query = FeatureMap.make(summary, population, Kernel(name="rbf", gamma=gamma), 1025).query
+    query = map_of_normal_rows(columns, rows, gamma, classes=("a", "b"), class_counts=(rows // 2, rows // 2))
     cells, labels = np.random.default_rng(0).normal(size=(ROWS, columns)).clip(-3, 3), np.zeros(ROWS)
     holdings, layouts = partition(cells, labels, "vertical", 2)
 
@@ -57,10 +60,7 @@ def test_kernel_values_stay_sound_where_the_squares_of_the_cells_are_large(unit)
 def test_a_small_tables_map_spans_the_mean_of_its_rows():
     """A detector's weights are near that mean, part of which lies along directions in which the rows hardly vary."""
     columns, rows, gamma = 30, 150, 1 / 30
-    numbers = tuple(NumberColumn(name=f"x{at}", present=rows, mean=0, deviation=1) for at in range(columns))
-    summary = Summary(encoding=Encoding(rows=rows, scale="standard", clip=3, columns=numbers))
-    population = Population(np.ones(1), np.zeros((1, columns)), np.eye(columns))
-    query = FeatureMap.make(summary, population, Kernel(name="rbf", gamma=gamma), 1025).query
+    query = map_of_normal_rows(columns, rows, gamma)
     cells, directions = np.random.default_rng(0).normal(size=(2000, columns)), query.projection[:-1, :-1].astype(float)
     mean = rbf_kernel(cells, query.landmarks, gamma).mean(axis=0)
     gram = rbf_kernel(query.landmarks, gamma=gamma)
